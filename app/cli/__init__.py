@@ -1,0 +1,31 @@
+"""The `frugal` command."""
+
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+
+import typer
+
+from app.core.errors import FrugalError
+
+
+def build() -> typer.Typer:
+    """Each module of this package that has `commands` adds them."""
+    cli = typer.Typer(
+        help="A customer-service agent with a very small model bill.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in iter_modules(__path__):
+        if commands := getattr(import_module(f"{__name__}.{module.name}"), "commands", None):
+            cli.add_typer(commands)
+    return cli
+
+
+def main() -> None:
+    try:
+        build()()
+    except FrugalError as error:
+        sys.exit(f"frugal: {error}")

@@ -1,0 +1,56 @@
+"""What a folder under `app/domains/` gives the graph. Only the first two fields are required."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from app.core.errors import FrugalError
+from app.core.messages import Message
+from app.core.registry import Registry
+
+if TYPE_CHECKING:
+    from app.core.session import Session
+    from app.core.storage import Database
+
+# A row that code prints under a reply: `line` is its text, and other keys are the domain's own.
+Card = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply that needed no model."""
+
+    text: str
+    reason: str
+    cards: Sequence[Card] = ()
+
+
+@dataclass(frozen=True)
+class Domain:
+    prompt: str
+    tools: Registry
+    rules: Path | None = None
+    # Answers a message by code, or returns None after fetching what the model will need.
+    lookup: Callable[["Session", str], Awaitable[Answer | None]] | None = None
+    # The rows that a model's reply cites.
+    cards: Callable[["Session", str], Awaitable[Sequence[Card]]] | None = None
+    # Changes whenever the data behind the shared tools does. Without it, answers that used a
+    # tool are not cached.
+    snapshot: Callable[["Session"], Awaitable[str]] | None = None
+    # Fills the sample shop, unless it is filled already.
+    seed: Callable[["Database"], None] | None = None
+    # The stand-in provider's rules: a chat-completions request in, an assistant message out,
+    # or None to leave it to the generic rules.
+    stand_in: Callable[[dict[str, Any]], Message | None] | None = None
+    # Who `frugal chat` and the demo page are in the sample shop, unless told.
+    sample_customer: str = field(default="demo")
+
+
+def load_domain(name: str) -> Domain:
+    if not name.isidentifier() or find_spec(f"app.domains.{name}") is None:
+        raise FrugalError(f"There is no domain {name!r}. Name a folder under app/domains/.")
+    domain: Domain = import_module(f"app.domains.{name}.domain").domain
+    return domain

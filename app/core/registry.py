@@ -1,0 +1,112 @@
+"""Tools: one decorator on a typed function gives its schema, its checks and its traits."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from app.core.errors import ToolError
+
+if TYPE_CHECKING:
+    from app.core.session import Session
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Exactly what a risky tool would do, worked out by code before anything is done."""
+
+    text: str  # shown to the customer, the verifier and staff
+    arguments: dict[str, Any]  # what the tool is then called with
+    amount: Decimal | None = None  # held against the shop's limit; None always needs staff
+
+
+@dataclass
+class Tool:
+    function: Callable[..., Any]
+    ranked: bool = False  # returns a list, best first, so the model is shown only its top
+    personal: bool = False  # needs a signed-in customer, and its answers are never shared
+    risky: bool = False  # changes something: confirmed, verified and perhaps approved first
+    plan: Callable[..., Any] | None = None  # for a risky tool: same arguments, gives a Plan
+
+    @cached_property
+    def _arguments(self) -> type[BaseModel]:
+        _session, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+        return create_model(self.function.__name__, __config__=config, **fields)
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        function = {
+            "name": self.function.__name__,
+            "description": " ".join((self.function.__doc__ or "").split()),
+            "parameters": _slim(self._arguments.model_json_schema()),
+        }
+        return {"type": "function", "function": function}
+
+    async def run(self, session: "Session", arguments: dict[str, Any]) -> Any:
+        return await self._call(self.function, session, arguments)
+
+    async def make_plan(self, session: "Session", arguments: dict[str, Any]) -> Plan:
+        def describe(_: "Session", **checked: Any) -> Plan:
+            listed = ", ".join(f"{name}: {value}" for name, value in checked.items())
+            return Plan(f"{self.function.__name__} ({listed})", checked)
+
+        plan: Plan = await self._call(self.plan or describe, session, arguments)
+        return plan
+
+    async def _call(
+        self, function: Callable[..., Any], session: "Session", arguments: dict[str, Any]
+    ) -> Any:
+        if self.personal and session.who.customer is None:
+            raise ToolError(session.say("sign_in"))
+        try:
+            checked = dict(self._arguments.model_validate(arguments))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ToolError(f"Bad arguments. {'; '.join(faults)}") from None
+        if inspect.iscoroutinefunction(function):
+            return await function(session, **checked)
+        return await asyncio.to_thread(function, session, **checked)
+
+
+class Registry(dict[str, Tool]):
+    def add(
+        self,
+        *,
+        ranked: bool = False,
+        personal: bool = False,
+        risky: bool = False,
+        plan: Callable[..., Any] | None = None,
+    ) -> Callable[[F], F]:
+        """Register `function(session, ...)`, sync or async. The model reads its docstring."""
+
+        def register(function: F) -> F:
+            self[function.__name__] = Tool(function, ranked, personal or risky, risky, plan)
+            return function
+
+        return register
+
+
+def _slim(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop what pydantic adds and a model does not need: every call pays for the schema."""
+    choices = [choice for choice in schema.get("anyOf", []) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        schema = {key: value for key, value in schema.items() if key != "anyOf"} | choices[0]
+    slim = {
+        key: value
+        for key, value in schema.items()
+        if key != "title" and value is not None and value is not False and value != ""
+    }
+    for key in slim.keys() & {"properties", "$defs"}:
+        slim[key] = {name: _slim(part) for name, part in slim[key].items()}
+    return slim

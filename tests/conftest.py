@@ -1,0 +1,104 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from app.core.settings import Settings
+from app.core.storage import Database
+
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No key, endpoint, `.env` or settings file of the developer's can reach a test."""
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith(("FRUGAL_", "LANGSMITH_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("FRUGAL_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(home=tmp_path / "home")
+
+
+@pytest.fixture
+def db(settings):
+    database = Database(settings.database)
+    yield database
+    database.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a PostgreSQL server of this test run's own."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    if not found[-1]:
+        pytest.skip("PostgreSQL is not installed")
+    tools = Path(found[-1]).parent
+    owner = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        if owner:
+            shutil.chown(folder, owner)
+
+        def run(tool, *arguments):
+            command = [tools / tool, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=owner, cwd=folder, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "frugal", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
+        options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off"
+        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
+        yield f"postgresql://frugal@127.0.0.1:{port}"
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_settings(request, settings):
+    """Settings for an empty database of each kind."""
+    if request.param == "sqlite":
+        return settings
+    server, name = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
+    admin = Database(f"{server}/postgres")
+    with admin.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.execute(sa.text(f"CREATE DATABASE {name}"))
+    admin.close()
+    return settings.model_copy(update={"database_url": f"{server}/{name}"})
+
+
+@pytest.fixture
+def any_db(any_settings):
+    database = Database(any_settings.database)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def frugal():
+    """Run the real command, as a user would."""
+
+    def run(*arguments, stdin=""):
+        command = [Path(sys.executable).with_name("frugal"), *map(str, arguments)]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+
+    return run
