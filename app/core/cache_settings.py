@@ -1,12 +1,14 @@
+from pydantic import Field
+
 from app.core.config import Config
 
 
 class CacheSettings(Config):
-    similarity: float = 0.92
-    seconds: float = 300
-    entries: int = 1000
+    similarity: float = Field(default=0.92, gt=0, le=1)
+    seconds: float = Field(default=300, gt=0)
+    entries: int = Field(default=1000, ge=1)
 
 
 class BatchSettings(Config):
-    size: int = 5
-    seconds: float = 2
+    size: int = Field(default=5, ge=1)
+    seconds: float = Field(default=2, ge=0)
