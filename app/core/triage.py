@@ -1,0 +1,111 @@
+"""Who answers a message: code, for nothing, or else which tier of model."""
+
+from app.core import transcript
+from app.core.domain import Answer
+from app.core.messages import text_of
+from app.core.rules import Route, Rules
+from app.core.session import Session
+
+# Each is a pattern and a phrase. Of several in one message, the first is answered.
+SMALL_TALK = ("browsing", "goodbye", "thanks", "busy", "greeting", "acknowledgement")
+# No longer message is answered by rules, which also bounds the time that they take.
+LONGEST_FREE = 300
+
+
+async def free_answer(session: Session, text: str) -> Answer | None:
+    """An answer that needs no model; or None, with what the model will need in `fetched`."""
+    without = session.kit.settings.without
+    if {"free", "prefetch"} <= without:
+        return None
+    answer = await _answer(session, text)
+    if answer and "free" not in without:
+        return answer
+    if "prefetch" in without:
+        session.fetched.clear()
+    return None
+
+
+def choose_tier(session: Session, text: str, previous: str | None) -> tuple[str, str]:
+    """The tier and the reason. `previous` is the tier that has just asked a question, if any."""
+    rules = session.kit.rules
+    plain = rules.plain(text)
+    for route in rules.routes:
+        if _applies(rules, route, plain) and _exists(session, route.tier):
+            return route.tier, route.reason
+    if previous and previous != "cheap" and _exists(session, previous):
+        return previous, "answers that tier's question"
+    return "cheap", "routine"
+
+
+def is_small_talk(rules: Rules, text: str) -> bool:
+    return bool(_small_talk(rules, rules.plain(text)))
+
+
+def asks(rules: Rules, reply: str) -> bool:
+    """Whether a reply waits for an answer. "Anything else?" does not."""
+    return rules.has("awaits_answer", rules.cut(rules.plain(reply), "courtesy"))
+
+
+async def _answer(session: Session, text: str) -> Answer | None:
+    kit, plain = session.kit, session.kit.rules.plain(text)
+    if kinds := _small_talk(kit.rules, plain):
+        reply = await _last_reply(session)
+        if kinds == ["acknowledgement"]:
+            is_answer = kit.rules.has("awaits_answer", kit.rules.plain(reply))
+        else:
+            is_answer = bool({"acknowledgement", "thanks"} & {*kinds}) and asks(kit.rules, reply)
+        return None if is_answer else Answer(session.say(kinds[0]), "small talk")
+    if kit.domain.lookup and (answer := await kit.domain.lookup(session, text)):
+        return answer
+    return await _from_faq(session, text, plain)
+
+
+async def _from_faq(session: Session, text: str, plain: str) -> Answer | None:
+    match = await session.kit.faq.match(session.who.shop, text)
+    if match.answer and "free" not in session.kit.settings.without:
+        if await _is_general(session, plain):
+            session.fetched.clear()
+            return Answer(match.answer, "FAQ")
+    if match.near:
+        session.record("search_faq", {"query": text[:LONGEST_FREE]}, match.near)
+    return None
+
+
+async def _is_general(session: Session, plain: str) -> bool:
+    """Whether an answer that was written for everyone can be the whole answer."""
+    rules, tools = session.kit.rules, session.kit.tools
+    fetched = (each["meta"]["tool"] for each in session.fetched if each["role"] == "tool")
+    if len(plain) > LONGEST_FREE or any(not tools[name].ranked for name in fetched):
+        return False  # it is about one record
+    if rules.has("not_for_faq", rules.cut(plain, "general_question")):
+        return False
+    return rules.has("question", plain) or not asks(rules, await _last_reply(session))
+
+
+def _small_talk(rules: Rules, plain: str) -> list[str]:
+    """The kinds of small talk in a message that holds nothing else."""
+    if len(plain) > LONGEST_FREE:
+        return []
+    kinds = []
+    for kind in SMALL_TALK:
+        if (rest := rules.cut(plain, kind)) != plain:
+            kinds.append(kind)
+            plain = rest
+    return [] if any(map(str.isalnum, rules.cut(plain, "politeness"))) else kinds
+
+
+async def _last_reply(session: Session) -> str:
+    replies = await session.kit.db.run(transcript.latest, session.who.shop, session.thread, "reply")
+    return text_of(replies[0][1]) if replies else ""
+
+
+def _applies(rules: Rules, route: Route, plain: str) -> bool:
+    plain = rules.cut(plain, *route.ignore)
+    return all(
+        len({found[0] for found in rules.pattern(name).finditer(plain)}) >= route.at_least
+        for name in route.when
+    )
+
+
+def _exists(session: Session, tier: str) -> bool:
+    return tier in ("cheap", "strong") or session.kit.models.has(tier)
