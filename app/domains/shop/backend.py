@@ -1,0 +1,57 @@
+"""The one interface through which tools reach a shop. To use your own API, change `backend_for`.
+
+Values are JSON-safe dicts without empty fields, and ids are text.
+"""
+
+from decimal import Decimal
+from typing import Any, Protocol
+
+from app.core.storage import Database
+from app.domains.shop.store import Store
+from app.domains.shop.store.orders import CANCELLABLE, READDRESSABLE, REFUNDABLE
+
+__all__ = ["CANCELLABLE", "READDRESSABLE", "REFUNDABLE", "Backend", "backend_for"]
+
+Row = dict[str, Any]
+
+
+class Backend(Protocol):
+    async def search(
+        self,
+        query: str,
+        *,
+        min_price: Decimal | float | None = None,
+        max_price: Decimal | float | None = None,
+        category: str | None = None,
+        in_stock: bool = False,
+        limit: int = 30,
+    ) -> Row:
+        """`total`, and `results` best first: id, title, price, stock, brand, category."""
+
+    async def product(self, product_id: str) -> Row | None:
+        """With description and attributes. None if it is unknown or unpublished."""
+
+    async def version(self) -> str:
+        """Changes whenever a product's price, stock or text does. It keys the answer cache."""
+
+    async def orders(self, customer: str, limit: int = 20) -> list[Row]:
+        """Newest first."""
+
+    async def order(self, customer: str, order_id: str) -> Row | None:
+        """None for another customer's order, exactly as for a missing one."""
+
+    # An action checks its conditions as it runs, and raises ToolError with the reason. It takes
+    # effect once for a `key`: a repeat returns the first result.
+
+    async def cancel(self, customer: str, order_id: str, *, key: str) -> Row:
+        """Also refunds what remains of a paid order."""
+
+    async def change_address(self, customer: str, order_id: str, address: str, *, key: str) -> Row:
+        """Only before shipping."""
+
+    async def refund(self, customer: str, order_id: str, amount: Decimal, *, key: str) -> Row:
+        """Never more than what remains."""
+
+
+def backend_for(db: Database, shop: str) -> Backend:
+    return Store(db, shop)
