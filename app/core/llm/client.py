@@ -1,0 +1,233 @@
+"""The one way to call a model: by role, with retries, fallbacks, a deadline and a bill."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from app.core.errors import FrugalError
+from app.core.llm import prices, request
+from app.core.llm.caller import Caller
+from app.core.llm.endpoints import STAND_IN, Endpoint, resolve
+from app.core.llm.errors import PASSING, BadOutput, Fault, ModelError
+from app.core.llm.meter import Tab
+from app.core.llm.reply import Draft
+from app.core.llm.request import Body
+from app.core.messages import Message, text_of, to_json
+from app.core.rates import Rates
+from app.core.settings import Settings
+from app.core.storage import Database
+
+if TYPE_CHECKING:
+    from app.core.llm.stand_in import StandIn
+
+log = logging.getLogger(__name__)
+
+Schema = TypeVar("Schema", bound=BaseModel)
+REST_SECONDS = 30  # how long an endpoint that failed is tried last
+PATIENCE_SECONDS = 5  # a longer Retry-After sends the call to the fallback, if there is one
+
+
+class Reply(NamedTuple):
+    message: Message
+    model: str
+
+
+@dataclass
+class _Job:
+    tab: Tab
+    purpose: str
+    build: Callable[[Endpoint, Sequence[Message], int], Body]
+    messages: Sequence[Message] = ()
+    max_tokens: int = 0
+    on_text: Callable[[str | None], None] | None = None
+    shrink: Callable[[], list[Message]] | None = None
+
+
+class Models:
+    def __init__(
+        self,
+        settings: Settings,
+        db: Database,
+        stand_in: Callable[[dict[str, Any]], Message | None] | None = None,
+    ) -> None:
+        self.settings = settings.models
+        self.chains = resolve(self.settings)
+        self.endpoints = list(dict.fromkeys(e for c in self.chains.values() for e in c.endpoints))
+        self.is_stand_in = any(each.provider == STAND_IN for each in self.endpoints)
+        self.provider: StandIn | None = None
+        if self.is_stand_in:
+            from app.core.llm import stand_in as package
+
+            self.provider = package.StandIn(stand_in)
+        self._caller = Caller(settings, db, self.provider)
+        self._caller.budgets.require_prices(self.endpoints)
+
+    def has(self, role: str) -> bool:
+        return role in self.chains
+
+    def model(self, role: str) -> str:
+        return self._endpoints(role)[0].model
+
+    def rates(self, role: str) -> Rates | None:
+        first = self._endpoints(role)[0]
+        return prices.rates(first.model, self.settings, first.provider)
+
+    async def complete(
+        self,
+        role: str,
+        messages: Sequence[Message],
+        tab: Tab,
+        *,
+        purpose: str,
+        tools: Sequence[Body] = (),
+        tool_choice: str | Body | None = None,
+        max_tokens: int | None = None,
+        prefer: str | None = None,
+        unlike: str | None = None,
+        on_text: Callable[[str | None], None] | None = None,
+        shrink: Callable[[], list[Message]] | None = None,
+    ) -> Reply:
+        """`prefer` is the model that this tool loop is on. `unlike` answers only if no other chat
+        model is configured. `on_text` gets text as it comes, and None when that text is void.
+        `shrink` gives a smaller request after a context overflow."""
+        endpoints, chain = self._endpoints(role, unlike), self.chains[role]
+
+        def build(endpoint: Endpoint, messages: Sequence[Message], cap: int) -> Body:
+            return request.build(
+                endpoint,
+                messages,
+                tools=tools,
+                tool_choice=tool_choice,
+                max_tokens=cap,
+                effort=chain.effort,
+                stream=on_text is not None,
+            )
+
+        job = _Job(tab, purpose, build, messages, max_tokens or chain.max_tokens, on_text, shrink)
+        return await self._first_answer(endpoints, job, prefer)
+
+    async def structured(
+        self,
+        role: str,
+        messages: Sequence[Message],
+        tab: Tab,
+        schema: type[Schema],
+        *,
+        purpose: str,
+        unlike: str | None = None,
+        max_tokens: int | None = None,
+    ) -> Schema:
+        """The schema goes in the prompt, as `response_format` is not portable."""
+        system = [text_of(each) for each in messages[:1] if each["role"] == "system"]
+        form = f"Reply with one JSON object.\nJSON schema: {to_json(schema.model_json_schema())}"
+        asked = [
+            {"role": "system", "content": "\n".join([*system, form])},
+            *messages[len(system) :],
+        ]
+        for _ in range(2):
+            message, model = await self.complete(
+                role, asked, tab, purpose=purpose, unlike=unlike, max_tokens=max_tokens
+            )
+            text = text_of(message)
+            try:
+                return schema.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+            except ValidationError as error:
+                first = error.errors()[0]
+                note = f"Your last reply was invalid: {list(first['loc'])} {first['msg']}."
+                asked[0] = {"role": "system", "content": "\n".join([*system, note, form])}
+        raise BadOutput(f"{model} twice gave no valid JSON. Give the {role} role another model.")
+
+    async def embed(self, texts: Sequence[str], tab: Tab) -> list[list[float]]:
+        def build(endpoint: Endpoint, *_: object) -> Body:
+            return {"model": endpoint.model, "input": texts, "encoding_format": "float"}
+
+        if not texts:
+            return []
+        reply = await self._first_answer(self._endpoints("embeddings"), _Job(tab, "embed", build))
+        return list(reply.message["vectors"])
+
+    async def near_limit(self, tab: Tab) -> bool:
+        return await self._caller.budgets.near_limit(tab)
+
+    async def aclose(self) -> None:
+        await self._caller.aclose()
+
+    def _endpoints(self, role: str, unlike: str | None = None) -> list[Endpoint]:
+        if role not in self.chains:
+            raise FrugalError(f"No model has the role {role!r}. Add [models.roles.{role}].")
+        if unlike:
+            for name in role, "strong", *self.chains:
+                others = [e for e in self.chains[name].endpoints if _bare(e.model) != _bare(unlike)]
+                if others and name != "embeddings":
+                    return others
+        return self.chains[role].endpoints
+
+    async def _first_answer(
+        self, endpoints: list[Endpoint], job: _Job, prefer: str | None = None
+    ) -> Reply:
+        deadline, now = job.tab.started + self.settings.turn_seconds, time.time()
+        queue = sorted(endpoints, key=lambda e: (e.resting_until > now, e.model != prefer))
+        faults: dict[Endpoint, Fault] = {}
+        for place, endpoint in enumerate(queue):
+            await self._caller.open(endpoint)
+            # Each gets a share of the time, so that one that hangs leaves some for its fallback.
+            left, now = len(queue) - place, time.time()
+            until = now + (deadline - now) / min(left, 2)
+            try:
+                message = await self._persist(endpoint, replace(job), until, last=left == 1)
+            except Fault as fault:
+                faults[endpoint] = fault
+                if fault.kind not in ("overflow", "rejected", "capped"):  # this request's own
+                    endpoint.resting_until = time.time() + max(REST_SECONDS, min(fault.wait, 600))
+                if left > 1:
+                    log.warning("%s Trying a fallback.", endpoint.explain(Fault(fault.kind)))
+            else:
+                endpoint.resting_until = 0
+                return Reply(message, endpoint.model)
+        bad_output = all(fault.kind in ("empty", "capped") for fault in faults.values())
+        causes = " ".join(endpoint.explain(fault) for endpoint, fault in faults.items())
+        raise (BadOutput if bad_output else ModelError)(causes)
+
+    async def _persist(self, endpoint: Endpoint, job: _Job, until: float, *, last: bool) -> Message:
+        retries = mends = 0
+        while time.time() < until:
+            body, draft = job.build(endpoint, job.messages, job.max_tokens), Draft(job.on_text)
+            try:
+                return await self._caller.call(endpoint, body, draft, job.tab, job.purpose, until)
+            except Fault as fault:
+                if draft.text and job.on_text:
+                    job.on_text(None)
+                if fault.kind == "overflow" and job.shrink:
+                    job.messages, job.shrink = job.shrink(), None
+                    continue
+                if (
+                    fault.kind == "rejected"
+                    and mends < 3
+                    and request.mend(endpoint, body, fault.detail)
+                ):
+                    mends += 1
+                    continue
+                if fault.kind == "capped":
+                    job.max_tokens = max(job.max_tokens * 2, 1000)
+                backoff = self.settings.backoff * 2**retries * random.uniform(0.5, 1)
+                wait = max(0, fault.wait) + backoff
+                if (
+                    fault.kind not in PASSING
+                    or retries == self.settings.retries
+                    or time.time() + wait >= until
+                    or (fault.wait > PATIENCE_SECONDS and not last)
+                ):
+                    raise
+                retries += 1
+                await asyncio.sleep(wait)
+        raise Fault("timeout")
+
+
+def _bare(model: str) -> str:
+    return model.rpartition("/")[2].lower()
