@@ -91,7 +91,8 @@ def _small_talk(rules: Rules, plain: str) -> list[str]:
         if (rest := rules.cut(plain, kind)) != plain:
             kinds.append(kind)
             plain = rest
-    return [] if any(map(str.isalnum, rules.cut(plain, "politeness"))) else kinds
+    is_all = kinds and not any(map(str.isalnum, rules.cut(plain, "politeness")))
+    return kinds if is_all and not rules.has("complaint", plain) else []
 
 
 async def _last_reply(session: Session) -> str:

@@ -1,12 +1,145 @@
-"""Answers about orders and products that need no model."""
+"""Answers about orders and products that need no model, and fetches for those that do.
 
-from app.core.domain import Answer, Card
+An answer is free only when nothing but filler is left of the message once the parts that it
+answers are cut out. So a second request, a complaint or a doubt always reaches a model.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from app.core.domain import Answer
+from app.core.errors import ToolError
+from app.core.messages import text_of
 from app.core.session import Session
+from app.core.triage import LONGEST_FREE
+from app.domains.shop import wording
+from app.domains.shop.answers import about_orders, about_product
+from app.domains.shop.cards import card, cards, current
+from app.domains.shop.shown import Row, Shown, last_search, read_shown, rows_in
+
+__all__ = ["cards", "lookup"]
+
+PAGE = 3
+LONGEST_READ = 2000
 
 
 async def lookup(session: Session, text: str) -> Answer | None:
+    rules, text = session.kit.rules, text.strip()
+    may_be_free = len(text) <= LONGEST_FREE
+    text = text[:LONGEST_READ]
+    plain = rules.plain(text)
+    may_be_free = may_be_free and not rules.has("complaint", plain)
+    shown = await read_shown(session)
+
+    if rules.has("more", plain) and rules.only_filler(rules.cut(plain, "more")):
+        return await _more(session, shown) if may_be_free else None
+
+    orders, products, unknown = await _named(session, text, plain)
+    places = wording.places(rules, plain)
+    listed = [shown.at(place) for place in places]
+    for product_id in dict.fromkeys(filter(None, listed)):
+        products += await _fetch(session, "get_product", product_id=product_id)
+    if not session.fetched and not places:
+        orders = await _orders_meant(session, shown, plain)
+    if not session.fetched and not places:
+        products = await _product_meant(session, shown, text, plain)
+
+    if not may_be_free or unknown or None in listed:
+        return None
+    if orders and not products:
+        return about_orders(session, plain, orders, is_opening=not shown.replies)
+    if len(products) == 1 and not orders and len(places) <= 1:
+        return about_product(session, plain, products[0])
     return None
 
 
-async def cards(session: Session, reply: str) -> list[Card]:
-    return []
+async def _more(session: Session, shown: Shown) -> Answer | None:
+    if not shown.last_ids:
+        return None  # the talk has moved on, so it may be more of something else
+    rows = [await current(session, each) for each in shown.unseen()[:PAGE]]
+    page = [card(session, row) | {"listed": True} for row in rows if row]
+    return Answer(session.say("more"), "more of the last search", page) if page else None
+
+
+async def _named(session: Session, text: str, plain: str) -> tuple[list[Row], list[Row], bool]:
+    """The orders and products whose ids are in the message, and whether one was not found."""
+    rules = session.kit.rules
+    as_order = wording.labelled(rules, "order_label", plain)
+    as_product = wording.labelled(rules, "product_label", plain)
+    orders, products, unknown = [], [], False
+    for code in wording.codes(rules, text, plain):
+        if code.lower() in as_order:
+            found = await _fetch(session, "get_order", keep_refusal=True, order_id=code)
+            orders += found
+            unknown |= not found
+        elif code.lower() in as_product or rules.has("bare_id", code.lower()):
+            if code.lower() not in as_product and session.who.customer:
+                orders += await _fetch(session, "get_order", order_id=code)
+            products += await _fetch(session, "get_product", product_id=code)
+    return orders, products, unknown
+
+
+async def _orders_meant(session: Session, shown: Shown, plain: str) -> list[Row]:
+    """The orders behind "my order" or "has it shipped?"."""
+    rules = session.kit.rules
+    plain = rules.cut(plain, "general_question")
+    says_order = rules.has("own_order", plain)
+    if not session.who.customer or not (says_order or rules.has("about_an_order", plain)):
+        return []
+    mentions = [_orders_in(session, text_of(reply)) for _, reply in shown.replies]
+    meant = mentions[0] if mentions else []
+    if not meant and not says_order and (shown.last_ids or not any(mentions)):
+        if shown.last_ids or not rules.has("not_arrived", plain):
+            return []
+    if not meant or rules.has("earlier_order", plain):
+        everyone = [code for codes in mentions for code in codes]
+        meant = list(dict.fromkeys(everyone)) if shown.is_whole else []
+    if len(meant) == 1 and not rules.has("other_orders", plain):
+        if found := await _fetch(session, "get_order", order_id=meant[0]):
+            return found
+    return await _fetch(session, "list_orders")
+
+
+async def _product_meant(session: Session, shown: Shown, text: str, plain: str) -> list[Row]:
+    """The product behind "it" or behind a whole title. A search is fetched for the model."""
+    rules = session.kit.rules
+    topics = ("price", "stock", *rules.tables["attributes"])
+    if len(plain) > LONGEST_FREE:
+        return []
+    bounds = wording.price_bounds(rules, plain)
+    is_asked = rules.has("price", plain) or rules.has("stock", plain)
+    is_search = bool(bounds) or rules.has("search", plain)
+    if len(shown.last_ids) == 1 and not bounds and not _orders_in(session, shown.last_text):
+        rest = rules.cut(plain, *topics)
+        if rules.has("this_product", plain) or (rest != plain and rules.only_filler(rest)):
+            return await _fetch(session, "get_product", product_id=shown.last_ids[0])
+    if not is_search and not is_asked:
+        return []
+    query = wording.query(rules, text, plain)
+    arguments: dict[str, Any] | None = {"query": query} if query else None
+    if query == "" and bounds and (before := await last_search(session, shown)):
+        arguments = {name: value for name, value in before.items() if not name.endswith("_price")}
+    if arguments is None:
+        return []
+    # That nothing is within a budget is worth knowing; that a guess found nothing is not.
+    rows = await _fetch(session, "search_products", keep_refusal=bool(bounds), **arguments | bounds)
+    named = [row for row in rows if rules.plain(row["title"]) in plain]
+    return named if len(named) == 1 else []
+
+
+async def _fetch(
+    session: Session, tool: str, keep_refusal: bool = False, **arguments: Any
+) -> list[Row]:
+    before, rows = len(session.fetched), []
+    with suppress(ToolError):
+        rows = rows_in(await session.fetch(tool, **arguments))
+    if not rows and not keep_refusal:
+        del session.fetched[before:]
+    return rows
+
+
+def _orders_in(session: Session, reply: str) -> list[str]:
+    plain = session.kit.rules.plain(reply)
+    wanted = wording.labelled(session.kit.rules, "order_label", plain)
+    typed = {code.lower(): code for code in wording.CODE.findall(reply)} if wanted else {}
+    return [typed.get(code, code) for code in dict.fromkeys(wanted)]

@@ -1,0 +1,79 @@
+"""`frugal route`: who would answer each message, without calling a model."""
+
+import io
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli.options import AsJson, Customer, DomainName, Shop, note, print_json, printable
+from app.core.errors import FrugalError
+
+if TYPE_CHECKING:
+    from app.core.session import Session
+
+commands = typer.Typer()
+
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+
+
+@commands.command()
+def route(
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="A message a line; standard input without one.")
+    ] = "-",  # type: ignore[assignment]
+    shop: Shop = "sample",
+    customer: Customer = None,
+    domain: DomainName = "shop",
+    as_json: AsJson = False,
+) -> None:
+    """Show which tier would take each message, and why. Each line is a new conversation."""
+    import asyncio
+
+    from charset_normalizer import from_bytes
+
+    from app.core.kit import Kit
+    from app.core.settings import load_settings
+
+    if (decoded := from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1).best()) is None:
+        raise FrugalError("The input is not text. Save it as UTF-8, with a message on each line.")
+    kit, shares = Kit(load_settings(), domain), Counter[str]()
+    who = kit.identity(shop, customer)
+
+    async def decide_all() -> None:
+        try:
+            for text in filter(None, map(str.strip, io.StringIO(str(decoded), newline=None))):
+                row = await _decide(kit.session(who, "", text), text)
+                shares[row["tier"]] += 1
+                if as_json:
+                    print_json(row)
+                else:
+                    cells = [row["tier"], row["reason"], text, row["answer"] or ""]
+                    print("\t".join(" ".join(printable(cell).split()) for cell in cells).rstrip())
+        finally:
+            await kit.aclose()
+
+    kit.prepare(shop)
+    asyncio.run(decide_all())
+    parts = [
+        f"{tier} {count} ({count / shares.total():.1%})" for tier, count in shares.most_common()
+    ]
+    note(f"{shares.total()} messages: {', '.join(parts)}" if parts else "No messages.")
+
+
+async def _decide(session: "Session", text: str) -> dict[str, Any]:
+    from app.core import triage
+
+    kit, reply = session.kit, None
+    if len(text) > kit.settings.max_message_chars:
+        tier, reason = "none", f"longer than {kit.settings.max_message_chars} characters"
+    elif kit.rules.has("wants_person", kit.rules.plain(text)):
+        tier, reason, reply = "lookup", "the customer asked for a person", session.say("handed_off")
+    elif answer := await triage.free_answer(session, text):
+        tier, reason, reply = "lookup", answer.reason, answer.text
+    elif "routing" in kit.settings.without:
+        tier, reason = "strong", "routing is off"
+    else:
+        tier, reason = triage.choose_tier(session, text, None)
+    fetched = [each["meta"]["tool"] for each in session.fetched if each["role"] == "tool"]
+    return {"tier": tier, "reason": reason, "answer": reply, "fetched": fetched, "message": text}

@@ -1,0 +1,114 @@
+"""The free answers about an order or a product, each given only if it is the whole answer."""
+
+import re
+
+from app.core.domain import Answer
+from app.core.rules import Rules
+from app.core.session import Session
+from app.core.text import language_of
+from app.domains.shop.cards import card, price
+from app.domains.shop.shown import Row
+from app.domains.shop.wording import CODE
+
+MOST_ORDERS = 5
+LONGEST_VALUE = 80  # a longer attribute is prose, from which a model should pick
+
+
+def about_orders(
+    session: Session, plain: str, orders: list[Row], is_opening: bool
+) -> Answer | None:
+    rules = session.kit.rules
+    typed, plain = plain, _without_ids(rules, plain, [order["order_id"] for order in orders])
+    # A bare number asks for the status only as an opening. Later, it answers a question.
+    is_asked = (is_opening and plain != typed) or rules.has("order_status", plain)
+    rest = rules.cut(plain, "order_status", "order_words")
+    if not is_asked or not rules.only_filler(rest) or len(orders) > MOST_ORDERS:
+        return None
+    if not all(order.get("status") for order in orders):
+        return None
+    lines = [_order_line(session, order, rules.has("tracking", plain)) for order in orders]
+    return Answer("\n".join(lines), "order status")
+
+
+def about_product(session: Session, plain: str, product: Row) -> Answer | None:
+    rules = session.kit.rules
+    title = rules.plain(product["title"])
+    plain = _without_ids(rules, rules.cut(plain.replace(title, " "), "place"), [product["id"]])
+    facts: dict[str, str | None] = {}
+    for clause in rules.pattern("clause").findall(plain):
+        asked, rest = _attributes(session, clause, product)
+        if rules.has("price", rest):
+            if asked:
+                return None  # "how much is the warranty?" asks for neither
+            asked["price"] = _price(session, product)
+        if rules.has("stock", rest):
+            asked["stock"] = _stock(session, product)
+        rest = rules.cut(rest, "price", "stock")
+        if category := rules.plain(str(product.get("category") or "")):
+            rest = rest.replace(category, " ")
+        if not rules.only_filler(rules.cut(rest, "product_words")):
+            return None
+        facts |= asked
+    if not facts or None in facts.values():
+        return None
+    name = session.say("product_name", title=product["title"], id=product["id"])
+    told = session.say("comma").join(filter(None, facts.values()))
+    reason = f"product {', '.join(facts)}"
+    return Answer(session.say("product", name=name, facts=told), reason, [card(session, product)])
+
+
+def _attributes(session: Session, clause: str, product: Row) -> tuple[dict[str, str | None], str]:
+    """The attributes that a clause asks for, each as a phrase if it is known; and the rest."""
+    rules = session.kit.rules
+    columns = product | product.get("attributes", {})
+    values = {_key(rules, name): value for name, value in columns.items()}
+    asked = {}
+    for name, attribute in rules.tables["attributes"].items():
+        if (rest := rules.cut(clause, name)) != clause:
+            names = [name, attribute["zh"], attribute["en"], *attribute.get("also", ())]
+            known = (values.get(_key(rules, column)) for column in names)
+            value = next((each for each in known if each not in (None, "")), None)
+            asked[name], clause = _fact(session, attribute[session.language], value), rest
+    return asked, clause
+
+
+def _fact(session: Session, label: str, value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return None
+    if len(str(value)) > LONGEST_VALUE or language_of(str(value)) not in (None, session.language):
+        return None
+    return session.say("attribute", label=label, value=value)
+
+
+def _price(session: Session, product: Row) -> str | None:
+    if product.get("price") is None:
+        return None
+    return session.say("price", price=price(session, product))
+
+
+def _stock(session: Session, product: Row) -> str | None:
+    if not isinstance(stock := product.get("stock"), int):
+        return None
+    return session.say("in_stock", count=stock) if stock > 0 else session.say("out_of_stock")
+
+
+def _order_line(session: Session, order: Row, wants_tracking: bool) -> str:
+    status = order["status"]
+    if f"status_{status}" in session.kit.rules.phrases:
+        status = session.say(f"status_{status}")
+    parts = [status]
+    parts += [
+        session.say(key, value=order[key]) for key in ("carrier", "tracking") if order.get(key)
+    ]
+    if wants_tracking and not order.get("tracking"):
+        parts.append(session.say("no_tracking"))
+    return session.say("order", id=order["order_id"], facts=session.say("comma").join(parts))
+
+
+def _without_ids(rules: Rules, plain: str, ids: list[str]) -> str:
+    known = {rules.plain(str(each)).lstrip("#") for each in ids}
+    return CODE.sub(lambda code: " " if code[0] in known else code[0], plain)
+
+
+def _key(rules: Rules, column: str) -> str:
+    return re.sub(r"[ _-]", "", rules.plain(column))

@@ -1,0 +1,95 @@
+"""Product lines that code prints under a reply, so that no model has to type them."""
+
+import re
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from app.core import transcript
+from app.core.domain import Card
+from app.core.errors import ToolError
+from app.core.messages import Message
+from app.core.session import Session
+from app.domains.shop.shown import Row, rows_of
+
+RESULTS = 6  # of each tool, in which cited ids are looked for
+MOST_CARDS = 10
+SHORT_ID = 6  # a number with fewer digits is an id only where it is marked as one
+# Matches between two characters, unless they are inside one code or number.
+_WHOLE = re.compile(r"(?!(?<=\w)[-.]?\w|(?<=\w[-.])\w)", re.ASCII)
+
+
+async def cards(session: Session, reply: str) -> list[Card]:
+    """The products that a reply cites, by id or by whole title, in its order."""
+
+    def read(connection: sa.Connection) -> tuple[int, list[tuple[int, Message]]]:
+        def latest(kind: str, most: int) -> list[tuple[int, Message]]:
+            return transcript.latest(connection, session.who.shop, session.thread, kind, most)
+
+        results = latest("tool:search_products", RESULTS) + latest("tool:get_product", RESULTS)
+        return max((at for at, _ in latest("user", 1)), default=0), results
+
+    turn_start, results = await session.kit.db.run(read)
+    known = {
+        str(row["id"]): (row, at > turn_start)
+        for at, result in sorted(results, key=lambda each: each[0])
+        for row in rows_of(result)
+    }
+    rows = []
+    for cited in _cited(session, reply, {key: row for key, (row, _) in known.items()}):
+        row, is_fresh = known[cited]
+        rows.append(row if is_fresh else await current(session, cited))
+    return [card(session, row) for row in rows if row]
+
+
+def card(session: Session, row: Row) -> Card:
+    parts = [session.say("product_name", title=row["title"], id=row["id"])]
+    if row.get("price") is not None:
+        parts.append(price(session, row))
+    if row.get("stock") == 0:
+        parts.append(session.say("out_of_stock"))
+    line = session.say("comma").join(parts)
+    return {"line": line} | {key: row.get(key) for key in ("id", "title", "price", "stock")}
+
+
+def price(session: Session, row: Row) -> str:
+    amount = f"{float(row['price']):.2f}".removesuffix(".00")
+    return session.say("money", amount=amount, currency=row.get("currency") or "").strip()
+
+
+async def current(session: Session, product_id: str) -> Row | None:
+    """The product as it is now, without a trace in the transcript."""
+    with suppress(ToolError):
+        row: Row = await session.kit.tools["get_product"].run(session, {"product_id": product_id})
+        return row
+    return None
+
+
+def _cited(session: Session, reply: str, rows: dict[str, Row]) -> list[str]:
+    # Longest first and blanked once found, as a title may hold another's title or id.
+    titles: dict[str, list[str]] = {}
+    for key, row in rows.items():
+        if row["title"] and row["title"] in reply:
+            titles.setdefault(row["title"], []).append(key)
+    by_title = {}
+    for title in sorted(titles, key=len, reverse=True):
+        if title in reply:
+            by_title[title] = reply.index(title)
+            reply = reply.replace(title, " " * len(title))
+    at = {key: place for key in rows if key in reply and (place := _find(session, reply, key)) >= 0}
+    for title, place in by_title.items():
+        if len(keys := titles[title]) == 1:
+            at[keys[0]] = min(place, at.get(keys[0], place))
+    return sorted(at, key=at.__getitem__)[:MOST_CARDS]
+
+
+def _find(session: Session, reply: str, key: str) -> int:
+    """Where the reply cites this id, or -1. A price or a count with the same digits is not it."""
+    needs_mark = key.isdigit() and len(key) < SHORT_ID
+    for found in re.finditer(re.escape(key), reply):
+        start, end = found.span()
+        before = session.kit.rules.plain(reply[max(0, start - 16) : start])
+        if _WHOLE.match(reply, start) and _WHOLE.match(reply, end):
+            if not needs_mark or session.kit.rules.has("id_mark", before):
+                return start
+    return -1
