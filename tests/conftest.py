@@ -12,8 +12,10 @@ import sqlalchemy as sa
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from app.core.session import Identity
 from app.core.settings import Settings
 from app.core.storage import Database
+from graphs.local import open_agent
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -102,3 +104,21 @@ def frugal():
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
 
     return run
+
+
+@pytest.fixture
+async def agent(settings):
+    """The graph on the sample shop. Override `settings` to change it."""
+    async with open_agent(settings) as opened:
+        opened.kit.prepare("sample")
+        yield opened
+
+
+@pytest.fixture
+def say(agent):
+    """Send a customer's message, and get the turn's report."""
+
+    async def send(text, thread="t", customer="demo", shop="sample", **options):
+        return await agent.chat(text, Identity(shop, customer), thread, **options)
+
+    return send

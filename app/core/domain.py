@@ -1,7 +1,7 @@
 """What a folder under `app/domains/` gives the graph. Only the first two fields are required."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from app.core.session import Session
     from app.core.storage import Database
 
-# A row that code prints under a reply: `line` is its text, and other keys are the domain's own.
+# A row that code prints under a reply: `id`, `title`, the `line` to print, and any other keys.
 Card = dict[str, Any]
 
 
@@ -32,7 +32,7 @@ class Answer:
 class Domain:
     prompt: str
     tools: Registry
-    rules: Path | None = None
+    rules: Sequence[Path] = ()  # TOML files of patterns, routes, marks and phrases
     # Answers a message by code, or returns None after fetching what the model will need.
     lookup: Callable[["Session", str], Awaitable[Answer | None]] | None = None
     # The rows that a model's reply cites.
@@ -45,8 +45,10 @@ class Domain:
     # The stand-in provider's rules: a chat-completions request in, an assistant message out,
     # or None to leave it to the generic rules.
     stand_in: Callable[[dict[str, Any]], Message | None] | None = None
+    # The customer's side of `frugal demo`, a message at a time.
+    demo: Callable[["Session"], AsyncIterator[str]] | None = None
     # Who `frugal chat` and the demo page are in the sample shop, unless told.
-    sample_customer: str = field(default="demo")
+    sample_customer: str = "demo"
 
 
 def load_domain(name: str) -> Domain:

@@ -7,3 +7,7 @@ class FrugalError(Exception):
 
 class ToolError(Exception):
     """For the model and the customer: a tool refuses, and the message says why."""
+
+
+class BadCall(ToolError):
+    """The call itself is wrong: no such tool, or arguments that do not fit."""

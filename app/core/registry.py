@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from app.core.errors import ToolError
+from app.core.errors import BadCall, ToolError
 
 if TYPE_CHECKING:
     from app.core.session import Session
@@ -25,6 +25,9 @@ class Plan:
     text: str  # shown to the customer, the verifier and staff
     arguments: dict[str, Any]  # what the tool is then called with
     amount: Decimal | None = None  # held against the shop's limit; None always needs staff
+    # The thing acted on, in the state that it was found in. Of several plans made on one
+    # subject, say in two threads at once, only one is ever carried out.
+    subject: str | None = None
 
 
 @dataclass
@@ -73,7 +76,7 @@ class Tool:
             checked = dict(self._arguments.model_validate(arguments))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ToolError(f"Bad arguments. {'; '.join(faults)}") from None
+            raise BadCall(f"Bad arguments. {'; '.join(faults)}") from None
         if inspect.iscoroutinefunction(function):
             return await function(session, **checked)
         return await asyncio.to_thread(function, session, **checked)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from app.core.errors import ToolError
+from app.core.errors import FrugalError, ToolError
 from app.core.messages import Message, to_json, tool_call
 from app.core.settings import SAMPLE_SHOP, ShopSettings
 from app.core.text import Language
@@ -11,6 +11,8 @@ from app.core.text import Language
 if TYPE_CHECKING:
     from app.core.kit import Kit
     from app.core.llm.meter import Tab
+
+LONGEST_RESULT = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Identity:
     shop: str = SAMPLE_SHOP
     customer: str | None = None
     role: Literal["customer", "staff"] = "customer"
+    name: str = "staff"  # of a member of staff, for the audit trail
+
+    def __post_init__(self) -> None:
+        if not self.shop or "/" in self.shop:
+            raise FrugalError(f"{self.shop!r} cannot name a shop. Choose a name without a slash.")
 
 
 @dataclass
@@ -36,6 +43,11 @@ class Session:
     def shop(self) -> ShopSettings:
         return self.kit.settings.shop(self.who.shop)
 
+    @property
+    def place(self) -> dict[str, Any]:
+        """The key of this conversation's rows."""
+        return {"shop": self.who.shop, "thread": self.thread}
+
     def say(self, phrase: str, /, **values: object) -> str:
         return self.kit.rules.say(phrase, self.language, **values)
 
@@ -45,7 +57,7 @@ class Session:
         try:
             result = await self.kit.tools[name].run(self, arguments)
         except ToolError as refusal:
-            self.record(name, arguments, {"error": str(refusal)})
+            self.record(name, arguments, refusal)
             raise
         self.record(name, arguments, result)
         return result
@@ -53,11 +65,22 @@ class Session:
     def record(self, name: str, arguments: dict[str, Any], result: Any) -> None:
         """As `fetch`, for a result that is already at hand."""
         call = tool_call(name, arguments)
-        self.fetched.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        self.fetched.append(result_message(call, result))
+        asked = {"role": "assistant", "content": None, "tool_calls": [call]}
+        self.fetched += [{**asked, "meta": {"by_code": True}}, result_message(call, result)]
 
 
 def result_message(call: dict[str, Any], result: Any) -> Message:
-    content = result if isinstance(result, str) else to_json(result)
+    """A tool's result, or its refusal, as a message."""
     meta = {"tool": call["function"]["name"]}
+    if isinstance(result, ToolError):
+        meta["failed"], result = True, {"error": str(result)}
+    try:
+        content = (
+            result.encode(errors="replace").decode() if isinstance(result, str) else to_json(result)
+        )
+    except TypeError as error:
+        return result_message(call, ToolError(f"The result is not usable as JSON: {error}."))
+    if len(content) > LONGEST_RESULT:
+        too_long = f"The result is over {LONGEST_RESULT:,} characters. Ask for less."
+        return result_message(call, ToolError(too_long))
     return {"role": "tool", "tool_call_id": call["id"], "content": content, "meta": meta}

@@ -29,6 +29,7 @@ MIGRATIONS: list[Callable[[sa.Connection], None]] = []
 SCHEMA_LOCK = 0x66727567
 
 metadata = sa.MetaData()
+_REPLACE: dict[tuple[str, str], sa.Insert] = {}
 format_version = sa.Table("frugal_format", metadata, sa.Column("version", sa.Integer))
 
 
@@ -108,8 +109,20 @@ def upsert(connection: sa.Connection, table: sa.Table) -> Any:
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
+def replace_row(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
+    """Insert the row, or overwrite the one with its key."""
+    key = connection.dialect.name, table.name
+    if key not in _REPLACE:
+        insert = upsert(connection, table)
+        _REPLACE[key] = insert.on_conflict_do_update(
+            index_elements=list(table.primary_key), set_=insert.excluded
+        )
+    connection.execute(_REPLACE[key], row)
+
+
 def _stored_version(connection: sa.Connection) -> int | None:
-    return connection.scalar(sa.select(format_version.c.version))
+    version: int | None = connection.scalar(sa.select(format_version.c.version))
+    return version
 
 
 def _make_folder(_dialect: object, _record: object, arguments: list[str], _options: object) -> None:

@@ -1,15 +1,17 @@
 """Every message of every thread, whole and in order. What a model sees is derived from it.
 
 A stored message may carry `meta`, which no provider sees: `tool` on a result, `cards` on a reply,
-`staff` on what a person wrote, and `id` on all that a customer sees.
+`notice` on news of an action, `staff` on what a person wrote, and `id` on all that a customer sees.
 """
 
 import time
+import uuid
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
-from app.core.messages import Message
+from app.core.messages import Message, text_of
 from app.core.storage import metadata
 
 threads = sa.Table(
@@ -20,6 +22,7 @@ threads = sa.Table(
     sa.Column("domain", sa.Text, nullable=False),
     sa.Column("customer", sa.Text, index=True),
     sa.Column("length", sa.Integer, nullable=False, default=0),
+    sa.Column("last_input", sa.Text),  # the id of the customer's latest message
     sa.Column("updated", sa.Double, nullable=False),
 )
 messages = sa.Table(
@@ -36,7 +39,11 @@ _MINE = (messages.c.shop == sa.bindparam("s")) & (messages.c.thread == sa.bindpa
 _GROW = (
     threads.update()
     .where(threads.c.shop == sa.bindparam("s"), threads.c.thread == sa.bindparam("t"))
-    .values(length=threads.c.length + sa.bindparam("added"), updated=sa.bindparam("now"))
+    .values(
+        length=threads.c.length + sa.bindparam("added"),
+        last_input=sa.func.coalesce(sa.bindparam("input", type_=sa.Text), threads.c.last_input),
+        updated=sa.bindparam("now"),
+    )
     .returning(threads.c.length)
 )
 _INSERT = messages.insert()
@@ -57,7 +64,8 @@ def append(connection: sa.Connection, shop: str, thread: str, new: Sequence[Mess
     if not new:
         return
     # The UPDATE locks the thread's row, so two writers never take the same positions.
-    grown = {"s": shop, "t": thread, "added": len(new), "now": time.time()}
+    last_input = new[-1].get("meta", {}).get("id") if new[-1]["role"] == "user" else None
+    grown = {"s": shop, "t": thread, "added": len(new), "input": last_input, "now": time.time()}
     start = connection.execute(_GROW, grown).scalar_one() - len(new)
     rows = [
         {"shop": shop, "thread": thread, "position": at, "kind": kind_of(each), "message": each}
@@ -86,5 +94,28 @@ def kind_of(message: Message) -> str:
     return "user"
 
 
+def reply(text: str, **meta: Any) -> Message:
+    """A message to the customer."""
+    return {"role": "assistant", "content": text, "meta": {"id": uuid.uuid4().hex, **meta}}
+
+
+def for_customer(message: Message) -> str:
+    """The message's text, then a line for each card that the text does not spell out."""
+    text = text_of(message)
+    return "\n".join([text, *(card["line"] for card in _printed_cards(message))]).strip()
+
+
 def for_model(message: Message) -> Message:
-    return {key: value for key, value in message.items() if key != "meta"}
+    """Without `meta`. The model is told of printed cards by id, and can look the rest up."""
+    plain = {key: value for key, value in message.items() if key != "meta"}
+    unnamed = [
+        str(c["id"]) for c in _printed_cards(message) if str(c["id"]) not in text_of(message)
+    ]
+    if unnamed:
+        plain["content"] = f"{text_of(message)} {', '.join(unnamed)}"
+    return plain
+
+
+def _printed_cards(message: Message) -> list[dict[str, Any]]:
+    cards = message.get("meta", {}).get("cards", ())
+    return [card for card in cards if card["title"] not in text_of(message)]

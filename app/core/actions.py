@@ -1,0 +1,142 @@
+"""The life of a risky action, kept in the database so that it outlasts any run or process.
+
+    proposed → confirmed → [waiting →] approved → running → done
+       ↓                       ↓                      ↓
+    dropped                 rejected                failed
+
+Each move is a conditional UPDATE with an audit row, so a repeated or concurrent one does nothing.
+"""
+
+import secrets
+import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from app.core import transcript
+from app.core.errors import ToolError
+from app.core.registry import Plan
+from app.core.storage import metadata
+
+if TYPE_CHECKING:
+    from app.core.session import Session
+
+Action = dict[str, Any]
+
+UNDER_WAY = ("confirmed", "waiting", "approved", "running")
+OPEN = ("proposed", *UNDER_WAY)
+
+actions = sa.Table(
+    "frugal_actions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("shop", sa.Text, nullable=False),
+    sa.Column("thread", sa.Text, nullable=False),
+    sa.Column("domain", sa.Text, nullable=False),
+    sa.Column("customer", sa.Text, nullable=False),
+    sa.Column("language", sa.Text, nullable=False),
+    sa.Column("tool", sa.Text, nullable=False),
+    sa.Column("arguments", sa.JSON, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("amount", sa.Text),
+    sa.Column("subject", sa.Text, nullable=False, index=True),
+    sa.Column("claim", sa.Text, unique=True),  # the subject, from when the action starts to run
+    sa.Column("proposer", sa.Text, nullable=False),  # the model that asked for it
+    sa.Column("verdict", sa.JSON),
+    sa.Column("why", sa.Text),  # why staff are needed
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Index("frugal_actions_by_thread", "shop", "thread", "status"),
+)
+audit = sa.Table(
+    "frugal_audit",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False, index=True),
+    sa.Column("shop", sa.Text, nullable=False),
+    sa.Column("thread", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("detail", sa.JSON),
+)
+
+
+def propose(
+    connection: sa.Connection, session: "Session", tool: str, plan: Plan, proposer: str
+) -> Action:
+    id_, who = secrets.token_hex(6), session.who
+    action: Action = {
+        "id": id_,
+        "shop": who.shop,
+        "thread": session.thread,
+        "domain": session.kit.name,
+        "customer": who.customer,
+        "language": session.language,
+        "tool": tool,
+        "arguments": plan.arguments,
+        "text": plan.text,
+        "amount": None if plan.amount is None else str(plan.amount),
+        "subject": subject_of(session, plan, id_),
+        "proposer": proposer,
+        "status": "proposed",
+        "created": time.time(),
+    }
+    rivals = sa.select(actions.c.text).where(
+        actions.c.subject == action["subject"], actions.c.status.in_(UNDER_WAY)
+    )
+    if rival := connection.scalar(rivals):
+        raise ToolError(session.say("waiting", action=rival))
+    connection.execute(actions.insert(), action)
+    _audit(connection, action, "proposed", proposer, plan.text)
+    return action
+
+
+def subject_of(session: "Session", plan: Plan, action_id: str) -> str:
+    return f"{session.who.shop}/{session.who.customer}/{plan.subject or action_id}"
+
+
+def move(
+    connection: sa.Connection,
+    /,
+    action: Action,
+    status: str,
+    actor: str,
+    *,
+    detail: Any = None,
+    notice: str | None = None,
+    **columns: Any,
+) -> bool:
+    """Move on from the status that `action` was read in, and tell the customer `notice`.
+    False when someone else moved it first."""
+    unmoved = (actions.c.id == action["id"]) & (actions.c.status == action["status"])
+    change = actions.update().where(unmoved).values(status=status, **columns)
+    if not connection.execute(change).rowcount:
+        return False
+    _audit(connection, action, status, actor, detail)
+    if notice:
+        message = transcript.reply(notice, notice=action["id"])
+        transcript.append(connection, action["shop"], action["thread"], [message])
+    return True
+
+
+def find(
+    connection: sa.Connection, /, statuses: Collection[str] = (), **equal: str
+) -> list[Action]:
+    query = actions.select().filter_by(**equal).order_by(actions.c.created)
+    if statuses:
+        query = query.where(actions.c.status.in_(statuses))
+    return [row._asdict() for row in connection.execute(query)]
+
+
+def trail(connection: sa.Connection, action: Action) -> list[dict[str, Any]]:
+    columns = audit.c["at", "status", "actor", "detail"]
+    query = sa.select(*columns).where(audit.c.action == action["id"]).order_by(audit.c.number)
+    return [row._asdict() for row in connection.execute(query)]
+
+
+def _audit(connection: sa.Connection, action: Action, status: str, actor: str, detail: Any) -> None:
+    row = {"action": action["id"], "shop": action["shop"], "thread": action["thread"]}
+    event = {"at": time.time(), "status": status, "actor": actor, "detail": detail}
+    connection.execute(audit.insert(), row | event)

@@ -1,0 +1,103 @@
+"""The customer's and staff's say on a risky action, and carrying it out exactly once."""
+
+import logging
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from app.core import actions
+from app.core.actions import Action
+from app.core.errors import ToolError
+from app.core.locks import hold
+from app.core.session import Identity, Session
+
+if TYPE_CHECKING:
+    from app.core.kit import Kit
+
+log = logging.getLogger(__name__)
+
+CONFIRM_WITHIN_SECONDS = 3600
+
+
+def hear_customer(connection: sa.Connection, session: Session, text: str) -> str | None:
+    """Apply a message to what was proposed just before it. Only a plain "yes" confirms, and
+    anything else drops the proposal. Gives "yes" or "no" when the message was only that."""
+    rules, said = session.kit.rules, session.kit.rules.plain(text)
+    word = next((name for name in ("yes", "no") if rules.pattern(name).fullmatch(said)), None)
+    heard = None
+    for action in actions.find(connection, actions.OPEN, **session.place):
+        if action["status"] == "proposed":
+            in_time = time.time() - action["created"] < CONFIRM_WITHIN_SECONDS
+            status = "confirmed" if in_time and word == "yes" else "dropped"
+            actions.move(connection, action, status, f"customer:{action['customer']}")
+            heard = word if in_time else None
+        elif word == "yes" and action["status"] != "waiting":
+            heard = word  # said again, after a run that was cut short
+    return heard
+
+
+async def settle(kit: "Kit", action: Action, staff: str, yes: bool) -> Action:
+    """Apply staff's decision, unless the action is past deciding. Gives it as it then stands."""
+    if action["status"] in ("confirmed", "waiting"):
+        notice = (
+            None if yes else kit.rules.say("rejected", action["language"], action=action["text"])
+        )
+        status = "approved" if yes else "rejected"
+        await kit.db.run(actions.move, action, status, f"staff:{staff}", notice=notice)
+    if yes:
+        return await carry_out(kit, action["id"])
+    return (await kit.db.run(actions.find, id=action["id"]))[0]
+
+
+async def carry_out(kit: "Kit", action_id: str) -> Action:
+    """Run an approved action as its customer, or finish one whose process died. Gives the action
+    as it then stands."""
+    db = kit.db
+    async with hold(db, f"action/{action_id}"):
+        [action] = await db.run(actions.find, id=action_id)
+        if action["status"] in ("approved", "running"):
+            session = kit.session(Identity(action["shop"], action["customer"]), action["thread"])
+            await _run(replace(session, language=action["language"], action_key=action_id), action)
+        [action] = await db.run(actions.find, id=action_id)
+    return action
+
+
+async def _run(session: Session, action: Action) -> None:
+    db, tool, text = session.kit.db, session.kit.tools[action["tool"]], action["text"]
+    try:
+        # A running action may have taken effect already, so it is not planned again: the tool
+        # gets the same key, and answers as it did the first time.
+        if action["status"] == "approved":
+            await _claim(session, action)
+            action = {**action, "status": "running"}
+        result = await tool.run(session, action["arguments"])
+    except ToolError as refusal:
+        notice = session.say("failed", action=text, reason=refusal)
+        await db.run(
+            actions.move, action, "failed", "code", detail=str(refusal), notice=notice, claim=None
+        )
+    except Exception as error:
+        # The outcome is unknown, so the action stays open, for the next turn or staff to retry.
+        log.error("action %s raised %s", action["id"], type(error).__name__)
+        notice, detail = session.say("delayed", action=text), type(error).__name__
+        await db.run(actions.move, action, action["status"], "code", detail=detail, notice=notice)
+    else:
+        notice = session.say("done", action=result if isinstance(result, str) else text)
+        await db.run(actions.move, action, "done", "code", detail=result, notice=notice)
+
+
+async def _claim(session: Session, action: Action) -> None:
+    """Check the conditions again, and take the subject so that no rival plan can."""
+    plan = await session.kit.tools[action["tool"]].make_plan(session, action["arguments"])
+    changed = ToolError(session.say("changed"))
+    if (
+        plan.text != action["text"]
+        or actions.subject_of(session, plan, action["id"]) != action["subject"]
+    ):
+        raise changed
+    try:
+        await session.kit.db.run(actions.move, action, "running", "code", claim=action["subject"])
+    except sa.exc.IntegrityError:
+        raise changed from None

@@ -1,0 +1,124 @@
+"""The graph's state. It is checkpointed on every turn, so each part is bounded; the whole
+transcript is in the database."""
+
+import time
+import uuid
+from operator import or_
+from typing import Annotated, Any
+
+from langchain_core.messages import AnyMessage
+from langgraph.graph.message import add_messages
+from typing_extensions import TypedDict
+
+from app.core.context.engine import Context
+from app.core.domain import Card
+from app.core.llm.meter import Meter, add
+from app.core.savings import History
+from app.core.text import Language
+
+RECENT_MESSAGES = 20
+
+
+def keep_recent(old: Any, new: Any) -> Any:
+    """Add the new messages after the last few; however many arrive at once, all stay."""
+    return add_messages(old[-RECENT_MESSAGES:], new)
+
+
+class Route(TypedDict):
+    tier: str  # lookup, cache, cheap, strong, a named tier, or none
+    reason: str
+    model: str | None  # the one that has answered in this turn
+
+
+class Reply(TypedDict):
+    id: str
+    text: str
+    cards: list[Card]
+    confirm: bool  # it asks the customer to confirm an action
+
+
+class Turn(TypedDict):
+    """One message and its answer. A node updates only the keys that it names."""
+
+    id: str
+    started: float
+    question: str  # empty when staff, not the customer, set the graph going
+    start: int  # where the turn begins in the transcript
+    steps: int  # model calls so far in the tool loop
+    meter: Meter  # this turn's share of the thread's
+    calls: list[dict[str, Any]]  # tool calls waiting to run
+    stumbled: str | None  # why the latest attempt failed, for the router
+    cache_key: str | None  # set while the turn holds a claim in the answer cache
+    has_actions: bool  # the thread had open actions when the turn began
+    acted: bool
+    troubled: bool  # a complaint, or the model could not finish
+    hand_off: str | None  # the reason, when a ticket is to be opened
+    reply: Reply | None
+    error: str | None  # for the operator
+
+
+class Memory(TypedDict):
+    """What one turn leaves for the next."""
+
+    language: Language
+    shown: int  # how much of the transcript has reached `messages`
+    last_shown: str | None  # any message after the one with this id is new input
+    only_question: str | None  # None while there is just small talk, "" after two questions
+    asked_by: str | None  # the tier whose reply waits for an answer
+    last_model_tier: str
+    last_model_call: float
+    strikes: int  # complaints and failures in a row
+    history: History
+    waiting: list[dict[str, Any]]  # the actions that the interrupt asks about
+
+
+class Chat(TypedDict):
+    """All that goes in and comes out: the end of the conversation, as the customer sees it."""
+
+    messages: Annotated[list[AnyMessage], keep_recent]
+
+
+class State(Chat):
+    context: Context
+    route: Route
+    meter: Annotated[Meter, add]
+    turn: Annotated[Turn, or_]
+    memory: Annotated[Memory, or_]
+    report: dict[str, Any]  # the last turn's totals, beside the full-history estimate
+
+
+def new_turn(**known: Any) -> Turn:
+    blank = Turn(
+        id=uuid.uuid4().hex,
+        started=time.time(),
+        question="",
+        start=0,
+        steps=0,
+        meter={},
+        calls=[],
+        stumbled=None,
+        cache_key=None,
+        has_actions=False,
+        acted=False,
+        troubled=False,
+        hand_off=None,
+        reply=None,
+        error=None,
+    )
+    return {**blank, **known}  # type: ignore[typeddict-item]
+
+
+def new_memory(language: Language, length: int) -> Memory:
+    """For a thread with no checkpoint, which may still have `length` messages of transcript."""
+    return Memory(
+        language=language,
+        shown=length,
+        last_shown=None,
+        only_question="" if length else None,
+        asked_by=None,
+        last_model_tier="cheap",
+        last_model_call=time.time(),
+        strikes=0,
+        history=History(tokens=0, sent=0, spent=0.0),
+        waiting=[],
+    )

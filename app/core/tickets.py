@@ -1,0 +1,75 @@
+"""Hand-off. While a thread has an open ticket, staff speak and the agent is quiet."""
+
+import time
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from app.core import transcript
+from app.core.context import facts as pins
+from app.core.context import summary as summaries
+from app.core.context.engine import Context, empty_context
+from app.core.errors import FrugalError
+from app.core.storage import metadata
+
+if TYPE_CHECKING:
+    from app.core.session import Session
+
+tickets = sa.Table(
+    "frugal_tickets",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("shop", sa.Text, nullable=False),
+    sa.Column("thread", sa.Text, nullable=False),
+    sa.Column("customer", sa.Text),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+    sa.Column("facts", sa.JSON, nullable=False),
+    sa.Column("opened", sa.Double, nullable=False),
+    sa.Column("closed", sa.Double),
+    sa.Index("frugal_tickets_by_thread", "shop", "thread"),
+)
+
+
+def _open_in(shop: str) -> sa.ColumnElement[bool]:
+    return (tickets.c.shop == shop) & tickets.c.closed.is_(None)
+
+
+def open_ticket(
+    connection: sa.Connection, session: "Session", reason: str, context: Context | None
+) -> None:
+    """With a summary and facts that cover the whole thread, also what was never folded."""
+    engine, context = session.kit.engine(session.who.shop), context or empty_context()
+    recent = transcript.read(connection, start=context["seen"], **session.place)
+    context = engine.truncate(context, [transcript.for_model(each) for each in recent])
+    summary = summaries.extracted(context["summary"], context["view"], engine.marks, 250)
+    facts = pins.render("", pins.pin(context["facts"], context["view"], engine.marks, 500))
+    ticket = {"id": uuid.uuid4().hex, "customer": session.who.customer, "opened": time.time()}
+    about = {"reason": reason, "summary": summary, "facts": facts}
+    connection.execute(tickets.insert(), session.place | ticket | about)
+
+
+def queue(connection: sa.Connection, shop: str) -> list[dict[str, Any]]:
+    query = tickets.select().where(_open_in(shop)).order_by(tickets.c.opened)
+    return [row._asdict() for row in connection.execute(query)]
+
+
+def answer(connection: sa.Connection, shop: str, thread: str, staff: str, text: str) -> None:
+    if not connection.scalar(sa.select(tickets.c.id).where(_open_in(shop), _on(thread))):
+        raise _not_handed_off(thread)
+    transcript.append(connection, shop, thread, [transcript.reply(text, staff=staff)])
+
+
+def hand_back(connection: sa.Connection, shop: str, thread: str) -> None:
+    close = tickets.update().where(_open_in(shop), _on(thread)).values(closed=time.time())
+    if not connection.execute(close).rowcount:
+        raise _not_handed_off(thread)
+
+
+def _on(thread: str) -> sa.ColumnElement[bool]:
+    return tickets.c.thread == thread
+
+
+def _not_handed_off(thread: str) -> FrugalError:
+    return FrugalError(f"Thread {thread!r} has no open ticket. See `frugal tickets list`.")

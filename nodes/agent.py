@@ -1,0 +1,80 @@
+"""One model call on the view."""
+
+import time
+import uuid
+from typing import Any
+
+from langchain_core.messages import AIMessageChunk
+from langgraph.config import get_config
+from langgraph.graph.message import push_message
+
+from app.core import transcript
+from app.core.llm.errors import BadOutput, ModelError, OverBudget
+from app.core.messages import Message, text_of
+from app.core.session import Session
+from app.core.state import State
+from nodes.common import Step, go, say, store
+
+LEAST_VIEW = 300  # tokens that a shrunk request keeps for the question, whatever the prompt takes
+
+
+async def agent(state: State, session: Session) -> Step:
+    kit, route, context = session.kit, state["route"], state["context"]
+    engine, stream = kit.engine(session.who.shop), _Stream()
+    turn: dict[str, Any] = {"steps": state["turn"]["steps"] + 1, "stumbled": None}
+    is_last_step = state["turn"]["steps"] + 1 >= kit.settings.max_steps
+
+    def shrink() -> list[Message]:
+        half = (engine.explain(context)["tokens"] + kit.prompt_tokens(session.who.shop)) // 2
+        return engine.request(engine.truncate(context, [], window=half + LEAST_VIEW))
+
+    try:
+        message, model = await kit.models.complete(
+            route["tier"],
+            engine.request(context),
+            session.tab,
+            purpose="agent",
+            tools=kit.schemas,
+            tool_choice="none" if is_last_step else None,
+            prefer=route["model"],
+            on_text=stream.send if stream.has_listener() else None,
+            shrink=shrink,
+        )
+    except (ModelError, OverBudget) as error:
+        if isinstance(error, BadOutput) and route["tier"] == "cheap":
+            return go("router", turn={**turn, "stumbled": "no usable reply"})
+        reason = "over_budget" if isinstance(error, OverBudget) else "unavailable"
+        turn |= {"reply": say(session.say(reason)), "error": str(error)}
+        return go("reply", turn=turn, route={"tier": "none", "reason": reason, "model": None})
+
+    memory = {"last_model_tier": route["tier"], "last_model_call": time.time()}
+    update = {"turn": turn, "memory": memory, "route": {**route, "model": model}}
+    if not message.get("tool_calls"):
+        text = text_of(message).strip()
+        cards = await kit.domain.cards(session, text) if kit.domain.cards else ()
+        stream.send(transcript.for_customer(transcript.reply(text, cards=cards))[len(text) :])
+        turn["reply"] = {**say(text, cards), "id": stream.id}
+    elif is_last_step:
+        turn |= {"reply": say(session.say("stuck")), "troubled": True, "error": "Out of steps."}
+    else:
+        await store(session, [message])
+        turn["calls"] = message["tool_calls"]
+        return go("tools", **update)
+    return go("reply", **update)
+
+
+class _Stream:
+    """The reply's words as they come, and nothing else of the model's: no name and no usage."""
+
+    def __init__(self) -> None:
+        self.id = uuid.uuid4().hex
+
+    def has_listener(self) -> bool:
+        handlers = getattr(get_config().get("callbacks"), "handlers", ())
+        return any(hasattr(handler, "tap_output_aiter") for handler in handlers)
+
+    def send(self, text: str | None) -> None:
+        if text is None:
+            self.id = uuid.uuid4().hex  # a cut stream is being retried, as a new message
+        elif text:
+            push_message(AIMessageChunk(content=text, id=self.id), state_key=None)

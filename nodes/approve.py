@@ -1,0 +1,37 @@
+"""Pause for staff. The approval itself is in the database, so a customer's next message, which
+discards an interrupt, only brings the graph back here."""
+
+from typing import Any
+
+from langgraph.types import interrupt
+
+from app.core import actions, approvals
+from app.core.session import Session
+from app.core.state import State, new_turn
+from nodes.common import Step, go
+
+DECISIONS = ["approve", "reject"]
+
+
+async def approve(state: State, session: Session) -> Step:
+    kit, waiting = session.kit, state["memory"]["waiting"]
+    # The shape is Agent Chat UI's. A customer can see it, so it holds no verdict.
+    requests = [
+        {"name": each["tool"], "args": {"id": each["id"]}, "description": each["text"]}
+        for each in waiting
+    ]
+    configs = [{"action_name": each["tool"], "allowed_decisions": DECISIONS} for each in waiting]
+    resumed = interrupt({"action_requests": requests, "review_configs": configs})
+    if session.who.role != "staff":
+        return go("approve")
+
+    for asked, decision in zip(waiting, _decisions(resumed), strict=False):
+        for action in await kit.db.run(actions.find, id=asked["id"], **session.place):
+            if decision in DECISIONS:
+                await approvals.settle(kit, action, session.who.name, decision == "approve")
+    return go("reply", turn=new_turn(has_actions=True))
+
+
+def _decisions(resumed: Any) -> list[Any]:
+    given = resumed.get("decisions") if isinstance(resumed, dict) else None
+    return [isinstance(each, dict) and each.get("type") for each in given or ()]

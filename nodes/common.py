@@ -1,0 +1,34 @@
+"""What the nodes share. A node is `async (state, session) -> Step`: an update, and where next."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph.types import Command
+
+from app.core import transcript
+from app.core.domain import Card
+from app.core.messages import Message
+from app.core.session import Session
+from app.core.state import Reply
+
+Step = Command[str]
+
+
+def go(node: str, **update: Any) -> Step:
+    return Command(goto=node, update=update)
+
+
+def say(text: str, cards: Sequence[Card] = (), confirm: bool = False) -> Reply:
+    return Reply(id=uuid.uuid4().hex, text=text, cards=list(cards), confirm=confirm)
+
+
+async def store(session: Session, messages: Sequence[Message]) -> None:
+    if messages:
+        await session.kit.db.run(transcript.append, new=messages, **session.place)
+
+
+async def arrivals(session: Session, seen: int) -> list[Message]:
+    """The part of the transcript that the context has not taken in yet."""
+    stored = await session.kit.db.run(transcript.read, start=seen, **session.place)
+    return [transcript.for_model(message) for message in stored]

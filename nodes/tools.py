@@ -1,0 +1,68 @@
+"""Run the model's tool calls, side by side, as the authenticated customer.
+
+A risky call is not run here. It is planned, and put to the customer to confirm.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from app.core import actions
+from app.core.builtin_tools import HandOff
+from app.core.errors import BadCall, ToolError
+from app.core.session import Session, result_message
+from app.core.state import State
+from nodes.common import Step, go, say, store
+
+log = logging.getLogger(__name__)
+
+TOOL_SECONDS = 30
+
+
+@dataclass
+class _Proposed:
+    action: str
+    status: str = "not done: the customer is being asked to confirm"
+
+
+async def tools(state: State, session: Session) -> Step:
+    calls, route = state["turn"]["calls"], state["route"]
+    results = await asyncio.gather(*(_call(session, call, str(route["model"])) for call in calls))
+    await store(session, [result_message(*pair) for pair in zip(calls, results, strict=True)])
+
+    turn: dict[str, Any] = {"calls": []}
+    hand_off = next((each.reason for each in results if isinstance(each, HandOff)), None)
+    if proposed := [each.action for each in results if isinstance(each, _Proposed)]:
+        turn["reply"] = say(session.say("confirm", action="\n".join(proposed)), confirm=True)
+    elif hand_off and route["tier"] != "cheap":
+        turn |= {"reply": say(session.say("handed_off")), "hand_off": hand_off}
+    elif hand_off or any(isinstance(each, BadCall) for each in results):
+        turn["stumbled"] = "it gave up" if hand_off else "a bad tool call"
+    return go("reply" if "reply" in turn else "compress", turn=turn)
+
+
+async def _call(session: Session, call: dict[str, Any], model: str) -> Any:
+    """The tool's result. An error is a result too, for the model to read."""
+    kit, name = session.kit, call["function"]["name"]
+    try:
+        if name not in kit.tools:
+            raise BadCall(f"There is no such tool. The tools are: {', '.join(kit.tools)}.")
+        tool, arguments = kit.tools[name], orjson.loads(call["function"]["arguments"] or "{}")
+        async with asyncio.timeout(TOOL_SECONDS):
+            if not tool.risky:
+                return await tool.run(session, arguments)
+            plan = await tool.make_plan(session, arguments)
+        await kit.db.run(actions.propose, session, name, plan, model)
+        return _Proposed(plan.text)
+    except orjson.JSONDecodeError:
+        return BadCall("The arguments are not valid JSON.")
+    except ToolError as refusal:
+        return refusal
+    except Exception as error:
+        # Only its kind is passed on: its text may hold a key, or someone's data.
+        log.error("tool %s raised %s", name, type(error).__name__)
+        log.debug("tool %s raised", name, exc_info=True)
+        return ToolError(f"The tool failed ({type(error).__name__}).")
