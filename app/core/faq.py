@@ -1,13 +1,12 @@
-"""A shop's FAQ: an answer word for word when it is sure, and otherwise entries for the model."""
+"""A shop's FAQ, kept in the database. `faq_index.py` does the matching."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 
 import sqlalchemy as sa
 
+from app.core.faq_index import Index, Match
 from app.core.messages import to_json
-from app.core.questions import words
 from app.core.storage import Database, metadata, upsert
 
 faqs = sa.Table(
@@ -18,18 +17,13 @@ faqs = sa.Table(
     sa.Column("pairs", sa.JSON, nullable=False),
 )
 _VERSION = sa.select(faqs.c.version).where(faqs.c.shop == sa.bindparam("shop"))
-_PAIRS = sa.select(faqs.c.pairs).where(faqs.c.shop == sa.bindparam("shop"))
-
-
-@dataclass(frozen=True)
-class Match:
-    answer: str | None
-    near: list[dict[str, str]]
+_WHOLE = _VERSION.add_columns(faqs.c.pairs)
 
 
 def replace(connection: sa.Connection, shop: str, pairs: Sequence[tuple[str, str]]) -> None:
-    """Make these questions and answers the shop's whole FAQ."""
-    values = {"version": sha256(to_json(list(pairs)).encode()).hexdigest()[:16], "pairs": pairs}
+    """Make these questions and answers the shop's whole FAQ. Rows with one answer are one entry."""
+    rows = [list(pair) for pair in dict.fromkeys(pairs)]
+    values = {"version": sha256(to_json(rows).encode()).hexdigest()[:16], "pairs": rows}
     insert = upsert(connection, faqs).values(shop=shop, **values)
     connection.execute(insert.on_conflict_do_update(index_elements=["shop"], set_=values))
 
@@ -37,13 +31,24 @@ def replace(connection: sa.Connection, shop: str, pairs: Sequence[tuple[str, str
 class Faq:
     def __init__(self, db: Database) -> None:
         self._db = db
-
-    async def version(self, shop: str) -> str:
-        return await self._db.run(lambda c: c.scalar(_VERSION, {"shop": shop})) or ""
+        self._indexes: dict[str, tuple[str, Index]] = {}
 
     async def match(self, shop: str, text: str) -> Match:
-        pairs = await self._db.run(lambda c: c.scalar(_PAIRS, {"shop": shop})) or []
-        asked = set(words(text))
-        near = [(q, a) for q, a in pairs if len(asked & set(words(q))) * 2 > len(asked)]
-        sure = next((a for q, a in near if set(words(q)) == asked), None)
-        return Match(sure, [{"question": q, "answer": a} for q, a in near[:3]])
+        return await self._db.run(self._match, shop, text)
+
+    async def version(self, shop: str) -> str:
+        """Changes whenever the FAQ does; empty for a shop that has none."""
+        return await self._db.run(_version, shop)
+
+    def _match(self, connection: sa.Connection, shop: str, text: str) -> Match:
+        version = _version(connection, shop)
+        if not version:
+            return Match(None, [])
+        if shop not in self._indexes or self._indexes[shop][0] != version:
+            stored = connection.execute(_WHOLE, {"shop": shop}).one()
+            self._indexes[shop] = stored.version, Index(stored.pairs)
+        return self._indexes[shop][1].match(text)
+
+
+def _version(connection: sa.Connection, shop: str) -> str:
+    return connection.scalar(_VERSION, {"shop": shop}) or ""
