@@ -29,6 +29,15 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Demo:
+    """What `frugal demo` plays, as the sample customer."""
+
+    title: str
+    # Yields a message at a time, and goes on once it is answered, so it can change data between.
+    script: Callable[["Session"], AsyncIterator[str]]
+
+
+@dataclass(frozen=True)
 class Domain:
     prompt: str
     tools: Registry
@@ -45,8 +54,7 @@ class Domain:
     # The stand-in provider's rules: a chat-completions request in, an assistant message out,
     # or None to leave it to the generic rules.
     stand_in: Callable[[dict[str, Any]], Message | None] | None = None
-    # The customer's side of `frugal demo`, a message at a time.
-    demo: Callable[["Session"], AsyncIterator[str]] | None = None
+    demo: Demo | None = None
     # Who `frugal chat` and the demo page are in the sample shop, unless told.
     sample_customer: str = "demo"
 
