@@ -39,7 +39,8 @@ def spike(
     before = (hours.shop == call["shop"]) & (hours.hour >= first) & (hours.hour < now)
     usual = connection.scalar(sa.select(sa.func.max(hours.picodollars)).where(before)) or 0
     if in_hour > usual * budget.spike and is_first(connection, call["shop"], f"spike {now}"):
-        yield f"${in_hour / PICO:.2f} spent this hour, against ${usual / PICO:.2f} in the dearest of the last 24"
+        was = f"${usual / PICO:.2f} in the dearest of the 24 before"
+        yield f"${in_hour / PICO:.2f} spent this hour, against {was}"
 
 
 async def send(budget: Budget, shop: str, kind: str, text: str) -> None:

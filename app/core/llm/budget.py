@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -48,12 +47,10 @@ class Gauge(NamedTuple):
     def after(self, *costs: Cost) -> int:
         return self.used + sum(cost[self.setting.endswith("tokens")] for cost in costs)
 
-    def shown(self, amount: int) -> float:
-        return amount / PICO if self.setting.endswith("usd") else amount
-
     def __str__(self) -> str:
-        used, limit = (f"{self.shown(amount):,.6g}" for amount in (self.used, self.limit))
-        return f"{used} of budget.{self.setting} = {limit} is used"
+        scale = PICO if self.setting.endswith("usd") else 1
+        used, limit = self.used / scale, self.limit / scale
+        return f"{used:,.10g} of budget.{self.setting} = {limit:,.10g} is used"
 
 
 def budget_of(settings: Settings, shop: str) -> Budget:
@@ -159,9 +156,9 @@ def _settle(
     return due
 
 
-def _periods(budget: Budget) -> Iterator[tuple[str, str]]:
+def _periods(budget: Budget) -> list[tuple[str, str]]:
     hour = ledger.hour_of(time.time(), budget)
-    yield from (("day", hour[:8]), ("month", hour[:6]))
+    return [("day", hour[:10]), ("month", hour[:7])]
 
 
 def _limits(budget: Budget, scope: str) -> list[tuple[str, int, int]]:

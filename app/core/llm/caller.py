@@ -5,7 +5,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from app.core.llm import meter, prices
+from app.core.llm import counting, meter, prices
 from app.core.llm.budget import Budgets
 from app.core.llm.endpoints import STAND_IN, Endpoint
 from app.core.llm.errors import Fault
@@ -36,7 +36,7 @@ class Caller:
             await asyncio.to_thread(self._open, endpoint)
 
     def _open(self, endpoint: Endpoint) -> None:
-        """Imports, certificates, prices and the vocabulary all come from disk."""
+        """Imports, certificates and prices all come from disk."""
         with self._opening:
             if endpoint in self._chats:
                 return
@@ -107,9 +107,7 @@ class Caller:
 
 def _count(body: Body, draft: Draft) -> Usage:
     """Our own count, where the provider gave none."""
-    from app.core.llm.counting import message_tokens, prompt_tokens
-
     calls = [{"function": call} for call in draft.calls]
     written = "".join(draft.text) + draft.thoughts.get("reasoning_content", "")
-    output = message_tokens({"content": written, "tool_calls": calls})
-    return Usage(prompt_tokens(body), output_tokens=output)
+    output = counting.output_tokens({"content": written, "tool_calls": calls})
+    return Usage(counting.prompt_tokens(body), output_tokens=output)

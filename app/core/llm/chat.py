@@ -1,14 +1,15 @@
 """One attempt at one endpoint. Slow to import, so the client loads it on its first call."""
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import httpx2
-import openai
 import orjson
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_openai import ChatOpenAI
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from app.core.llm import responses
 from app.core.llm.endpoints import Endpoint
@@ -16,28 +17,28 @@ from app.core.llm.errors import Fault, refusal
 from app.core.llm.reply import Draft
 from app.core.llm.request import Body, encode
 
+_url = cache(httpx2.URL)
+
 
 class Chat(ChatOpenAI):
     """ChatOpenAI with wire-format dicts in and out.
 
     Its own conversions drop reasoning, thought signatures and some cache counts, add up running
-    usage totals, take a cut stream for a whole one, and cost most of a call's CPU.
+    usage totals and take a cut stream for a whole one. The SDK under it walks the payload, and
+    sends OpenAI's organisation and custom headers to any endpoint. So this posts the bytes itself.
     """
 
     endpoint: Any = Field(exclude=True, repr=False)
 
     @classmethod
     def at(cls, endpoint: Endpoint, http: httpx2.AsyncClient, timeout: float) -> "Chat":
-        async def key() -> str:  # async, so that no sync client is built
-            return endpoint.key or "none"
-
         chat = cls(
             model=endpoint.model.rpartition("/")[2],  # as its profile names it
             base_url=endpoint.url,
-            api_key=key,
-            timeout=httpx2.Timeout(timeout, connect=min(timeout, 5)),
-            max_retries=0,  # the client retries, and nothing else does
-            http_async_client=http,
+            api_key=SecretStr("unused"),
+            client=http,  # so that no SDK client is built
+            async_client=http,
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, 5)).as_dict(),
             endpoint=endpoint,
         )
         if chat.profile:
@@ -52,14 +53,12 @@ class Chat(ChatOpenAI):
         draft: Draft = call["draft"]
         try:
             await self._exchange(call["body"], draft)
-        except openai.APIStatusError as error:
-            raise self._refusal(error.response, error.body) from None
-        except (openai.APITimeoutError, httpx2.TimeoutException):
+        except httpx2.ConnectTimeout:
+            raise Fault("unreachable") from None
+        except httpx2.TimeoutException:
             raise Fault("timeout") from None
-        except openai.APIConnectionError as error:
-            raise Fault("unreachable", type(error.__cause__).__name__) from None
-        except httpx2.HTTPError:
-            raise Fault("cut") from None
+        except (httpx2.HTTPError, OSError) as error:
+            raise Fault("cut" if draft.began else "unreachable", type(error).__name__) from None
         except (ValueError, LookupError, TypeError, AttributeError):  # not JSON, or not its shape
             raise Fault("cut" if draft.began else "garbled") from None
         return ChatResult(generations=[ChatGeneration(message=AIMessage("".join(draft.text)))])
@@ -68,9 +67,17 @@ class Chat(ChatOpenAI):
         path = "/chat/completions" if "messages" in body else "/embeddings"
         if translated := "messages" in body and self.endpoint.traits.get("responses"):
             path, body = "/responses", responses.to_request(body)
-        response = await self.root_async_client.post(
-            path, cast_to=httpx2.Response, content=encode(body), stream=True
+        headers = {"content-type": "application/json", "user-agent": "frugal-agent"}
+        if self.endpoint.key:
+            headers["authorization"] = f"Bearer {self.endpoint.key}"
+        request = httpx2.Request(
+            "POST",
+            _url(self.endpoint.url + path),
+            headers=headers,
+            content=encode(body),
+            extensions={"timeout": self.request_timeout},
         )
+        response = await self.async_client.send(request, stream=True)
 
         def absorb(data: str | bytes) -> None:
             event = responses.to_chunk(orjson.loads(data)) if translated else orjson.loads(data)
@@ -79,6 +86,11 @@ class Chat(ChatOpenAI):
                 raise self._refusal(response, event)
 
         try:
+            if response.status_code != 200:
+                said = await response.aread()
+                with suppress(ValueError):
+                    said = orjson.loads(said)
+                raise self._refusal(response, response.text if isinstance(said, bytes) else said)
             if "text/event-stream" not in response.headers.get("content-type", ""):
                 absorb(await response.aread())
                 if not draft.began:

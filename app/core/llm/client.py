@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ from app.core.errors import FrugalError
 from app.core.llm import prices, request
 from app.core.llm.caller import Caller
 from app.core.llm.endpoints import STAND_IN, Endpoint, resolve
-from app.core.llm.errors import PASSING, BadOutput, Fault, ModelError
+from app.core.llm.errors import ONE_REQUESTS_OWN, PASSING, BadOutput, Fault, ModelError
 from app.core.llm.meter import Tab
 from app.core.llm.reply import Draft
 from app.core.llm.request import Body
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 Schema = TypeVar("Schema", bound=BaseModel)
 REST_SECONDS = 30  # how long an endpoint that failed is tried last
+LEAST_FAIR_SECONDS = 0.1  # one that had less of the turn's time left is not to blame
 PATIENCE_SECONDS = 5  # a longer Retry-After sends the call to the fallback, if there is one
 
 
@@ -65,8 +67,8 @@ class Models:
             from app.core.llm import stand_in as package
 
             self.provider = package.StandIn(stand_in)
-        self._caller = Caller(settings, db, self.provider)
-        self._caller.budgets.require_prices(self.endpoints)
+        self.caller = Caller(settings, db, self.provider)
+        self.caller.budgets.require_prices(self.endpoints)
 
     def has(self, role: str) -> bool:
         return role in self.chains
@@ -77,6 +79,12 @@ class Models:
     def rates(self, role: str) -> Rates | None:
         first = self._endpoints(role)[0]
         return prices.rates(first.model, self.settings, first.provider)
+
+    def only(self, role: str, endpoint: Endpoint) -> "Models":
+        """With this one role and endpoint, so that no fallback hides a fault."""
+        alone = copy(self)
+        alone.chains = {role: replace(self.chains[role], endpoints=[endpoint])}
+        return alone
 
     async def complete(
         self,
@@ -153,10 +161,10 @@ class Models:
         return list(reply.message["vectors"])
 
     async def near_limit(self, tab: Tab) -> bool:
-        return await self._caller.budgets.near_limit(tab)
+        return await self.caller.budgets.near_limit(tab)
 
     async def aclose(self) -> None:
-        await self._caller.aclose()
+        await self.caller.aclose()
 
     def _endpoints(self, role: str, unlike: str | None = None) -> list[Endpoint]:
         if role not in self.chains:
@@ -175,7 +183,7 @@ class Models:
         queue = sorted(endpoints, key=lambda e: (e.resting_until > now, e.model != prefer))
         faults: dict[Endpoint, Fault] = {}
         for place, endpoint in enumerate(queue):
-            await self._caller.open(endpoint)
+            await self.caller.open(endpoint)
             # Each gets a share of the time, so that one that hangs leaves some for its fallback.
             left, now = len(queue) - place, time.time()
             until = now + (deadline - now) / min(left, 2)
@@ -183,7 +191,7 @@ class Models:
                 message = await self._persist(endpoint, replace(job), until, last=left == 1)
             except Fault as fault:
                 faults[endpoint] = fault
-                if fault.kind not in ("overflow", "rejected", "capped"):  # this request's own
+                if fault.kind not in ONE_REQUESTS_OWN and until - now > LEAST_FAIR_SECONDS:
                     endpoint.resting_until = time.time() + max(REST_SECONDS, min(fault.wait, 600))
                 if left > 1:
                     log.warning("%s Trying a fallback.", endpoint.explain(Fault(fault.kind)))
@@ -199,7 +207,7 @@ class Models:
         while time.time() < until:
             body, draft = job.build(endpoint, job.messages, job.max_tokens), Draft(job.on_text)
             try:
-                return await self._caller.call(endpoint, body, draft, job.tab, job.purpose, until)
+                return await self.caller.call(endpoint, body, draft, job.tab, job.purpose, until)
             except Fault as fault:
                 if draft.text and job.on_text:
                     job.on_text(None)

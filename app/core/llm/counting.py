@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from app.core.context import tokens
 from app.core.messages import Message, text_of, to_json
 
-FRAME = 4  # tokens around each message
+
+def count(text: str) -> int:
+    return _count(text, tokens.is_exact())
 
 
 @lru_cache(maxsize=4096)
-def count(text: str) -> int:
-    return len(text.encode(errors="replace")) // 4
+def _count(text: str, _exact: bool) -> int:
+    return tokens.count(text)
 
 
 def billed_text(message: Message) -> str:
@@ -19,7 +22,7 @@ def billed_text(message: Message) -> str:
     return text_of(message) + "".join(f["name"] + f["arguments"] for f in functions)
 
 
-def message_tokens(message: Message) -> int:
+def output_tokens(message: Message) -> int:
     return count(billed_text(message))
 
 
@@ -28,7 +31,7 @@ def parts(request: dict[str, Any]) -> Iterator[tuple[object, int]]:
     if request.get("tools"):
         yield (tools := to_json(request["tools"])), count(tools)
     for message in request.get("messages", ()):
-        yield (message["role"], text := billed_text(message)), count(text) + FRAME
+        yield (message["role"], text := billed_text(message)), count(text) + tokens.MESSAGE_TOKENS
     for text in request.get("input", ()):
         yield text, count(text)
 

@@ -23,7 +23,7 @@ class OverBudget(FrugalError):
 
 # Cause and cure for each kind of fault.
 ADVICE = {
-    "key": "refused the key. Check {key}",
+    "key": "refused the key. Check {key}, and that it may use this model",
     "balance": "says that the balance or quota is used up. Top up the account of {key}",
     "missing": "has no such model or path. Check the model's name and the base URL",
     "overflow": "found the request too long. Lower the context window or add a longer fallback",
@@ -38,6 +38,7 @@ ADVICE = {
     "capped": "reached the output cap before it answered. Raise the role's max_tokens",
 }
 PASSING = {"garbled", "rate", "server", "unreachable", "timeout", "cut", "empty", "capped"}
+ONE_REQUESTS_OWN = {"overflow", "rejected", "empty", "capped"}  # no sign of a failing provider
 
 _OVERFLOW = re.compile(
     r"context.(length|window|size|limit)|input token count|range of input length|token limit"
@@ -75,7 +76,7 @@ def refusal(
     quota = "insufficient_quota" in words and not quota_is_rate_limit
     if status == 402 or quota or _BALANCE.search(words):
         kind = "balance"
-    elif status == 401 or _KEY.search(words):
+    elif status in (401, 403) or _KEY.search(words):
         kind = "key"
     elif status == 429:
         kind = "rate"
@@ -84,7 +85,7 @@ def refusal(
     elif status >= 500 or status in (408, 409):
         kind = "server"
     else:
-        kind = {403: "key", 404: "missing", 405: "missing"}.get(status, "rejected")
+        kind = "missing" if status < 400 or status in (404, 405) else "rejected"
     detail = " ".join(str(said or "")[:4000].split())
     detail = _PRIVATE.sub("…", (detail.replace(key, "…") if key else detail)[:240])
     return Fault(kind, f"HTTP {status}: {detail}".rstrip(": ."), _retry_after(headers))

@@ -14,6 +14,7 @@ calls = sa.Table(
     "frugal_ledger",
     metadata,
     sa.Column("at", sa.Double, nullable=False),
+    sa.Column("day", sa.Text, nullable=False),  # in the shop's time zone
     *(
         sa.Column(name, sa.Text, nullable=False)
         for name in ("shop", "thread", "turn", "provider", "model", "purpose", "tier", "outcome")
@@ -24,6 +25,7 @@ calls = sa.Table(
     ),
     sa.Column("seconds", sa.Double, nullable=False),
     sa.Index("frugal_ledger_by_thread", "shop", "thread"),
+    info={"keeps_totals": True},
 )
 # Budgets read these: a month is at most 744 rows, however long the ledger is.
 hours = sa.Table(
@@ -50,20 +52,21 @@ _SPENT = sa.select(sa.func.sum(hours.c.picodollars), sa.func.sum(hours.c.tokens)
 
 
 def hour_of(at: float, budget: Budget) -> str:
-    """In the shop's own time, as digits. The first eight are its day, the first six its month."""
+    """In the shop's own time, such as 2027-01-31T09. Its day and month are prefixes of it."""
     zone = UTC if budget.timezone == "UTC" else ZoneInfo(budget.timezone)
-    return datetime.fromtimestamp(at, zone).strftime("%Y%m%d%H")
+    return datetime.fromtimestamp(at, zone).strftime("%Y-%m-%dT%H")
 
 
 def record(connection: sa.Connection, call: dict[str, Any], hour: str) -> int:
     """Returns the shop's picodollars in that hour so far."""
-    connection.execute(_INSERT, call)
+    connection.execute(_INSERT, call | {"day": hour[:10]})
     tokens = call["input_tokens"] + call["output_tokens"]
     return int(connection.execute(_ADD, call | {"hour": hour, "tokens": tokens}).scalar_one())
 
 
 def spent(connection: sa.Connection, shop: str, period: str) -> tuple[int, int]:
     """Picodollars and tokens in a day or month."""
-    span = {"shop": shop, "first": period, "last": f"{period}9999"}
+    day = period[7:]
+    span = {"shop": shop, "first": period, "last": f"{period[:7]}{day or '-31'}T23"}
     money, tokens = connection.execute(_SPENT, span).one()
     return int(money or 0), int(tokens or 0)

@@ -10,7 +10,7 @@ from typing import Any
 
 from app.core.llm.errors import Fault
 from app.core.llm.meter import Usage
-from app.core.llm.request import CALL_ID, Body, is_object
+from app.core.llm.request import CALL_ID, THOUGHTS, Body, is_object
 from app.core.messages import Message, text_of, to_json
 
 
@@ -41,7 +41,7 @@ class Draft:
                 self.text.append(text)
                 if self.on_text:
                     self.on_text(text)
-            for name in "reasoning_content", "reasoning_details":
+            for name in THOUGHTS:
                 if more := part.get(name):
                     self.thoughts[name] = self.thoughts.get(name, more[:0]) + more
             for piece in part.get("tool_calls") or ():
@@ -85,7 +85,7 @@ class Draft:
         message: Message = {"role": "assistant", "content": text, "tool_calls": calls}
         extras = [call["extra"] for call in self.calls]
         if self.thoughts or any(extras):
-            message["reasoning"] = {source: {"message": self.thoughts, "calls": extras}}
+            message |= self.thoughts | {"signatures": extras, "reasoned_by": source}
         return message
 
 
@@ -96,12 +96,13 @@ def repair(arguments: str) -> str:
     text = arguments.strip().removeprefix("```json").strip("`").strip()
     if text in ("", "null"):
         return "{}"
-    for parse in (
+    parsers: tuple[Callable[[], Any], ...] = (
         lambda: json.loads(text, strict=False),
         lambda: json.loads(json.loads(text)),  # encoded twice
         lambda: ast.literal_eval(text),  # single quotes
         lambda: json.loads(re.sub(r",\s*}$", "}", text.removeprefix("{}"))),
-    ):
+    )
+    for parse in parsers:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             if is_object(mended := json.dumps(parse(), ensure_ascii=False)):
                 return mended
@@ -121,7 +122,7 @@ def read_usage(usage: Body) -> Usage | None:
     cached = first("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
     written = first("cache_write_tokens", "cache_creation_input_tokens")
     output, reasoning = first("completion_tokens", "output_tokens"), first("reasoning_tokens")
-    if cached > prompt:  # a relay that passes on Anthropic's counts, where input excludes these
+    if max(cached, written) > prompt:  # Anthropic's counts, relayed: input excludes these
         prompt += cached + written
     elif (unlisted := first("total_tokens") - prompt - output) > 0:  # Gemini's reasoning
         output, reasoning = output + unlisted, reasoning or unlisted

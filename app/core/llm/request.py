@@ -16,6 +16,7 @@ Body = dict[str, Any]
 
 CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 REASONING_ROOM = 3000  # providers count reasoning against the output cap
+THOUGHTS = "reasoning_content", "reasoning_details"
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _EFFORTS = get_args(Effort)
 _OPTIONAL = "reasoning_effort", "stream_options", "enable_thinking", "thinking"
@@ -122,7 +123,7 @@ def _with_calls(
     message: Message, text: str, endpoint: Endpoint, used: set[str], *, current: bool
 ) -> Message:
     # Reasoning goes back to the endpoint that it came from, until the turn is over.
-    kept = message.get("reasoning", {}).get(endpoint.name, {}) if current else {}
+    own = current and message.get("reasoned_by") == endpoint.name
     calls = []
     for index, call in enumerate(message["tool_calls"]):
         call_id, function = call.get("id") or "", call["function"]
@@ -135,9 +136,10 @@ def _with_calls(
             "name": name if _NAME.fullmatch(name) else "unknown",
             "arguments": arguments if is_object(arguments) else "{}",
         }
-        extra = kept["calls"][index] if kept else endpoint.traits.get("on_call", {})
+        extra = message["signatures"][index] if own else endpoint.traits.get("on_call", {})
         calls.append({"id": call_id, "type": "function", "function": function, **extra})
-    extra = endpoint.traits.get("on_message", {}) | kept.get("message", {})
+    thoughts = {name: message[name] for name in THOUGHTS if own and name in message}
+    extra = endpoint.traits.get("on_message", {}) | thoughts
     return {"role": "assistant", "content": text or None, "tool_calls": calls, **extra}
 
 

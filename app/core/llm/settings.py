@@ -41,7 +41,7 @@ class Price(Config):
     """Per million tokens. A kind with no rate of its own costs the same as input or output."""
 
     input: Amount
-    output: Amount = Decimal(0)
+    output: Amount
     cached: Amount | None = None
     cache_write: Amount | None = None
     reasoning: Amount | None = None

@@ -29,7 +29,8 @@ def check(request: dict[str, Any]) -> None:
     need(set(roles) <= {"user", "assistant", "tool"}, "Only the first message may be a system one")
     need(roles[:1] == ["user"], "The conversation must open with a user message")
     need(roles[-1] != "assistant", "The conversation must not end with an assistant message")
-    used, waiting = set(), set()
+    used: set[str] = set()
+    waiting: set[str] = set()
     for message in request["messages"]:
         need(message.keys() <= FIELDS, "A message has an unknown field")
         need(message.get("tool_calls") != [], "tool_calls must not be empty")

@@ -27,7 +27,7 @@ FAULTS = "rate_limit", "server_error", "empty", "cut"
 class Served(NamedTuple):
     content: bytes
     status: int = 200
-    headers: dict[str, str] = {"content-type": "application/json"}  # noqa: RUF012
+    headers: dict[str, str] = {"content-type": "application/json"}
     seconds: float = 0
 
 
@@ -51,7 +51,6 @@ class StandIn:
 
     def async_client(self) -> httpx2.AsyncClient:
         """For `ChatOpenAI(base_url=BASE_URL, http_async_client=...)`."""
-        counting.count(".")  # the vocabulary must not load on the event loop
 
         async def handle(request: httpx2.Request) -> httpx2.Response:
             served = self.respond(request.url.path, request.content)
@@ -105,7 +104,7 @@ class StandIn:
         message: Message = {"role": "assistant", "content": ""}
         if fault != "empty":
             message = (self.rules and self.rules(request)) or generic.reply(request)
-        usage = self._bill(request, counting.message_tokens(message), reported=fault != "cut")
+        usage = self._bill(request, counting.output_tokens(message), reported=fault != "cut")
         finish = "tool_calls" if message.get("tool_calls") else "stop"
         head = {"id": "stand-in", "created": int(time.time()), "model": request["model"]}
         seconds = self.latency(usage) if callable(self.latency) else self.latency
