@@ -17,6 +17,8 @@ from app.core.settings import Settings
 from graphs.agent import build_graph
 from graphs.binding import checkpoint_name
 
+EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
+
 
 class Agent:
     def __init__(self, kit: Kit, saver: AsyncSqliteSaver) -> None:
@@ -59,7 +61,12 @@ class Agent:
         # Checkpoints go first: if this is cut short, the list of threads is still there to retry.
         for thread in await self.kit.db.run(threads.listing, shop, customer):
             await self.saver.adelete_thread(checkpoint_name(shop, thread["thread"]))
-        return await self.kit.db.run(threads.forget, shop, customer)
+        forgotten = await self.kit.db.run(threads.forget, shop, customer)
+        # SQLite's write-ahead logs still hold the deleted pages.
+        await self.saver.conn.executescript(EMPTY_LOG)
+        if self.kit.db.is_sqlite:
+            await self.kit.db.run(lambda connection: connection.exec_driver_sql(EMPTY_LOG).close())
+        return forgotten
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from app.core.messages import tool_call
 from app.core.session import Identity
 from app.core.settings import Settings
 from app.core.storage import Database
@@ -39,8 +40,11 @@ def isolated(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def settings(tmp_path):
-    return Settings(home=tmp_path / "home")
+def settings(request, tmp_path):
+    """`@pytest.mark.settings(...)` changes them."""
+    changes = request.node.get_closest_marker("settings")
+    values = {"home": tmp_path / "home", "models": {"backoff": 0}}
+    return Settings(**values | (changes.kwargs if changes else {}))
 
 
 @pytest.fixture
@@ -108,7 +112,7 @@ def frugal():
 
 @pytest.fixture
 async def agent(settings):
-    """The graph on the sample shop. Override `settings` to change it."""
+    """The graph on the sample shop."""
     async with open_agent(settings) as opened:
         opened.kit.prepare("sample")
         yield opened
@@ -122,3 +126,37 @@ def say(agent):
         return await agent.chat(text, Identity(shop, customer), thread, **options)
 
     return send
+
+
+class Script:
+    """Plays the model. Each step is a reply's text, or one or more `(tool, arguments)` calls."""
+
+    def __init__(self):
+        self.steps, self.requests, self.side_requests = [], [], []
+        self.verdict = '{"approve": true, "reason": "It matches the request."}'
+        self.summary = "SUMMARY-TEXT"
+
+    def then(self, *steps):
+        self.steps += steps
+
+    def __call__(self, request):
+        if not request.get("tools"):
+            self.side_requests.append(request)
+            is_check = '"approve"' in request["messages"][0]["content"]
+            return {"role": "assistant", "content": self.verdict if is_check else self.summary}
+        self.requests.append(request)
+        step = self.steps.pop(0) if self.steps else "Noted."
+        if isinstance(step, str):
+            return {"role": "assistant", "content": step}
+        calls = [tool_call(*call) for call in (step if isinstance(step, list) else [step])]
+        return {"role": "assistant", "content": None, "tool_calls": calls}
+
+    @property
+    def last_result(self):
+        return [m for m in self.requests[-1]["messages"] if m["role"] == "tool"][-1]["content"]
+
+
+@pytest.fixture
+def model(agent):
+    agent.kit.models.provider.rules = script = Script()
+    return script

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import AsJson, Customer, DomainName, Shop, dollars, note, print_json
+from app.cli.options import AsJson, Customer, DomainName, Shop, dollars, note, print_json, printable
 from app.core.errors import FrugalError
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ async def _turn(
     elif printer:
         printer.end_message()
     elif said := "\n".join(filter(None, [*report.get("notices", ()), report["reply"]])):
-        print(said, flush=True)
+        print(printable(said), flush=True)
     if "full" in report:
         note(f"[{cost_line(report)}; thread {thread}]")
     return report
@@ -127,7 +127,7 @@ class _Printer:
         if message_id != self._message:
             self.end_message()
         self._message = message_id
-        print(text, end="", flush=True)
+        print(printable(text), end="", flush=True)
 
     def end_message(self) -> None:
         if self._message:

@@ -26,7 +26,7 @@ async def recall(
     row: int | None = None,
     offset: int | None = None,
 ) -> str:
-    """Search earlier messages, or read omitted parts by id."""
+    """Search or read omitted history."""
     stored = await session.kit.db.run(transcript.read, **session.place)
     messages = [transcript.for_model(message) for message in stored]
     return await asyncio.to_thread(search, messages, query=query, id=id, row=row, offset=offset)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -29,7 +30,6 @@ MIGRATIONS: list[Callable[[sa.Connection], None]] = []
 SCHEMA_LOCK = 0x66727567
 
 metadata = sa.MetaData()
-_REPLACE: dict[tuple[str, str], sa.Insert] = {}
 format_version = sa.Table("frugal_format", metadata, sa.Column("version", sa.Integer))
 
 
@@ -109,15 +109,17 @@ def upsert(connection: sa.Connection, table: sa.Table) -> Any:
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
-def replace_row(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
-    """Insert the row, or overwrite the one with its key."""
-    key = connection.dialect.name, table.name
-    if key not in _REPLACE:
-        insert = upsert(connection, table)
-        _REPLACE[key] = insert.on_conflict_do_update(
-            index_elements=list(table.primary_key), set_=insert.excluded
-        )
-    connection.execute(_REPLACE[key], row)
+@cache
+def replacing(table: sa.Table) -> sa.TextClause:
+    """Inserts a whole row, or overwrites the one with its key. It is text because SQLAlchemy
+    compiles an `upsert` anew on every use, which is too slow for every turn."""
+    names = [f'"{column.name}"' for column in table.c]
+    return sa.text(
+        f"INSERT INTO {table.name} ({', '.join(names)})"
+        f" VALUES ({', '.join(f':{column.name}' for column in table.c)})"
+        f" ON CONFLICT ({', '.join(column.name for column in table.primary_key)})"
+        f" DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in names)}"
+    ).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in table.c))
 
 
 def _stored_version(connection: sa.Connection) -> int | None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from app.core import savings
 from app.core.llm.meter import totals
 from app.core.messages import Message
-from app.core.storage import metadata, replace_row
+from app.core.storage import metadata, replacing
 
 if TYPE_CHECKING:
     from app.core.session import Session
@@ -69,11 +69,11 @@ def account(
     report = {**outcome, **paid, "full": full, "saved": saved}
     if turn["question"]:
         row = {**report, **session.place, "turn": turn["id"], "at": turn["started"]}
-        replace_row(connection, turns, {column.name: row[column.name] for column in turns.c})
+        connection.execute(replacing(turns), row)
     if turn["steps"]:
         engine, context = kit.engine(session.who.shop), state["context"]
         view = {"request": engine.request(context), "explained": engine.explain(context)}
-        replace_row(connection, views, session.place | view)
+        connection.execute(replacing(views), session.place | view)
         report["view"] = view["explained"]
     return report | {
         "thread_usd": totals(state["meter"])["usd"],

@@ -7,6 +7,7 @@ from app.core.session import Session
 from app.domains.shop import sample
 from app.domains.shop.backend import backend_for
 from app.domains.shop.cards import cards
+from app.domains.shop.demo import demo
 from app.domains.shop.lookup import lookup
 from app.domains.shop.tools import tools
 
@@ -25,4 +26,5 @@ domain = Domain(
     cards=cards,
     snapshot=snapshot,
     seed=sample.seed,
+    demo=demo,
 )

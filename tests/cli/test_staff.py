@@ -1,0 +1,72 @@
+import asyncio
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import build
+
+
+@pytest.fixture
+def cli():
+    async def run(*arguments):
+        return await asyncio.to_thread(CliRunner().invoke, build(), arguments)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("verb", "opposite", "told"),
+    [("approve", "reject", "Done"), ("reject", "approve", "could not approve")],
+)
+async def test_staff_decide_once_and_the_customer_hears(cli, say, model, verb, opposite, told):
+    model.then(("refund_order", {"order_id": "1003"}))
+    await say("Please sort out my purchase")
+    id_ = (await say("yes"))["pending"]["id"]
+    assert id_ in (await cli("approvals", "list")).stdout
+    assert json.loads((await cli("approvals", "list", "--json")).stdout)["verdict"]["approve"]
+
+    assert (await cli("approvals", verb, id_, "--shop", "north")).exit_code == 1
+    assert (await cli("approvals", verb, id_, "--by", "desk")).exit_code == 0
+    assert "already" in (await cli("approvals", verb, id_)).stdout
+    assert (await cli("approvals", opposite, id_)).exit_code == 1
+    assert "staff:desk" in (await cli("approvals", "audit", id_)).stdout
+
+    after = await say("thanks")
+    assert after["pending"] is None and [told in notice for notice in after["notices"]] == [True]
+
+
+async def test_tickets_are_listed_answered_and_closed(cli, say):
+    await say("[bold]I want to talk to a person")
+    assert "[bold]" in (await cli("tickets", "list")).stdout
+    await cli("tickets", "reply", "t", "Here I am.")
+    await cli("tickets", "close", "t")
+    after = await say("thanks")
+    assert after["notices"] == ["Here I am."] and after["reply"]
+    assert "staff: Here I am." in (await cli("threads", "show", "t")).stdout
+
+
+async def test_an_export_replays(cli, say, model, tmp_path):
+    await say("Where is order 1001?")
+    await say("想看看耳机")
+    (tmp_path / "logs.jsonl").write_text((await cli("threads", "export")).stdout, "utf-8")
+    assert json.loads((await cli("replay", "logs.jsonl", "--json")).stdout)["steps"] == 4
+
+
+async def test_forget_leaves_no_word_on_disk_and_keeps_the_totals(cli, agent, say, model, settings):
+    await say("Are zanzibar lighthouses painted every year?", thread="zanzibar")
+    model.then(("change_address", {"order_id": "1002", "address": "zanzibar"}))
+    await say("Please sort out my purchase", thread="zanzibar")
+    await say("I want to talk to a person about zanzibar", thread="zanzibar")
+    await say("hello", thread="kept", customer="other")
+    before = json.loads((await cli("costs", "--json")).stdout.splitlines()[0])
+
+    await cli("forget", "--customer", "demo")
+    assert json.loads((await cli("threads", "--json")).stdout)["thread"] == "kept"
+    assert (
+        json.loads((await cli("costs", "--json")).stdout.splitlines()[0])["usd"]
+        == before["usd"]
+        > 0
+    )
+    files = [path for path in settings.home.rglob("*") if path.is_file()]
+    assert [path.name for path in files if b"zanzibar" in path.read_bytes()] == []

@@ -1,0 +1,28 @@
+import pytest
+
+ODD = "Tell me something about lighthouses"
+WEIGHING = "Compare the pros and cons of oil lamps and arc lamps, which is better overall?"
+
+
+async def test_a_cheap_attempt_that_fails_escalates_once(agent, say, model):
+    agent.kit.models.provider.faults += ["empty"] * 3
+    report = await say(ODD)
+    assert (report["tier"], report["reply"]) == ("strong", "Noted.")
+    assert report["reason"].startswith("escalated") and report["model_calls"] == 4
+
+    agent.kit.models.provider.faults += ["empty"] * 20
+    report = await say("And about tides?")
+    assert (report["tier"], report["model_calls"]) == ("none", 6)
+
+
+async def test_an_answer_to_the_strong_tiers_question_stays_there(say, model):
+    model.then("Do you mean the whole order?")
+    await say("I want my money back")
+    assert (await say("yes"))["tier"] == "strong"
+
+
+@pytest.mark.settings(budget={"thread_tokens": 100_000, "near": 0.001})
+async def test_near_the_limit_only_risky_turns_stay_strong(say, model):
+    assert (await say(WEIGHING))["tier"] == "strong"
+    assert (await say(WEIGHING.replace("oil", "gas")))["tier"] == "cheap"
+    assert (await say("I want a refund for order 1003"))["tier"] == "strong"
