@@ -1,0 +1,89 @@
+"""What a request holds: the question, the tool results in view, and the products shown."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from app.core.context.tables import expand
+from app.core.messages import text_of, tool_call
+from app.core.rules import CORE_FILES, Rules
+from app.core.text import Language, language_of
+from app.domains.shop.shown import rows_in
+
+Row = dict[str, Any]
+
+HERE = Path(__file__).parent
+RULES = Rules([*CORE_FILES, HERE.parent / "rules.toml", HERE / "wording.toml"])
+CITED = re.compile(r"(?:编号|\bID) ([\w-]+)")
+LONGEST_READ = 500
+
+
+class Stop(Exception):
+    """Ends the reply early, with the fields of a message: a tool call, or an apology."""
+
+
+class Reading:
+    def __init__(self, request: Row, ids_only: bool) -> None:
+        self.messages: list[Row] = request["messages"]
+        self.ids_only = ids_only
+        offered = () if request.get("tool_choice") == "none" else request["tools"]
+        self.tools = {tool["function"]["name"] for tool in offered}
+        self.asked_at, text = next(self.said("user"))
+        self.text = text.strip()[:LONGEST_READ]
+        self.plain = RULES.plain(self.text)
+        languages = (language_of(text[:LONGEST_READ]) for _, text in self.said("user"))
+        self.language: Language = next(filter(None, languages), "en")
+
+    def has(self, *patterns: str) -> bool:
+        return any(RULES.has(name, self.plain) for name in patterns)
+
+    def say(self, phrase: str, /, **values: object) -> str:
+        return RULES.say(phrase, self.language, **values)
+
+    def said(self, *roles: str) -> Iterator[tuple[int, str]]:
+        """Newest first, as everything here is."""
+        for at in reversed(range(len(self.messages))):
+            if self.messages[at]["role"] in roles and (text := text_of(self.messages[at])):
+                yield at, text
+
+    def calls(self, *tools: str, since: int = 0) -> Iterator[tuple[int, Row]]:
+        """Where each result of these tools is, with the arguments that it answers."""
+        results = {}
+        for at in reversed(range(since, len(self.messages))):
+            results[self.messages[at].get("tool_call_id")] = at
+            for call in reversed(self.messages[at].get("tool_calls") or ()):
+                if call["function"]["name"] in tools:
+                    yield results[call["id"]], orjson.loads(call["function"]["arguments"])
+
+    def result(self, at: int) -> Any:
+        return expand(text_of(self.messages[at]), self.messages[:at])
+
+    def rows(self, *tools: str, since: int = 0) -> Iterator[Row]:
+        for at, _ in self.calls(*tools, since=since):
+            yield from rows_in(self.result(at))
+
+    def fetch(self, tool: str, /, **arguments: Any) -> Any:
+        """The result of this call in this turn. If there is none yet, the reply is the call."""
+        for at, given in self.calls(tool, since=self.asked_at):
+            if given == arguments:
+                return self.result(at)
+        if tool not in self.tools:
+            raise Stop({"content": self.say("unknown")})
+        raise Stop({"content": None, "tool_calls": [tool_call(tool, arguments)]})
+
+    def need(self, tool: str, /, **arguments: Any) -> Any:
+        """As `fetch`, and a refusal is passed on to the customer."""
+        result = self.fetch(tool, **arguments)
+        if isinstance(result, dict) and "error" in result:
+            raise Stop({"content": self.say("refused", reason=result["error"])})
+        return result
+
+    def lists(self) -> Iterator[list[str]]:
+        """The products of each reply or summary that gives them a line each."""
+        for at, text in self.said("assistant", "user"):
+            cited = (CITED.findall(line) for line in text.splitlines())
+            if at < self.asked_at and (ids := [each[0] for each in cited if len(each) == 1]):
+                yield list(dict.fromkeys(ids))
