@@ -23,6 +23,7 @@ class Route(Config):
     when: list[str]  # names of patterns, all of which must be found
     ignore: list[str] = []  # names of patterns that are cut out of the message first
     at_least: int = 1  # different matches of each pattern in `when`
+    faq: bool = False  # a sure answer from the FAQ comes first
 
 
 class Rules:

@@ -10,6 +10,7 @@ from app.core.session import Session
 SMALL_TALK = ("browsing", "goodbye", "thanks", "busy", "greeting", "acknowledgement")
 # No longer message is answered by rules, which also bounds the time that they take.
 LONGEST_FREE = 300
+LONGEST_READ = 2000  # of a message, in deciding what to fetch
 
 
 async def free_answer(session: Session, text: str) -> Answer | None:
@@ -61,11 +62,11 @@ async def _answer(session: Session, text: str) -> Answer | None:
 
 
 async def _from_faq(session: Session, text: str, plain: str) -> Answer | None:
-    match = await session.kit.faq.match(session.who.shop, text)
-    if match.answer and "free" not in session.kit.settings.without:
-        if await _is_general(session, plain):
-            session.fetched.clear()
-            return Answer(match.answer, "FAQ")
+    match = await session.kit.faq.match(session.who.shop, text[:LONGEST_READ])
+    may_be_free = "free" not in session.kit.settings.without
+    if match.answer and may_be_free and await _is_general(session, plain):
+        session.fetched.clear()
+        return Answer(match.answer, "FAQ")
     if match.near:
         session.record("search_faq", {"query": text[:LONGEST_FREE]}, match.near)
     return None
@@ -75,10 +76,13 @@ async def _is_general(session: Session, plain: str) -> bool:
     """Whether an answer that was written for everyone can be the whole answer."""
     rules, tools = session.kit.rules, session.kit.tools
     fetched = (each["meta"]["tool"] for each in session.fetched if each["role"] == "tool")
-    if len(plain) > LONGEST_FREE or any(not tools[name].ranked for name in fetched):
+    if any(not tools[name].ranked for name in fetched):
         return False  # it is about one record
-    if rules.has("not_for_faq", rules.cut(plain, "general_question")):
+    if len(plain) > LONGEST_FREE or rules.has("not_for_faq", plain):
         return False
+    if any(not route.faq and _applies(rules, route, plain) for route in rules.routes):
+        return False
+    # "Wrong size" may be the answer to "why?", rather than a question about sizes.
     return rules.has("question", plain) or not asks(rules, await _last_reply(session))
 
 

@@ -20,7 +20,8 @@ def about_orders(
     rules = session.kit.rules
     typed, plain = plain, _without_ids(rules, plain, [order["order_id"] for order in orders])
     # A bare number asks for the status only as an opening. Later, it answers a question.
-    is_asked = (is_opening and plain != typed) or rules.has("order_status", plain)
+    is_bare = is_opening and plain != typed and not rules.has("question", plain)
+    is_asked = (is_bare or rules.has("order_status", plain)) and not rules.has("hurry", plain)
     rest = rules.cut(plain, "order_status", "order_words")
     if not is_asked or not rules.only_filler(rest) or len(orders) > MOST_ORDERS:
         return None
@@ -37,18 +38,15 @@ def about_product(session: Session, plain: str, product: Row) -> Answer | None:
     facts: dict[str, str | None] = {}
     for clause in rules.pattern("clause").findall(plain):
         asked, rest = _attributes(session, clause, product)
-        if rules.has("price", rest):
-            if asked:
-                return None  # "how much is the warranty?" asks for neither
-            asked["price"] = _price(session, product)
-        if rules.has("stock", rest):
-            asked["stock"] = _stock(session, product)
+        terms = {name: say(session, product) for name, say in _TERMS if rules.has(name, rest)}
+        if asked and terms:
+            return None  # "how much is the warranty?" asks for neither
         rest = rules.cut(rest, "price", "stock")
         if category := rules.plain(str(product.get("category") or "")):
             rest = rest.replace(category, " ")
         if not rules.only_filler(rules.cut(rest, "product_words")):
             return None
-        facts |= asked
+        facts |= asked | terms
     if not facts or None in facts.values():
         return None
     name = session.say("product_name", title=product["title"], id=product["id"])
@@ -92,6 +90,9 @@ def _stock(session: Session, product: Row) -> str | None:
     return session.say("in_stock", count=stock) if stock > 0 else session.say("out_of_stock")
 
 
+_TERMS = ("price", _price), ("stock", _stock)
+
+
 def _order_line(session: Session, order: Row, wants_tracking: bool) -> str:
     status = order["status"]
     if f"status_{status}" in session.kit.rules.phrases:
@@ -107,7 +108,7 @@ def _order_line(session: Session, order: Row, wants_tracking: bool) -> str:
 
 def _without_ids(rules: Rules, plain: str, ids: list[str]) -> str:
     known = {rules.plain(str(each)).lstrip("#") for each in ids}
-    return CODE.sub(lambda code: " " if code[0] in known else code[0], plain)
+    return " ".join(CODE.sub(lambda code: " " if code[0] in known else code[0], plain).split())
 
 
 def _key(rules: Rules, column: str) -> str:

@@ -89,7 +89,7 @@ def _find(session: Session, reply: str, key: str) -> int:
     for found in re.finditer(re.escape(key), reply):
         start, end = found.span()
         before = session.kit.rules.plain(reply[max(0, start - 16) : start])
-        if _WHOLE.match(reply, start) and _WHOLE.match(reply, end):
-            if not needs_mark or session.kit.rules.has("id_mark", before):
-                return start
+        is_whole = _WHOLE.match(reply, start) and _WHOLE.match(reply, end)
+        if is_whole and (not needs_mark or session.kit.rules.has("id_mark", before)):
+            return start
     return -1

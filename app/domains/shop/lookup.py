@@ -11,16 +11,13 @@ from app.core.domain import Answer
 from app.core.errors import ToolError
 from app.core.messages import text_of
 from app.core.session import Session
-from app.core.triage import LONGEST_FREE
+from app.core.triage import LONGEST_FREE, LONGEST_READ
 from app.domains.shop import wording
 from app.domains.shop.answers import about_orders, about_product
-from app.domains.shop.cards import card, cards, current
+from app.domains.shop.cards import card, current
 from app.domains.shop.shown import Row, Shown, last_search, read_shown, rows_in
 
-__all__ = ["cards", "lookup"]
-
 PAGE = 3
-LONGEST_READ = 2000
 
 
 async def lookup(session: Session, text: str) -> Answer | None:
@@ -75,7 +72,10 @@ async def _named(session: Session, text: str, plain: str) -> tuple[list[Row], li
         elif code.lower() in as_product or rules.has("bare_id", code.lower()):
             if code.lower() not in as_product and session.who.customer:
                 orders += await _fetch(session, "get_order", order_id=code)
-            products += await _fetch(session, "get_product", product_id=code)
+            for spelling in dict.fromkeys([code, code.upper()]):
+                if found := await _fetch(session, "get_product", product_id=spelling):
+                    products += found
+                    break
     return orders, products, unknown
 
 
@@ -88,16 +88,16 @@ async def _orders_meant(session: Session, shown: Shown, plain: str) -> list[Row]
         return []
     mentions = [_orders_in(session, text_of(reply)) for _, reply in shown.replies]
     meant = mentions[0] if mentions else []
-    if not meant and not says_order and (shown.last_ids or not any(mentions)):
-        if shown.last_ids or not rules.has("not_arrived", plain):
-            return []
+    is_likely = says_order or any(mentions) or rules.has("not_arrived", plain)
+    if not meant and (not is_likely or (shown.last_ids and not says_order)):
+        return []
     if not meant or rules.has("earlier_order", plain):
         everyone = [code for codes in mentions for code in codes]
         meant = list(dict.fromkeys(everyone)) if shown.is_whole else []
+    found = []
     if len(meant) == 1 and not rules.has("other_orders", plain):
-        if found := await _fetch(session, "get_order", order_id=meant[0]):
-            return found
-    return await _fetch(session, "list_orders")
+        found = await _fetch(session, "get_order", order_id=meant[0])
+    return found or await _fetch(session, "list_orders")
 
 
 async def _product_meant(session: Session, shown: Shown, text: str, plain: str) -> list[Row]:
@@ -124,7 +124,10 @@ async def _product_meant(session: Session, shown: Shown, text: str, plain: str) 
     # That nothing is within a budget is worth knowing; that a guess found nothing is not.
     rows = await _fetch(session, "search_products", keep_refusal=bool(bounds), **arguments | bounds)
     named = [row for row in rows if rules.plain(row["title"]) in plain]
-    return named if len(named) == 1 else []
+    if len(named) != 1:
+        return []
+    session.fetched.clear()  # it was no search, so the list that the customer saw still counts
+    return await _fetch(session, "get_product", product_id=named[0]["id"])
 
 
 async def _fetch(

@@ -49,8 +49,7 @@ class Shown:
         return [
             (at, ids)
             for at, reply in since
-            if (ids := _ids(reply))
-            and (len(ids) > 1 or at == first or reply["meta"]["cards"][0].get("listed"))
+            if (ids := _ids(reply)) and (len(ids) > 1 or at == first or _is_page(reply))
         ]
 
     def at(self, place: int) -> str | None:
@@ -72,9 +71,12 @@ class Shown:
             return []
         if not self.is_whole and self.replies[-1][0] > self.search[0][0]:
             return []  # earlier pages are out of sight
-        seen = {
-            each for at, reply in self.replies if at > self.search[0][0] for each in _ids(reply)
-        }
+        seen: set[str] = set()
+        for at, reply in reversed(self.replies):
+            if at > self.search[0][0] and (ids := _ids(reply)):
+                if seen and not _is_page(reply) and (len(ids) > 1 or ids[0] not in seen):
+                    return []  # a model has picked again, by wishes that the search did not have
+                seen.update(ids)
         return [each for each in self.result if each not in seen]
 
     def _from_result(self, ids: list[str]) -> bool:
@@ -125,6 +127,10 @@ def rows_of(message: Message) -> list[Row]:
 
 def _ids(reply: Message) -> list[str]:
     return [str(card["id"]) for card in reply.get("meta", {}).get("cards", ())]
+
+
+def _is_page(reply: Message) -> bool:
+    return "listed" in reply["meta"]["cards"][0]
 
 
 def _nth(ids: list[str], place: int) -> str | None:

@@ -20,7 +20,8 @@ _UNITS = {"十": 10, "百": 100, "千": 1000, "k": 1000, "万": 10_000, "w": 10_
 
 def codes(rules: Rules, text: str, plain: str) -> list[str]:
     """The words that may be ids, in the customer's own letter case."""
-    wanted = set(CODE.findall(rules.cut(plain, "place", "price_bounds")))
+    wanted = set(CODE.findall(rules.cut(plain, "place", "price_bounds", "with_currency")))
+    wanted.update(labelled(rules, "order_label", plain))  # 2027-0115 is no range of prices
     typed = CODE.findall(unicodedata.normalize("NFKC", text))
     return list(dict.fromkeys(code for code in typed if code.lower() in wanted))[:MOST_CODES]
 
@@ -56,13 +57,13 @@ def price_bounds(rules: Rules, plain: str) -> dict[str, Any]:
     return {name: round(value, 2) if value % 1 else int(value) for name, value in bounds.items()}
 
 
-def query(rules: Rules, text: str, plain: str, *also_cut: str) -> str | None:
+def query(rules: Rules, text: str, plain: str) -> str | None:
     """The thing that is asked for, without the words around it; None if there is more to it.
 
     Words are trimmed from the ends of each clause only, since a name may hold any of them.
     """
     typed, found = normalise(text), []  # the catalogue may be in traditional characters
-    rest = rules.cut(plain, "price_bounds", *also_cut)
+    rest = rules.cut(plain, "price_bounds")
     for clause in rules.pattern("clause").finditer(rest):
         start, end = clause.span()
         while lead := rules.pattern("before_query").match(rest, start, end):
