@@ -100,7 +100,7 @@ def main(environment: Path = Path(".venv/real-server")) -> None:
         variables |= {"FRUGAL_HOME": home, "OPENAI_BASE_URL": url}
 
         def frugal(*arguments: str, stdout: int = subprocess.PIPE) -> str:
-            command = [Path(sys.executable).with_name("frugal"), *arguments]
+            command = [str(Path(sys.executable).with_name("frugal")), *arguments]
             return subprocess.run(
                 command, stdout=stdout, cwd=home, env=variables, text=True, check=True
             ).stdout

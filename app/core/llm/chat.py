@@ -79,11 +79,13 @@ class Chat(ChatOpenAI):
         )
         response = await self.async_client.send(request, stream=True)
 
-        def absorb(data: str | bytes) -> None:
-            event = responses.to_chunk(orjson.loads(data)) if translated else orjson.loads(data)
-            draft.absorb(event)
+        def absorb(data: str | bytes, *, streamed: bool) -> Body:
+            event: Body = orjson.loads(data)
+            event = responses.to_chunk(event) if translated else event
+            draft.absorb(event, streamed=streamed)
             if event.get("error"):
                 raise self._refusal(response, event)
+            return event
 
         try:
             if response.status_code != 200:
@@ -92,9 +94,8 @@ class Chat(ChatOpenAI):
                     said = orjson.loads(said)
                 raise self._refusal(response, response.text if isinstance(said, bytes) else said)
             if "text/event-stream" not in response.headers.get("content-type", ""):
-                absorb(await response.aread())
-                if not draft.began:
-                    raise Fault("empty")
+                if not absorb(await response.aread(), streamed=False).keys() & {"choices", "data"}:
+                    raise Fault("garbled")
                 draft.finish = draft.finish or "stop"
                 return
             async for event in httpx2.EventSource(response):
@@ -102,7 +103,7 @@ class Chat(ChatOpenAI):
                     # Relays send this after a cut too. With usage, the reply did end.
                     draft.finish = draft.finish or ("stop" if draft.usage else "")
                 elif event.data:
-                    absorb(event.data)
+                    absorb(event.data, streamed=True)
             if not draft.finish:
                 raise Fault("cut")
         finally:

@@ -28,7 +28,7 @@ class Draft:
         self.vectors: list[list[float]] = []
         self._slots: dict[Any, Body] = {}
 
-    def absorb(self, event: Body) -> None:
+    def absorb(self, event: Body, *, streamed: bool = True) -> None:
         # Some servers repeat a running total in each chunk, so the last one stands.
         self.usage = read_usage(event.get("usage") or {}) or self.usage
         if rows := event.get("data"):
@@ -36,7 +36,8 @@ class Draft:
         self.began = self.began or bool(self.usage or rows or event.get("choices"))
         for choice in (event.get("choices") or [])[:1]:
             self.finish = choice.get("finish_reason") or self.finish
-            part = choice.get("delta", choice.get("message")) or {}
+            whole = not (streamed and "delta" in choice)
+            part = choice.get("message" if whole else "delta") or {}
             if text := text_of(part) or part.get("refusal"):
                 self.text.append(text)
                 if self.on_text:
@@ -45,16 +46,13 @@ class Draft:
                 if more := part.get(name):
                     self.thoughts[name] = self.thoughts.get(name, more[:0]) + more
             for piece in part.get("tool_calls") or ():
-                self._absorb_call(piece, whole="delta" not in choice)
+                self._absorb_call(piece, whole=whole)
 
     def _absorb_call(self, piece: Body, *, whole: bool) -> None:
         function, call = piece.get("function") or {}, self._slots.get(piece.get("index"))
         # Some servers give every call the same index, or none: a new id and name start a new one.
-        if (
-            whole
-            or not call
-            or (function.get("name") and piece.get("id") not in (None, call["id"]))
-        ):
+        is_next = call and function.get("name") and piece.get("id") not in (None, "", call["id"])
+        if whole or is_next or not call:
             call = {"id": piece.get("id"), "name": "", "arguments": "", "extra": {}}
             self._slots[piece.get("index")] = call
             self.calls.append(call)
