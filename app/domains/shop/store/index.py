@@ -2,24 +2,34 @@
 searches a private copy, so search is the same on SQLite and PostgreSQL."""
 
 from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import orjson
 import tantivy
 
+from app.domains.shop.store import terms
 from app.domains.shop.store.tables import Row
-from app.domains.shop.store.terms import terms
 
-COMPACT = ("id", "title", "price", "stock", "brand", "category")
+COMPACT = ("id", "title", "price", "max_price", "stock", "brand", "category")
+DESCRIPTION_CHARS = 2000  # the rest of a description is not searched
 PIECE_BYTES = 2**21
-FORMAT = "0"
+# An index made by other code or other word lists is not used, but built again from the products.
+_RECIPE = (
+    tantivy.tantivy.__version__,
+    terms.WORDS,
+    *(Path(f).read_bytes() for f in (__file__, terms.__file__)),
+)
+FORMAT = sha256(repr(_RECIPE).encode()).hexdigest()[:12]
 
 
 def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
-    for name in ("title", "category", "text"):
-        builder.add_text_field(name, tokenizer_name="whitespace", index_option="freq")
+    for name in ("title", "text", "parts", "kind", "category"):
+        builder.add_text_field(name, tokenizer_name="stems", index_option="freq")
+    builder.add_text_field("accessory", tokenizer_name="whitespace", index_option="basic")
+    builder.add_text_field("id", tokenizer_name="raw", index_option="basic")
     builder.add_float_field("price", fast=True)
     builder.add_boolean_field("sold_out", indexed=True)
     builder.add_bytes_field("row", stored=True)
@@ -32,13 +42,16 @@ SCHEMA = _schema()
 def pack(
     products: list[Row], progress: Callable[[str], None] = lambda _: None
 ) -> Iterator[tuple[str, bytes]]:
+    """Index the published products, and give the index's files in named pieces."""
     with TemporaryDirectory() as folder:
-        writer = tantivy.Index(SCHEMA, folder).writer(num_threads=1)
-        for product in products:
-            if not product.get("unpublished"):
-                writer.add_document(_document(product))
-        writer.commit()
-        writer.wait_merging_threads()
+        index = tantivy.Index(SCHEMA, folder)
+        index.register_tokenizer("stems", terms.STEMMER)
+        with index.writer(num_threads=1) as writer:  # one thread keeps ties in a fixed order
+            for done, product in enumerate(products, 1):
+                if not product.get("unpublished"):
+                    writer.add_document(_document(product))
+                if done % 20_000 == 0:
+                    progress(f"Indexed {done:,} of {len(products):,}")
         for path in Path(folder).glob("[!.]*"):
             with path.open("rb") as file:
                 while piece := file.read(PIECE_BYTES):
@@ -46,6 +59,7 @@ def pack(
 
 
 def unpack(pieces: Iterable[tuple[str, bytes]]) -> tantivy.Searcher | None:
+    """None if there is no usable index. Its files are mapped, so they outlive the folder."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name, piece in pieces:
             made_by, file_name, _ = name.split("/")
@@ -61,12 +75,31 @@ def unpack(pieces: Iterable[tuple[str, bytes]]) -> tantivy.Searcher | None:
 
 
 def _document(product: Row) -> tantivy.Document:
+    title, brand, category = (
+        terms.clean(product.get(name, "")) for name in ("title", "brand", "category")
+    )
+    itself = terms.itself(title)
+    named = itself.replace(brand, " ", 1) if brand else itself
+    leaf = category.rpartition(">")[2]
+    kind = {term for end in terms.phrases(f"{named},{leaf}") for term in terms.ending(end)}
+    details = [f"{name} {value}" for name, value in product.get("attributes", {}).items()]
+    variants = product.get("variants", [])
+    details += [f"{each.get('id', '')} {each.get('title', '')}" for each in variants]
+    label = " , ".join([title, brand, category, terms.clean(" , ".join(details))])
+    description = terms.clean(product.get("description", "")[:DESCRIPTION_CHARS])
+
     document = tantivy.Document()
-    document.add_text("title", " ".join(terms(product["title"])))
-    document.add_text("category", " ".join(terms(product.get("category", ""))))
-    document.add_text("text", " ".join(terms(str(list(product.values())))))
-    if "price" in product:
-        document.add_float("price", product["price"])
+    for each in (product, *variants):
+        if "id" in each:
+            document.add_text("id", terms.clean(each["id"]))
+        if "price" in each:
+            document.add_float("price", each["price"])
+    document.add_text("title", " ".join(terms.words(f"{itself} {brand}")))
+    document.add_text("text", " ".join(terms.words(f"{label} {description}")))
+    document.add_text("parts", terms.parts(f"{label} {terms.CHINESE.sub(' ', description)}"))
+    document.add_text("kind", " ".join(kind))
+    document.add_text("category", terms.parts(category or itself))
+    document.add_text("accessory", " ".join(terms.accessories(f"{named} {leaf}")) or "none")
     document.add_boolean("sold_out", product.get("stock") == 0)
     document.add_bytes("row", orjson.dumps({k: product[k] for k in COMPACT if k in product}))
     return document

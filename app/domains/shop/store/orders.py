@@ -11,6 +11,7 @@ from app.core.storage import upsert
 from app.core.text import normalise
 from app.domains.shop.store.tables import Row, actions, filled, orders
 
+STATUSES = frozenset({"unpaid", "paid", "shipped", "delivered", "cancelled", "refunded"})
 CANCELLABLE = frozenset({"unpaid", "paid"})
 READDRESSABLE = frozenset({"unpaid", "paid"})
 REFUNDABLE = frozenset({"paid", "shipped", "delivered"})
@@ -122,9 +123,8 @@ def clear(connection: sa.Connection, shop: str) -> None:
 
 def _require(order: sa.RowMapping, eligible: frozenset[str], action: str) -> None:
     if order.status not in eligible:
-        raise ToolError(
-            f"Order {order.details['order_id']} has the status {order.status}, so it cannot {action}."
-        )
+        number = order.details["order_id"]
+        raise ToolError(f"Order {number} has the status {order.status}, so it cannot {action}.")
 
 
 def _remaining(order: sa.RowMapping) -> int:

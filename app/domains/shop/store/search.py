@@ -1,13 +1,21 @@
-"""Which products fit a query, and in what order."""
+"""One search: products that have every word, then near misses if those are few."""
 
+import re
 from decimal import Decimal
 
 import orjson
 from tantivy import FieldType, Occur, Query, Searcher
 
+from app.domains.shop.store import terms
 from app.domains.shop.store.index import SCHEMA
+from app.domains.shop.store.query import Wording, either, join, term, words_of
 from app.domains.shop.store.tables import Row
-from app.domains.shop.store.terms import terms
+
+QUERY_CHARS = 200  # the rest of a query is not searched
+FEW = 5
+
+_GROUPS = {word: group.split("/") for group in terms.WORDS["synonyms"] for word in group.split("/")}
+_SYNONYM = re.compile(terms.any_of(_GROUPS, ending="s?"))
 
 
 def search(
@@ -19,20 +27,42 @@ def search(
     in_stock: bool,
     limit: int,
 ) -> Row:
-    words = [
-        (Occur.Should, Query.term_query(SCHEMA, f, t, "freq"))
-        for t in terms(query)
-        for f in ("title", "text")
-    ]
-    clauses = [(Occur.Must, Query.boolean_query(words) if words else Query.all_query())]
-    clauses += [
-        (Occur.Must, Query.term_query(SCHEMA, "category", t, "freq")) for t in terms(category or "")
-    ]
+    filters = []
+    if category:
+        named = [[either(["category"], w.forms) for w in words_of(c)] for c in _spellings(category)]
+        filters.append(join([], [join(words) for words in named]))
     if min_price is not None or max_price is not None:
-        low, high = float(min_price or 0), float(1e18 if max_price is None else max_price)
-        clauses.append((Occur.Must, Query.range_query(SCHEMA, "price", FieldType.Float, low, high)))
+        low, high = float(min_price or 0), float("inf" if max_price is None else max_price)
+        filters.append(Query.range_query(SCHEMA, "price", FieldType.Float, low, high))
     if in_stock:
-        clauses.append((Occur.MustNot, Query.term_query(SCHEMA, "sold_out", True)))
-    found = searcher.search(Query.boolean_query(clauses), limit)
-    rows = [orjson.loads(searcher.doc(address)["row"][0]) for _, address in found.hits]
-    return {"total": found.count, "results": rows}
+        filters.append(Query.term_query(SCHEMA, "sold_out", False))
+
+    def find(fits: Query, most: int) -> tuple[int, list[Row]]:
+        filtered = join([fits, *(Query.const_score_query(each, 0) for each in filters)])
+        found = searcher.search(filtered, max(min(most, searcher.num_docs), 1))
+        rows = [orjson.loads(searcher.doc(at)["row"][0]) for _, at in found.hits[: max(most, 0)]]
+        return found.count, rows  # type: ignore[attr-defined]
+
+    spellings = _spellings(query)
+    wordings = [Wording(spelling) for spelling in spellings]
+    by_id = Query.const_score_query(term("id", spellings[0]), 1000)
+    wholly = Query.disjunction_max_query([by_id, *(each.wholly() for each in wordings)])
+    total, rows = find(wholly if spellings[0] else Query.all_query(), limit)
+    if total < FEW:
+        # Where something fits, its like may be of interest. Where nothing does, they must be close.
+        near = Query.disjunction_max_query([w.partly(half_will_do=total > 0) for w in wordings])
+        others = Query.boolean_query([(Occur.Must, near), (Occur.MustNot, wholly)])
+        _, more = find(others, min(FEW, limit) - total)
+        total, rows = total + len(more), rows + [row | {"match": "partial"} for row in more]
+    return {"total": total, "results": rows}
+
+
+def _spellings(query: str) -> list[str]:
+    """The query, then the same with one word changed for a synonym."""
+    text = terms.clean(query[:QUERY_CHARS])
+    others = [
+        text[: match.start()] + other + text[match.end() :]
+        for match in _SYNONYM.finditer(text)
+        for other in _GROUPS.get(match[0]) or _GROUPS[match[0][:-1]]
+    ]
+    return list(dict.fromkeys([text, *others]))[:6]

@@ -53,7 +53,7 @@ actions = _table(
 def held(connection: sa.Connection, shop: str) -> dict[str, bool]:
     """Each kind of data that a shop has, and whether it is the sample's."""
     found = sa.select(imports.c.kind, imports.c.is_sample).where(imports.c.shop == shop)
-    return {kind: is_sample for kind, is_sample in connection.execute(found)}
+    return {row.kind: row.is_sample for row in connection.execute(found)}
 
 
 def claim(

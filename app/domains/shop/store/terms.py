@@ -1,18 +1,97 @@
-"""Text as the search index sees it."""
+"""Text as search sees it.
+
+An atom is a Chinese character, a run of letters or a number. The index holds atoms and each pair
+of neighbours joined. That one idea gives Chinese words without a dictionary, makes "WH-100",
+"wh 100" and "WH100" alike, and finds "tooth brush" by "toothbrush".
+"""
 
 import re
+import tomllib
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+
+from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from app.core.text import normalise
 
-_RUN = re.compile(r"([\u3400-\u9fff]+)|([^\W_\u3400-\u9fff]+)")
+WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
+STEMMER = (
+    TextAnalyzerBuilder(Tokenizer.whitespace())
+    .filter(Filter.ascii_fold())
+    .filter(Filter.stemmer("english"))
+    .build()
+)
 
 
-def terms(text: str) -> list[str]:
-    found: list[str] = []
-    for han, word in _RUN.findall(normalise(text)):
-        found += (
-            [han[i : i + 2] for i in range(max(len(han) - 1, 1))]
-            if han
-            else [word.removesuffix("s")]
-        )
-    return found
+def any_of(words: Iterable[str], ending: str = "") -> str:
+    """A pattern for whole English words, and for Chinese ones wherever they stand."""
+    longest_first = sorted(words, key=len, reverse=True)
+    english = "|".join(re.escape(word) for word in longest_first if word.isascii())
+    chinese = "|".join(re.escape(word) for word in longest_first if not word.isascii())
+    return rf"(?<![a-z])(?:{english or '(?!)'}){ending}(?![a-z])|{chinese or '(?!)'}"
+
+
+ATOM = re.compile(r"[\u3400-\u9fff]|\d+(?:\.\d+)?|[^\W\d_\u3400-\u9fff]+")
+CHINESE = re.compile(r"[\u3400-\u9fff]+")
+_WORD = re.compile(r"[^\W_\u3400-\u9fff]+")
+_TWO_CHINESE = re.compile(r"(?=([\u3400-\u9fff]{2}))")
+ASIDE = re.compile(any_of(WORDS["asides"].split()))
+COLOUR = re.compile(any_of(WORDS["colours"].split()))
+_UNIT = re.compile(rf"(\d) ?({any_of(WORDS['units'])})(?!级)")
+_PHRASE_END = re.compile(
+    rf"[^\w .'/-]| [/-] |(?<![a-z])[a-z]*\d[a-z\d.]*|(?<=[\u3400-\u9fff]) |{COLOUR.pattern}"
+)
+
+
+def clean(text: str) -> str:
+    # NFKC would spell the trade mark sign as letters of the word before it.
+    text = normalise(text.replace("™", " ")).replace("’", "'").replace("'s ", "s ")
+    return text if text.isascii() else _UNIT.sub(lambda m: m[1] + WORDS["units"][m[2]] + " ", text)
+
+
+def atoms(cleaned: str) -> list[str]:
+    return ATOM.findall(cleaned)
+
+
+def pairs(some: list[str]) -> list[str]:
+    return [f"{a}-{b}" if a[-1] <= "9" and b[0] <= "9" else a + b for a, b in pairwise(some)]
+
+
+def parts(cleaned: str) -> str:
+    """Atoms and their pairs."""
+    some = atoms(cleaned)
+    return " ".join(some + pairs(some))
+
+
+def words(cleaned: str) -> list[str]:
+    """Words as they were written. In Chinese, any two neighbours may be one."""
+    return _WORD.findall(cleaned) + _TWO_CHINESE.findall(cleaned)
+
+
+def itself(cleaned: str) -> str:
+    """Without what the thing fits or comes with, unless the text opens with that."""
+    return ASIDE.split(cleaned, maxsplit=1)[0].strip() or cleaned
+
+
+def stems(words: Iterable[str]) -> list[str]:
+    return STEMMER.analyze(" ".join(words))
+
+
+def phrases(cleaned: str) -> list[list[str]]:
+    """In both languages a phrase ends with the thing that it names: a "desk lamp" is a lamp."""
+    return [some for phrase in _PHRASE_END.split(cleaned) if (some := atoms(phrase))]
+
+
+ACCESSORIES = frozenset(stems(word for word in WORDS["accessories"].split() if word.isascii()))
+_CHINESE_ACCESSORY = re.compile(any_of(w for w in WORDS["accessories"].split() if not w.isascii()))
+
+
+def accessories(cleaned: str) -> set[str]:
+    return {*ACCESSORIES.intersection(stems(atoms(cleaned))), *_CHINESE_ACCESSORY.findall(cleaned)}
+
+
+def ending(phrase: list[str]) -> list[str]:
+    """The terms for a phrase's last word. One Chinese character out of several is not a word."""
+    pair = pairs(phrase[-2:])
+    return pair if pair and CHINESE.match(phrase[-1]) else [phrase[-1], *pair]
