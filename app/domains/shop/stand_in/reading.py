@@ -32,6 +32,8 @@ class Reading:
         offered = () if request.get("tool_choice") == "none" else request["tools"]
         self.tools = {tool["function"]["name"] for tool in offered}
         self.asked_at, text = next(self.said("user"))
+        # The first message, which is the summary once older ones have been folded away.
+        self.opening = next(text_of(each) for each in self.messages if each["role"] == "user")
         self.text = text.strip()[:LONGEST_READ]
         self.plain = RULES.plain(self.text)
         languages = (language_of(text[:LONGEST_READ]) for _, text in self.said("user"))

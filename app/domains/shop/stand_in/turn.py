@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+import orjson
+
 from app.core.triage import SMALL_TALK, is_small_talk
 from app.domains.shop import wording
 from app.domains.shop.shown import rows_in
@@ -11,6 +13,7 @@ from app.domains.shop.stand_in.reading import CITED, RULES, Reading, Row
 PAGE = 3
 ACTIONS = {"address": "change_address", "refund": "refund_order", "cancel": "cancel_order"}
 _MORE_ROWS = re.compile(r"recall\(id=(\d+),row=(\d+)\)\]\Z")
+_NOTED_SEARCH = re.compile(r'\{"query": ?"[^"\\\n]*"(?:, ?"m\w\w_price": ?[1-9]\d*(?:\.\d+)?)*\}')
 
 
 def answer(chat: Reading) -> str:
@@ -70,7 +73,7 @@ def _orders_meant(chat: Reading) -> list[Row]:
         return [{"order_id": named[0]}]
     if fetched := list(chat.rows("get_order", "list_orders", since=chat.asked_at)):
         return fetched
-    is_folded = "recall" in chat.tools and "recall" in str(chat.messages[:2][-1]["content"])
+    is_folded = "recall" in chat.tools and "recall" in chat.opening
     recalled = is_folded and chat.has("oldest_order") and str(chat.fetch("recall", id=0))
     if named := _order_ids(recalled or ""):
         return [{"order_id": named[0]}]
@@ -146,7 +149,8 @@ def _fact(row: Row, topic: str) -> object:
 
 
 def _details(chat: Reading, row: Row, topics: list[str]) -> str:
-    parts = [_line(chat, row)]
+    is_priced = chat.has("price") or not (topics or chat.has("stock"))
+    parts = [_line(chat, row if is_priced else row | {"price": None})]
     for topic in topics:
         label, value = RULES.tables["attributes"][topic][chat.language], _fact(row, topic)
         parts.append(chat.say("attribute" if value else "not_listed", label=label, value=value))
@@ -186,8 +190,10 @@ def _search(chat: Reading) -> str | None:
 def _more(chat: Reading) -> str | None:
     if not chat.has("more") or not RULES.only_filler(RULES.cut(chat.plain, "more")):
         return None
-    start = next(chat.calls("search_products"), (0, {}))[0]
-    replies = (text for at, text in chat.said("assistant") if at > start)
+    start = next((at for at, _ in chat.calls("search_products") if at < chat.asked_at), 0)
+    if not start and (noted := _NOTED_SEARCH.findall(chat.opening)):
+        chat.need("search_products", **orjson.loads(noted[-1]))
+    replies = (text for at, text in chat.said("assistant", "user") if at > start)
     seen = {each for text in replies for each in CITED.findall(text)}
     unseen = [each for each in _found(chat, len(seen) + PAGE) if each not in seen]
     rows = [row for each in unseen[:PAGE] if (row := _row(chat, each, []))]
