@@ -17,10 +17,11 @@ from app.core import questions
 SURE = 0.5  # the likeness that a sure answer needs
 RIVAL = 0.9  # of that likeness, which no other answer may reach
 EVIDENCE = 4  # examples that must share a word with a message that also has new words
+NEW_WORD = 1 / 3  # weighs as much as one that a single example uses
 SHORTLIST = 6  # answers whose examples are compared with the message
 NEAR_ENTRIES = 3
-NEAR_SHARE = 0.15  # of the message's clues, that a near entry must hold
-NEAR_BEST = 0.5  # of the best entry's share, that the others must reach
+NEAR = 0.35  # the score that makes an entry worth its tokens
+NEAR_BEST = 0.5  # of the nearest entry's score, that the others must reach
 
 
 @dataclass(frozen=True)
@@ -78,22 +79,19 @@ class Index:
     def match(self, text: str) -> Match:
         words = questions.words(text[: questions.MAX_CHARS])
         asked = Wording.of(text, [self._respell(word) for word in words])
-        shares = self._shortlist(asked)
+        clues = questions.clues(asked.words)
+        shares = self._shortlist(clues)
         ranked = sorted((self._closest(asked, answer) for answer in shares), reverse=True)
-        floor = max(NEAR_SHARE, NEAR_BEST * max(shares.values(), default=0))
-        near = [each for each in ranked if shares[each.answer] >= floor]
-        near.sort(key=lambda each: shares[each.answer] + each.likeness, reverse=True)
-        entries = [{"question": each.example.text, "answer": each.answer} for each in near]
-        return Match(self._sure(asked, ranked), entries[:NEAR_ENTRIES])
+        return Match(self._sure(asked, ranked), _near(clues, shares, ranked))
 
     def _respell(self, word: str) -> str:
         return word if word in self._uses else self._spellings.get(_spelling(word), word)
 
-    def _shortlist(self, asked: Wording) -> dict[str, float]:
+    def _shortlist(self, clues: set[str]) -> dict[str, float]:
         """The answers that hold the largest shares of the message's clues; rare ones count most."""
         held: dict[str, float] = defaultdict(float)
         total = 0.0
-        for clue in sorted(questions.clues(asked.words)):
+        for clue in sorted(clues):
             answers = self._clues.get(clue, {})
             rarity = math.log(1 + len(self._examples) / (len(answers) or 1))
             total += rarity if answers else rarity / 2
@@ -110,7 +108,7 @@ class Index:
             support[word] = uses.get(answer, 0)
             # A word that the example lacks costs little when the answer's other examples have it.
             familiar = support[word] / max(uses.values(), default=1)
-            cost[word] = weights.get(word, 1 / 3) * (1 - 0.7 * familiar)
+            cost[word] = weights.get(word, NEW_WORD) * (1 - 0.7 * familiar)
 
         def likeness(example: Wording) -> float:
             shared = asked.topic & example.topic
@@ -120,6 +118,7 @@ class Index:
             same += math.fsum(weights[pair] for pair in asked.pairs & example.pairs) / 2
             apart = math.fsum(cost[word] for word in asked.topic - shared)
             apart += math.fsum(weights[word] for word in example.topic - shared)
+            # With one example behind it a difference counts 21 times; with ten, 1.2 times.
             doubt = 1 + 2 / (max(support[word] for word in shared) - 0.9)
             return same / (same + apart * doubt)
 
@@ -143,17 +142,33 @@ class Index:
         missing = example.topic - asked.topic
         evidence = max(self._uses[word][best.answer] for word in asked.topic - foreign)
         if foreign and (missing or len(foreign) > 2 or evidence < EVIDENCE):
-            return False
+            return False  # one thing in place of another, or too much that is new
         if any(self._uses[word][best.answer] == len(examples) for word in missing):
-            return False
+            return False  # it lacks what every example says
         if asked.topic - example.topic and questions.has_parts(asked.text):
-            return False
+            return False  # the extra words may be a second request
         words = asked.words
         if not any(questions.is_number(word) for each in examples for word in each.topic):
-            words = [word for word in words if not questions.is_number(word)]
+            words = [word for word in words if not word[0].isdigit()]  # it contradicts none
         return questions.compatible(words, example.words) and (
             questions.reversal(words, example.words) < 3
         )
+
+
+def _near(
+    clues: set[str], shares: dict[str, float], ranked: list[Candidate]
+) -> list[dict[str, str]]:
+    """By how much of the message an entry holds, and how much of its example the message does."""
+    scored = []
+    for _, answer, example in ranked:
+        own = questions.clues(example.words)
+        scored.append((shares[answer] + len(own & clues) / (len(own) or 1) / 2, answer, example))
+    scored.sort(reverse=True)
+    return [
+        {"question": example.text, "answer": answer}
+        for score, answer, example in scored[:NEAR_ENTRIES]
+        if score >= max(NEAR, NEAR_BEST * scored[0][0])
+    ]
 
 
 def _spelling(word: str) -> str:

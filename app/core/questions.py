@@ -23,7 +23,7 @@ def _stem(token: str) -> str:
     if len(word) < 4 or not word.isalpha():
         return word
     word = re.sub(r"(?<![su])s$", "", re.sub(r"ies$", "y", word))
-    return re.sub(r"(?<=...)(?:ing|e)$", "", word)
+    return re.sub(r"(?<=...)ing$|(?<=....)e$", "", word)
 
 
 def _stems(listed: str) -> frozenset[str]:

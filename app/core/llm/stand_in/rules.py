@@ -1,5 +1,6 @@
 """How the stand-in answers what no domain's rules claim. It knows no domain."""
 
+import math
 import re
 from typing import Any
 
@@ -26,7 +27,7 @@ def reply(request: Json) -> Message:
     system = text_of(messages[0]) if messages[0]["role"] == "system" else ""
     text, form = text_of(messages[-1]), system.rpartition("\n")[2]
     if system == SAME_QUESTION:
-        one, other = (sorted(questions.words(each)) for each in orjson.loads(text))
+        one, other = (questions.topic(questions.words(each)) for each in orjson.loads(text))
         return _say("yes" if one == other else "no")
     if form.startswith("JSON schema: "):
         schema = orjson.loads(form.removeprefix("JSON schema: "))
@@ -54,10 +55,8 @@ def _extract(text: str) -> str:
 
 def _was_faq_context(messages: list[Message]) -> bool:
     """FAQ entries are fetched unasked, so a tool of the domain may still be needed."""
-    calls = messages[-2].get("tool_calls") or ()
-    return messages[-3:][0]["role"] == "user" and [c["function"]["name"] for c in calls] == [
-        "search_faq"
-    ]
+    called = [call["function"]["name"] for call in messages[-2].get("tool_calls", ())]
+    return called == ["search_faq"] and messages[-3]["role"] == "user"
 
 
 def _call(tools: list[Json], text: str) -> Json | None:
@@ -112,8 +111,8 @@ def _instance(schema: Json, root: Json, text: str) -> Any:
 
 
 def _number(schema: Json, text: str, kind: type[float]) -> float:
-    low: float = schema.get("minimum", schema.get("exclusiveMinimum", float("-inf")))
-    high: float = schema.get("maximum", schema.get("exclusiveMaximum", float("inf")))
+    low = max(schema.get(name, -math.inf) for name in ("minimum", "exclusiveMinimum"))
+    high = min(schema.get(name, math.inf) for name in ("maximum", "exclusiveMaximum"))
     said = map(float, re.findall(r"\d{1,15}(?:\.\d+)?", text))
     inside = (each for each in (*said, 1, low + 1, high - 1) if low < each < high)
     return kind(next(inside, (low + high) / 2))
