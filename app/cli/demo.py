@@ -1,6 +1,7 @@
 """`frugal demo`: a domain's scripted conversation, with its bill."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -88,10 +89,10 @@ async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) ->
 async def _totals(session: "Session", turns: list[Report]) -> Report:
     from app.core import cache, savings, transcript
 
-    kit, strong = session.kit, session.kit.models.rates("strong")
+    kit, shop, strong = session.kit, session.who.shop, session.kit.models.rates("strong")
     counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"
     totals = {name: sum(turn[name] for turn in turns) for name in counts}
-    cached = await kit.db.run(cache.stats, session.who.shop)
+    cached = await kit.db.run(cache.stats, shop)
     totals |= {
         "stand_in": kit.models.is_stand_in,
         "turns": len(turns),
@@ -102,24 +103,19 @@ async def _totals(session: "Session", turns: list[Report]) -> Report:
     if totals["usd"] is None or strong is None or any(t["full"]["usd"] is None for t in turns):
         return totals
 
-    # The simplest agent there is: each question, with all before it, goes once to the strong model.
-    stored = await kit.db.run(transcript.read, **session.place)
-    ends = [at for at, each in enumerate(stored) if each["role"] == "user"][1:] + [len(stored)]
-    history, prompt = (
-        savings.History(tokens=0, sent=0, spent=0),
-        kit.prompt_tokens(session.who.shop),
-    )
-    for start, end in zip([0, *ends], ends, strict=False):
+    # The simplest agent: each question, with all before it, goes once to the strong model.
+    stored, prompt = await kit.db.run(transcript.read, **session.place), kit.prompt_tokens(shop)
+    starts = [at for at, each in enumerate(stored) if each["role"] == "user"]
+    past = savings.History(tokens=0, sent=0, spent=0)
+    for start, end in pairwise([*starts, None]):
         *earlier, reply = stored[start:end]
-        history, *_ = savings.compare(
-            history, earlier, [reply], prompt, totals, "none", strong, None
-        )
+        past, *_ = savings.compare(past, earlier, [reply], prompt, totals, "none", strong, None)
     fresh = totals["input_tokens"] - totals["cached_tokens"]
     repriced = strong.usd(fresh, totals["cached_tokens"], totals["output_tokens"])
     return totals | {
         "full_usd": turns[-1]["thread_full_usd"],
         "saved": {name: sum(turn["saved"].get(name, 0) for turn in turns) for name in LAYERS},
-        "strong_usd": history["spent"],
+        "strong_usd": past["spent"],
         "saved_by_cheaper_models": repriced - totals["usd"],
     }
 
@@ -128,8 +124,8 @@ def _show_turn(number: int, turn: Report) -> None:
     notes = [turn["reason"], *turn["shrunk"]]
     if turn["shrunk"]:
         notes.append("sent {tokens:,} of {raw_tokens:,} tokens".format_map(turn["view"]))
-    if turn["pending"]:
-        notes.append("an action waits for staff")
+    if turn["pending"] and turn["pending"]["text"] in turn["reply"]:
+        notes.append("it waits for staff")
     bills = dollars(turn["usd"]), dollars(turn["full"]["usd"])
     print()
     _row(turn["message"], turn["tier"], *bills, margin=f"{number:2} ", style="bold")
@@ -174,6 +170,7 @@ def _row(text: str, *figures: str, margin: str = "", style: str = "", brief: boo
     console = Console(markup=False, emoji=False, highlight=False)
     words = Column(ratio=1, no_wrap=brief, overflow="ellipsis" if brief else "fold")
     right = [Column(justify="right", width=width) for width in (8, 14, 14)[3 - len(figures) :]]
-    table = Table.grid(Column(width=len(margin)), words, *right, expand=True)
-    table.add_row(margin, printable(text), *figures, style=style)
+    left = [Column(width=len(margin))] if margin else []
+    table = Table.grid(*left, words, *right, expand=True)
+    table.add_row(*[margin][: len(left)], printable(text), *figures, style=style)
     console.print(table, width=min(console.width, WIDEST))

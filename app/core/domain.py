@@ -21,11 +21,12 @@ Card = dict[str, Any]
 
 @dataclass(frozen=True)
 class Answer:
-    """A reply that needed no model."""
+    """A reply that needed no agent."""
 
     text: str
     reason: str
     cards: Sequence[Card] = ()
+    tier: str = "lookup"  # or "cache", or that of a model which the lookup asked itself
 
 
 @dataclass(frozen=True)

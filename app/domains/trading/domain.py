@@ -1,0 +1,20 @@
+"""A trading assistant, on paper only."""
+
+from pathlib import Path
+
+from app.core.domain import Domain
+from app.domains.trading.demo import demo
+from app.domains.trading.lookup import lookup
+from app.domains.trading.stand_in import reply
+from app.domains.trading.tools import tools
+
+HERE = Path(__file__).parent
+
+domain = Domain(
+    prompt=(HERE / "prompt.md").read_text("utf-8-sig"),
+    tools=tools,
+    rules=[HERE / "rules.toml", HERE / "phrases.toml"],
+    lookup=lookup,
+    stand_in=reply,
+    demo=demo,
+)

@@ -1,0 +1,107 @@
+"""What code answers by itself, and what it fetches for the model."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from app.core import triage
+from app.core.domain import Answer
+from app.core.llm.errors import ModelError, OverBudget
+from app.core.session import Session
+from app.domains.trading.advice import advise
+from app.domains.trading.desk import Moment, now, plain
+
+TOPICS = "account", "price", "decision"
+
+
+async def lookup(session: Session, text: str) -> Answer | None:
+    moment, rules = await now(session), session.kit.rules
+    coins, rest = coins_in(moment, rules.plain(text))
+    topic = next((name for name in TOPICS if _is_only(moment, name, rest)), None)
+    if topic == "price":
+        coins = coins or list(moment.market)
+        lines = (
+            moment.say(
+                "price", coin=coin, price=plain(moment.price(coin)), at=moment.market[coin].at
+            )
+            for coin in coins
+        )
+        return _answer(moment, lines, coins, "price")
+    if session.who.customer is None:
+        return Answer(session.say("sign_in"), "not signed in") if topic else None
+    if topic == "account" and not rules.has("period", rest):
+        return _answer(moment, _statement(moment, coins), coins, "account")
+    # `frugal route` has no thread and must call no model; without "free", this reply is dropped.
+    may_ask = session.thread and "free" not in session.kit.settings.without
+    if topic == "decision" and coins and may_ask:
+        return await _decision(moment, coins, text)
+    if coins or rules.has("trading", rest):
+        await session.fetch("get_account")
+    if coins or rules.has("sentiment", rest):
+        await session.fetch("get_market", **({"pairs": coins} if coins else {}))
+    return None
+
+
+def coins_in(moment: Moment, text: str) -> tuple[list[str], str]:
+    """The coins that are named, in order, and the text without them."""
+    known = moment.session.kit.rules.tables["coins"] | {c.lower(): c for c in moment.market}
+    names = sorted((name for name in known if known[name] in moment.market), key=len, reverse=True)
+    either, currency = "|".join(map(re.escape, names)), moment.settings.currency.lower()
+    named = re.compile(rf"(?<![a-z])({either})([/_-]?{currency})?(?![a-z0-9])")
+    coins = dict.fromkeys(known[found[1]] for found in named.finditer(text))
+    return list(coins), named.sub("@", text)
+
+
+def _is_only(moment: Moment, topic: str, rest: str) -> bool:
+    rules = moment.session.kit.rules
+    is_about = len(rest) <= triage.LONGEST_FREE and rules.has(topic, rest)
+    return is_about and rules.only_filler(rules.cut(rest, topic))
+
+
+def _statement(moment: Moment, coins: list[str]) -> Iterable[str]:
+    held, realised = moment.account.held, moment.account.realised
+    for coin in coins or held:
+        if coin not in held:
+            yield moment.say("not_held", coin=coin)
+            continue
+        quantity, worth = held[coin].quantity, moment.worth(coin)
+        figures = {"profit": worth - quantity * held[coin].cost, "gain": moment.gain(coin)}
+        yield moment.say("position", coin=coin, quantity=plain(quantity), worth=worth, **figures)
+    unrealised = sum(moment.worth(coin) - each.quantity * each.cost for coin, each in held.items())
+    money = {"cash": moment.account.cash, "equity": moment.equity}
+    yield moment.say("balance", **money, realised=realised, unrealised=unrealised)
+
+
+async def _decision(moment: Moment, coins: list[str], text: str) -> Answer:
+    session = moment.session
+    tier, reason = triage.choose_tier(session, text, None)
+    if any(moment.market[coin].is_anomaly for coin in coins):
+        tier, reason = "strong", "an anomaly"
+    if "routing" in session.kit.settings.without:
+        tier, reason = "strong", "routing is off"
+    if tier != "cheap" and await session.kit.models.near_limit(session.tab):
+        tier, reason = "cheap", "the budget is nearly spent"
+    try:
+        lines, sources = zip(*await advise(moment, coins, tier), strict=True)
+    except (ModelError, OverBudget) as error:
+        why = "over_budget" if isinstance(error, OverBudget) else "unavailable"
+        return Answer(session.say(why), why, tier="none")
+    reasons = {
+        tier: f"{tier} decision: {reason}",
+        "cache": "cached decision",
+        "lookup": "stop-loss",
+    }
+    dearest = next(each for each in reasons if each in sources)
+    return replace(_answer(moment, lines, coins, reasons[dearest]), tier=dearest)
+
+
+def _answer(moment: Moment, lines: Iterable[str], coins: list[str], reason: str) -> Answer:
+    """With any warning that bears on these coins or the account, and where prices come from."""
+    stops = (moment.say("stop_hit", coin=c) for c in moment.account.held if moment.is_stopped(c))
+    anomalies = (
+        moment.say("anomaly", coin=coin, change=series.change, volume=series.volume, at=series.at)
+        for coin in dict.fromkeys([*coins, *moment.account.held])
+        if (series := moment.market.get(coin)) and series.is_anomaly
+    )
+    source = moment.say("from_file" if moment.settings.prices else "from_sample")
+    return Answer("\n".join([*lines, *anomalies, *stops, source]), reason)

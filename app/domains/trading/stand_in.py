@@ -1,0 +1,72 @@
+"""The stand-in provider's rules. They show the path of a trade, and are no trading advice."""
+
+import re
+from typing import Any
+
+import orjson
+
+from app.core.messages import Message, text_of, to_json, tool_call
+from app.core.text import language_of
+from app.domains.trading.advice import INSTRUCTIONS
+
+ORDER = re.compile(
+    r"(?:(?P<buy>buy|买入?|抄底)|sell|卖出?|stop.loss|止损)(?: the dip with| all(?: my)?| on)? ?"
+    r"(?:(?P<size>\d[\d,]{0,15}(?:\.\d+)?) ?(?P<money>(?-i:[A-Z]{3,5}) ?(?:of|的))?)? ?"
+    r"(?P<pair>(?-i:[A-Z]{2,10}))",
+    re.IGNORECASE,
+)
+
+
+def reply(request: dict[str, Any]) -> Message | None:
+    messages = request["messages"]
+    system, last = text_of(messages[0]), text_of(messages[-1])
+    if system.startswith(INSTRUCTIONS):
+        asked = orjson.loads(last)
+        return _say(to_json({key: _decision(orjson.loads(asked[key])) for key in asked}))
+    if '"approve"' in system:
+        is_safe = orjson.loads(last)["action"]["arguments"]["risk_level"] != "high"
+        return _say(
+            to_json({"approve": is_safe, "reason": "只按风险等级判断 / by risk level alone"})
+        )
+    if not request.get("tools"):
+        return None
+    start = max(at for at, each in enumerate(messages) if each["role"] == "user")
+    question, turn = text_of(messages[start]), messages[start:]
+    called = {call["function"]["name"] for each in turn for call in each.get("tool_calls") or ()}
+    if "place_order" in called:
+        return _say(last.removeprefix("error:").strip(' "'))
+    if order := ORDER.search(question):
+        return {**_say(""), "tool_calls": [tool_call("place_order", _order(order, question))]}
+    if re.search("trades|交易记录", question) and "list_trades" not in called:
+        return {**_say(""), "tool_calls": [tool_call("list_trades", {})]}
+    if messages[-1]["role"] != "tool":
+        return None
+    opening = "我不会分析，只列出数据：" if language_of(question) == "zh" else "I only quote data: "
+    return _say(opening + " ".join(last.split())[:200])
+
+
+def _decision(facts: dict[str, Any]) -> dict[str, Any]:
+    is_rising = facts["macd"] > facts["signal"]
+    return {
+        "action": "hold" if facts["anomaly"] else "buy" if is_rising else "sell",
+        "confidence": 0.6,
+        "reason": f"MACD {'>' if is_rising else '<'} signal, RSI {facts['rsi']}",
+        "risk_level": "high" if facts["anomaly"] else "medium",
+    }
+
+
+def _order(found: re.Match[str], question: str) -> dict[str, Any]:
+    arguments = {
+        "pair": found["pair"],
+        "action": "buy" if found["buy"] else "sell",
+        "confidence": 0.6,
+        "reason": "用户要求" if language_of(question) == "zh" else "the user asked",
+        "risk_level": "high" if re.search("dip|抄底", question) else "medium",
+    }
+    if found["size"]:
+        arguments["value" if found["money"] else "quantity"] = float(found["size"].replace(",", ""))
+    return arguments
+
+
+def _say(text: str) -> Message:
+    return {"role": "assistant", "content": text}
