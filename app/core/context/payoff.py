@@ -2,49 +2,100 @@
 
 from collections.abc import Sequence
 
-from app.core.context.view import Entry, question, role
+from app.core.context.marks import Marks
+from app.core.context.settings import ContextSettings
+from app.core.context.view import Context, Entry, is_result, plain, question, role, size
 from app.core.rates import Rates
 
 TYPICAL = Rates(1.0, 0.25, 4.0)  # for a model of unknown price; only the ratios matter
-MIN_CACHED_PREFIX = 1024  # providers cache nothing shorter
 LEAST_FOLD = 200  # tokens; a summary that is rewritten for less only wears out
-WORKING_TURNS = 5
+RECENT_TURNS = 3
+RECALL_ODDS = 0.5  # that folding a result with identifiers leads to a recall
+RECALL_READS, RECALL_WRITES = 200, 25  # tokens
 
 
 def boundary(view: Sequence[Entry], at: int) -> int:
     """The nearest place, at or before `at`, that parts no call from its results and leaves the
     last answer, the question and this turn in view."""
     at = max(min(at, question(view) - 1), 0)
-    while at and view[at]["message"]["role"] == "tool":
+    while at and is_result(view[at]):
         at -= 1
     return at
 
 
-def first_in_use(view: Sequence[Entry], ranked: frozenset[str]) -> int:
-    """The oldest result that the next replies are likely to draw on: a recent one that brought
-    new identifiers, unless a later search has replaced it."""
-    first, turns, searched = len(view), 0, set()
-    for at in reversed(range(len(view))):
-        each = view[at]
+def first_in_use(view: Sequence[Entry], marks: Marks, ranked: frozenset[str]) -> int:
+    """The oldest result that the next replies are likely to draw on: one that brought new
+    identifiers and is recent or lately quoted, unless a later search has replaced it."""
+    first, turns = len(view), 0
+    quoted: set[str] = set()
+    replaced: set[str] = set()
+    for at, each in reversed(list(enumerate(view))):
         turns += role(each) == "user"
-        if turns > WORKING_TURNS:
-            break
-        if each.get("leads", 0) > 1 and each["tool"] not in searched:
-            first = at
-            searched |= ranked & {each["tool"]}
+        recent = turns < RECENT_TURNS
+        if role(each) != "tool":
+            if recent:
+                calls = (c["function"]["arguments"] for c in each["message"].get("tool_calls", ()))
+                quoted.update(marks.leads(" ".join([plain(each), *calls])))
+        elif each.get("leads", 0) > 1 and each["tool"] not in replaced:
+            replaced |= ranked & {each["tool"]}
+            if recent or any(lead in plain(each) for lead in quoted):
+                first = at
     return first
 
 
-def pays(
-    *, dropped: int, resent: int, calls: int, cold: bool, rates: Rates, summary_usd: float
-) -> bool:
-    """Whether `dropped` fewer tokens in each later request repay the summary and the lost cache.
+def forced_cut(view: Sequence[Entry], room: int, keep: int, in_use: int) -> int:
+    """For a full window: far enough that the next fold is a good while off."""
 
-    The view grows steadily, so over the `calls` since the last fold the dropped tokens were
-    carried for half of them. Folding once that rent equals the price of a fold gives the lowest
-    cost a call, with no guess at how long the conversation will last.
+    def leaving(most: int) -> int:
+        at, left = 0, size(view)
+        while at < len(view) and (left > most or is_result(view[at])):
+            left -= view[at]["tokens"]
+            at += 1
+        return at
+
+    wished = min(max(in_use, leaving(room // 3)), len(view) - keep)
+    return boundary(view, max(wished, leaving(room * 2 // 3)))
+
+
+def triggered_cut(view: Sequence[Entry], settings: ContextSettings) -> int:
+    cut = boundary(view, len(view) - settings.keep_messages)
+    limit, every = settings.fold_at_tokens, settings.fold_every_messages
+    # A fold must free a good part of the limit, or the next turn would need another.
+    full = limit and size(view) > limit and size(view[:cut]) > limit // 2
+    return cut if full or (every and cut >= every) else 0
+
+
+def gain(
+    context: Context,
+    cut: int,
+    settings: ContextSettings,
+    fixed: int,
+    cached: int,
+    rates: Rates,
+    summary_rates: Rates | None,
+) -> float:
+    """Dollars that a fold is expected to save, less its price. `fixed` is the tokens of tools and
+    system message, and `cached` those after them that the provider still holds.
+
+    Folding when the rent paid on the dropped tokens reaches the price of a fold gives the lowest
+    cost a call. A view grows steadily, so they were carried for half the calls since the last
+    fold. A young thread may well end soon, so it is credited with fewer.
     """
-    saving = rates.usd(0, dropped * max(calls / 2, 1), 0)
-    if cold:  # the next request is billed afresh either way
-        return saving + rates.usd(dropped, 0, 0) > summary_usd
-    return saving > summary_usd + rates.usd(resent, -resent, 0)
+    view, length = context["view"], settings.summary_tokens
+    head = context["head_tokens"] or length + settings.facts_tokens // 3
+    folded = size(view[:cut])
+    dropped = folded + context["head_tokens"] - head
+    if dropped < LEAST_FOLD:
+        return 0
+    calls = max(min(context["calls"] / 2, context["taken"] / 12), 1)
+    saving = rates.usd(0, dropped * calls, 0)
+    if cached:
+        lost = max(cached - dropped, head) + (fixed if fixed < settings.cache_min_tokens else 0)
+        saving -= rates.usd(lost, -lost, 0)
+    else:  # the next request is billed afresh either way
+        saving += rates.usd(dropped, -dropped, 0)
+    if summary_rates:
+        saving -= summary_rates.usd(folded + 2 * length, 0, length)
+    if any(each.get("leads", 0) > 1 and "rows" not in each for each in view[:cut]):
+        saving -= RECALL_ODDS * rates.usd(RECALL_READS, fixed + size(view), RECALL_WRITES)
+    return saving

@@ -14,7 +14,7 @@ RECALL_SCHEMA: dict[str, Any] = {
     "type": "function",
     "function": {
         "name": "recall",
-        "description": "Search earlier messages, or read omitted parts by id.",
+        "description": "Search or read omitted history.",
         "parameters": {
             "type": "object",
             "properties": {

@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from app.core.context.facts import Marks, line_tokens, short
-from app.core.context.tokens import prefix
+from app.core.context.facts import short
+from app.core.context.marks import Marks
+from app.core.context.settings import ContextSettings
+from app.core.context.tokens import count, prefix
 from app.core.context.view import Entry, plain, role
 from app.core.messages import Message
 
@@ -19,11 +21,12 @@ QUOTE = "> "
 
 
 async def written(
-    old: str, folded: Sequence[Entry], marks: Marks, length: int, most: int, summarise: Summarise
+    old: str, folded: Sequence[Entry], marks: Marks, settings: ContextSettings, summarise: Summarise
 ) -> str:
-    """One call for each `most` tokens, each taking in the summary so far."""
+    """One call for each windowful, each taking in the summary so far."""
+    length = settings.summary_tokens
     prompt = PROMPT.format(words=length * 2 // 3, characters=length * 4 // 3)
-    parts = list(_parts(folded, marks, most))
+    parts = list(_parts(folded, marks, settings.window - 3 * length))
     for done, part in enumerate(parts):
         lines = "\n".join(line for each in part for line in _lines(each))
         request = f"Summary so far:\n{old or '(none)'}\n\nNew messages:\n{lines}"
@@ -34,20 +37,22 @@ async def written(
         except Exception:  # the turn must be answered whatever became of the summary
             new = ""
         if not (new := (new or "").strip()):
-            return extracted(old, [each for rest in parts[done:] for each in rest], marks, length)
+            return extracted(old, [each for rest in parts[done:] for each in rest], marks, settings)
         old = prefix(new, 2 * length)
     return old
 
 
-def extracted(old: str, folded: Sequence[Entry], marks: Marks, length: int) -> str:
+def extracted(old: str, folded: Sequence[Entry], marks: Marks, settings: ContextSettings) -> str:
     """What a model last wrote stands, and the customer's latest words follow it."""
-    lines = old.splitlines()
+    lines, length = old.splitlines(), settings.summary_tokens
     said = (plain(each) for each in folded if role(each) == "user")
     quotes = [line for line in lines if line.startswith(QUOTE)]
-    quotes += [QUOTE + short(text) for text in said if not marks.is_small_talk(text)]
+    quotes += [
+        QUOTE + short(text, length * 2 // 3) for text in said if not marks.is_small_talk(text)
+    ]
     kept: list[str] = []
     for quote in dict.fromkeys(reversed(quotes)):
-        if (length := length - line_tokens(quote)) < 0:
+        if (length := length - count(quote)) < 0:
             break
         kept.insert(0, quote)
     return "\n".join([line for line in lines if not line.startswith(QUOTE)] + kept)
@@ -57,9 +62,9 @@ def _parts(folded: Sequence[Entry], marks: Marks, most: int) -> Iterator[list[En
     part: list[Entry] = []
     tokens = 0
     for each in folded:
-        if role(each) != "tool" and "tool_calls" not in each["message"]:
-            if marks.is_small_talk(plain(each)):
-                continue
+        spoken = role(each) != "tool" and "tool_calls" not in each["message"]
+        if spoken and marks.is_small_talk(plain(each)):
+            continue
         weight = min(each["tokens"], 150) if role(each) == "tool" else each["tokens"]
         if part and tokens + weight > most:
             yield part

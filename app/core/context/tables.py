@@ -1,35 +1,33 @@
 """JSON in fewer tokens, without loss. `shrink` and `expand` are each other's inverse.
 
     name: Lamp
-    variants: [table keyed by id, all rows {size: L}, columns id|look.colour|price
-    "007"|red|9.5
-    "008"|"black, matt"|12]
+    (same as above: maker,address)
+    variants:[id,look.colour,price
+    (all rows {size: L})
+    "007",red,9.5
+    "008","black, matt",12]
+    new: (column id above)
 
 A string is quoted only where it could be taken for something else. An empty cell is a missing key.
+A table in braces is a map, whose keys are its first column.
 """
 
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
+from app.core.context.reader import FIELD, LITERAL, NAME, WORD, Reader
 from app.core.messages import Message, text_of
 
 MAX_CHARS = 2_000_000  # a longer or deeper result is treated as plain text
 MAX_DEPTH = 40
-SAME = "(same as above"
-
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_WORD = r'[^\s"|,:\[\]{}(][^\x00-\x1f"|,:\[\]{}]*+'
-_NAME = r'[^\s"|,:\[\]{}(#.][^\x00-\x1f"|,:\[\]{}.]*+'
-_LITERAL = re.compile(r"true|false|null|NaN|-?Infinity|-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
-_RESERVED = re.compile(f"{_LITERAL.pattern}|table(?: keyed by .*)?")
-_IS_WORD, _IS_NAME = re.compile(_WORD).fullmatch, re.compile(_NAME).fullmatch
-_KEY = re.compile(f"{_QUOTED}|{_NAME}")
-_SCALAR = re.compile(f"{_QUOTED}|{_WORD}")
-_FIELD = re.compile(f"(?:{_QUOTED}|{_NAME}):")
-_NEXT_FIELD = re.compile(f"\n(?={_FIELD.pattern})")
+SAME = "\n(same as above"
 ROWS_MARK = re.compile(r"\n\[(rows \d+-\d+ of \d+)[^\n]*\]\Z")
+_REFERENCE = re.compile(r"\n\(same as above(?: for (.+))?: ([^:\n]+)\)$", re.MULTILINE)
+
+fields = re.compile(f"\n(?={FIELD.pattern})").split
 
 
 class Number(str):
@@ -62,217 +60,37 @@ def shrink(text: str) -> str:
     return write(parse(text)) or text
 
 
-def write(value: Any) -> str | None:
-    """None for what cannot be written: nothing, deep nesting, or half a surrogate pair."""
-    try:
-        if isinstance(value, dict) and value:
-            text = "\n".join(_fields(value, 0, tables=True))
-        else:
-            text = _write(value, 0, tables=True)
-        text.encode()
-    except ValueError:
-        return None
-    return None if value is None else text
-
-
-def _write(value: Any, depth: int, tables: bool = False) -> str:
-    if type(value) is str:
-        bare = _IS_WORD(value) and value == value.strip() and not _RESERVED.fullmatch(value)
-        return value if bare else json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, dict | list):
-        return value if isinstance(value, Number) else json.dumps(value)
-    if depth > MAX_DEPTH:
-        raise ValueError("nested too deeply")
-    if tables and (table := _table(value, depth + 1)):
-        return table
-    if isinstance(value, dict):
-        return "{" + ", ".join(_fields(value, depth + 1, tables)) + "}"
-    return "[" + ", ".join(_write(item, depth + 1) for item in value) + "]"
-
-
-def _key(key: str) -> str:
-    return key if _IS_NAME(key) and key == key.strip() else json.dumps(key, ensure_ascii=False)
-
-
-def _fields(record: dict[str, Any], depth: int, tables: bool) -> Iterable[str]:
-    return (_field(_key(key), _write(value, depth, tables)) for key, value in record.items())
-
-
-def _field(name: str, text: str) -> str:
-    # A space is free before a word, and a token of its own before a digit.
-    return f"{name}: {text}" if text[0].isalpha() else f"{name}:{text}"
-
-
-def _table(value: Any, depth: int) -> str | None:
-    records = list(value.values()) if isinstance(value, dict) else value
-    numbered = isinstance(value, Numbered)
-    if len(records) < 2 - numbered or not all(isinstance(r, dict) and r for r in records):
-        return None
-    names = dict.fromkeys(name for record in records for name in record)
-    if len(names) * len(records) > 1.5 * sum(map(len, records)):
-        return None  # too unlike each other
-    columns: dict[str, list[str]] = {}
-    for name in names:
-        inner = [record.get(name) for record in records]
-        if all(isinstance(i, dict) and i and i.keys() == inner[0].keys() for i in inner):
-            for part in inner[0]:
-                columns[f"{_key(name)}.{_key(part)}"] = [_write(i[part], depth) for i in inner]
-        else:
-            columns[_key(name)] = [_write(r[name], depth) if name in r else "" for r in records]
-
-    head, lead = "[table", {}
-    if isinstance(value, dict):
-        keys = [_write(key, depth) for key in value]
-        twin = next((name for name, cells in columns.items() if cells == keys), None)
-        head += f" keyed by {twin or '#key'}"
-        lead = {} if twin else {"#key": keys}
-    elif numbered:
-        lead = {"#": [str(value.first + at) for at in range(len(records))]}
-    shared = [name for name in list(columns)[1:] if len(set(columns[name])) == 1 < len(records)]
-    if shared:
-        head += ", all rows {" + ", ".join(_field(n, columns.pop(n)[0]) for n in shared) + "}"
-    columns = lead | columns
-    rows = map("|".join, zip(*columns.values(), strict=True))
-    return "\n".join([f"{head}, columns {'|'.join(columns)}", *rows]) + "]"
-
-
-def refer(text: str, earlier: Sequence[str]) -> str:
-    """Replace each long field that repeats an earlier result's by a reference to it."""
-    first, *fields = _NEXT_FIELD.split(text)
-    for at, field in enumerate(fields):
-        if (name := _FIELD.match(field)) and len(field) > 60 and any(field in e for e in earlier):
-            for mark in f"{SAME})", f"{SAME} for {first})":
-                short = f"{name[0]} {mark}"
-                if "\n" not in short and _referent(short, earlier) == field:
-                    fields[at] = min(field, short, key=len)
-                    break
-    return "\n".join([first, *fields])
-
-
-def _referent(field: str, earlier: Sequence[str]) -> str:
-    """The latest field of this name: in any result, or in one that opens with the given line."""
-    name = _FIELD.match(field)
-    if name and field.startswith(f" {SAME}", name.end()):
-        opening = field[name.end() + len(SAME) + 1 : -1].removeprefix(" for ")
-        for text in reversed(earlier):
-            fields = _NEXT_FIELD.split(text) if name[0] in text else [""]
-            if opening in ("", fields[0]):
-                for found in fields:
-                    if found.startswith(name[0]):
-                        return found
-    return field
-
-
-def _resolve(text: str, earlier: Sequence[str]) -> str:
-    if SAME not in text:
-        return text
-    return "\n".join(_referent(field, earlier) for field in _NEXT_FIELD.split(text))
-
-
 def expand(text: str, before: Iterable[Message] = ()) -> Any:
     """The value that a result in view stands for; plain text comes back as it is.
 
     `before` holds the messages that precede it in the request, to which it may refer.
     """
     earlier: list[str] = []
-    if SAME in text:
-        for message in before:
-            if message["role"] == "tool":
-                earlier.append(_resolve(text_of(message), earlier))
-    for read in json.loads, lambda t: _Reader(ROWS_MARK.sub("", _resolve(t, earlier))).whole():
-        try:
-            return read(text)
-        except (ValueError, LookupError, TypeError, RecursionError):
-            continue
+    for message in before if SAME in text else ():
+        if message["role"] == "tool":
+            earlier.append(_resolve(text_of(message), earlier))
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return Reader(ROWS_MARK.sub("", _resolve(text, earlier))).whole()
     return text
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
-
-    def whole(self) -> Any:
-        value = self.fields("\n") if _FIELD.match(self.text) else self.value()
-        if self.at < len(self.text):
-            raise ValueError("plain text")
-        return value
-
-    def skip(self, literal: str) -> bool:
-        found = self.text.startswith(literal, self.at)
-        self.at += found * len(literal)
-        return found
-
-    def token(self, pattern: re.Pattern[str]) -> str:
-        if not (match := pattern.match(self.text, self.at)):
-            raise ValueError("plain text")
-        self.at = match.end()
-        return match[0]
-
-    def path(self) -> tuple[str, ...]:
-        if self.skip("#"):
-            return ("", "", "key" if self.skip("key") else "number")  # no real path is this long
-        key = self.token(_KEY)
-        return (json.loads(key) if key[0] == '"' else key, *(self.path() if self.skip(".") else ()))
-
-    def fields(self, separator: str) -> dict[str, Any]:
-        record: dict[str, Any] = {}
-        while not record or self.skip(separator):
-            path = self.path()
-            if not (self.skip(": ") or self.skip(":")):
-                raise ValueError("plain text")
-            _put(record, path, self.value())
-        return record
-
-    def value(self) -> Any:
-        if self.skip("{}"):
-            return {}
-        if self.skip("{"):
-            return self.closed(self.fields(", "), "}")
-        if self.text.startswith(("[table,", "[table keyed by "), self.at):
-            return self.closed(self.table(), "]")
-        if self.skip("["):
-            items = [] if self.text[self.at] == "]" else [self.value()]
-            while self.skip(", "):
-                items.append(self.value())
-            return self.closed(items, "]")
-        word = self.token(_SCALAR)
-        return json.loads(word) if word[0] == '"' or _LITERAL.fullmatch(word) else word
-
-    def closed(self, value: Any, bracket: str) -> Any:
-        if not self.skip(bracket):
-            raise ValueError("plain text")
-        return value
-
-    def table(self) -> Any:
-        self.skip("[table")
-        key = self.path() if self.skip(" keyed by ") else None
-        shared = json.dumps(self.value() if self.skip(", all rows ") else {})
-        self.skip(", columns ")
-        columns = [self.path()]
-        while self.skip("|"):
-            columns.append(self.path())
-        keys, records = [], []
-        while self.skip("\n"):
-            records.append(json.loads(shared))
-            for column in columns:
-                if self.text[self.at] not in "|\n]":
-                    cell = self.value()
-                    if column == key:
-                        keys.append(cell)
-                    if len(column) < 3:
-                        _put(records[-1], column, cell)
-                self.skip("|")
-        return dict(zip(keys, records, strict=True)) if key else records
-
-
-def _put(record: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
-    for key in path[:-1]:
-        record = record.setdefault(key, {})
-    record[path[-1]] = value
+def write(value: Any) -> str | None:
+    """None for what cannot be written: nothing, deep nesting, or half a surrogate pair."""
+    try:
+        if isinstance(value, dict) and value:
+            text = "\n".join(_Writer().fields(value, 0, tables=True))
+        else:
+            text = _Writer().value(value, 0, tables=True)
+        text.encode()
+    except ValueError:
+        return None
+    return None if value is None else text
 
 
 def page(value: Any, message: int, first: int, most: int) -> str | None:
-    """Some rows of a list, or of an object's one list, with a mark for the rest."""
+    """Some rows of a list, or of an object's longest list, with a mark for the rest."""
     name = None
     if isinstance(value, dict):
         lists = [key for key, part in value.items() if isinstance(part, list)]
@@ -285,5 +103,111 @@ def page(value: Any, message: int, first: int, most: int) -> str | None:
     text = write(shown if name is None else value | {name: shown})
     if text is None or len(shown) == len(rows):
         return text
-    more = f"; more: recall(id={message},row={last + 1})" if last < len(rows) else ""
+    more = f"; recall(id={message},row={last + 1})" if last < len(rows) else ""
     return f"{text}\n[rows {first}-{last} of {len(rows)}{more}]"
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.columns: dict[str, list[str]] = {}  # of the latest table
+
+    def value(self, value: Any, depth: int, tables: bool = False) -> str:
+        if type(value) is str:
+            bare = WORD.fullmatch(value) and value == value.strip() and not LITERAL.fullmatch(value)
+            return value if bare else json.dumps(value, ensure_ascii=False)
+        if not isinstance(value, dict | list):
+            return value if isinstance(value, Number) else json.dumps(value)
+        if depth > MAX_DEPTH:
+            raise ValueError("nested too deeply")
+        if tables and (table := self.table(value, depth + 1)):
+            return table
+        if isinstance(value, dict):
+            return "{" + ",".join(self.fields(value, depth + 1, tables)) + "}"
+        items = [self.value(item, depth + 1) for item in value]
+        if len(text := f"[{','.join(items)}]") > 24:
+            for name, cells in self.columns.items():
+                if cells == items and name.isidentifier():
+                    return f"(column {name} above)"
+        return text
+
+    def fields(self, record: dict[str, Any], depth: int, tables: bool) -> list[str]:
+        return [_field(_key(key), self.value(part, depth, tables)) for key, part in record.items()]
+
+    def table(self, value: Any, depth: int) -> str | None:
+        records = list(value.values()) if isinstance(value, dict) else value
+        if not records or not all(isinstance(r, dict) and r for r in records):
+            return None
+        names = dict.fromkeys(name for record in records for name in record)
+        if len(names) * len(records) > 2 * sum(map(len, records)):
+            return None  # too unlike each other
+        columns: dict[str, list[str]] = {}
+        for name in names:
+            inner: list[Any] = [record.get(name) for record in records]
+            if all(isinstance(i, dict) and i and i.keys() == inner[0].keys() for i in inner):
+                for key in inner[0]:
+                    cells = [self.value(part[key], depth) for part in inner]
+                    columns[f"{_key(name)}.{_key(key)}"] = cells
+            else:
+                cells = [self.value(r[name], depth) if name in r else "" for r in records]
+                columns[_key(name)] = cells
+
+        brackets, lead = "[]", {}
+        if isinstance(value, dict):  # the first column holds the keys
+            keys = [self.value(key, depth) for key in value]
+            twin = next((name for name, cells in columns.items() if cells == keys), "#key")
+            if twin == "#key" and len(keys) == 1:
+                return None
+            brackets, lead = "{}", {twin: keys}
+        elif isinstance(value, Numbered):
+            lead = {"#": [str(value.first + at) for at in range(len(records))]}
+        self.columns = columns = lead | columns
+        alike = [name for name in list(columns)[1:] if len(set(columns[name])) == 1 < len(records)]
+        shared = ",".join(_field(name, columns.pop(name)[0]) for name in alike)
+        head = ",".join(columns) + (f"\n(all rows {{{shared}}})" if shared else "")
+        rows = map(",".join, zip(*columns.values(), strict=True))
+        return brackets[0] + "\n".join([head, *rows]) + brackets[1]
+
+
+def _key(key: str) -> str:
+    return (
+        key if NAME.fullmatch(key) and key == key.strip() else json.dumps(key, ensure_ascii=False)
+    )
+
+
+def _field(name: str, text: str) -> str:
+    # A space is free before a word, and a token of its own before a digit.
+    return f"{name}: {text}" if text[0].isalpha() else f"{name}:{text}"
+
+
+def refer(text: str, earlier: Sequence[str]) -> str:
+    """Name, rather than repeat, the long fields that are as they were in an earlier result."""
+    first, *rest = fields(text)
+    lines = [first]
+    for opening in (first, "") if "\n" not in first and len(first) < 60 else ("",):
+        same = {}
+        for field in rest:
+            name = field.partition(":")[0]
+            if len(field) > 16 and NAME.fullmatch(name) and _last(name, opening, earlier) == field:
+                same[field] = name
+        line = f"(same as above{opening and ' for '}{opening}: {','.join(same.values())})"
+        if 1.5 * len(line) < sum(map(len, same)):
+            lines.append(line)
+            rest = [field for field in rest if field not in same]
+    return "\n".join(lines + rest)
+
+
+def _last(name: str, opening: str, earlier: Sequence[str]) -> str:
+    """The latest field of this name: in any result, or in one that opens with the given line."""
+    for text in reversed(earlier):
+        if f"{name}:" in text and (not opening or text.startswith(f"{opening}\n")):
+            for field in fields(text):
+                if field.startswith(f"{name}:"):
+                    return field
+    return ""
+
+
+def _resolve(text: str, earlier: Sequence[str]) -> str:
+    def repeated(match: re.Match[str]) -> str:
+        return "".join(f"\n{_last(name, match[1], earlier)}" for name in match[2].split(","))
+
+    return _REFERENCE.sub(repeated, text)

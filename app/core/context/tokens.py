@@ -44,8 +44,11 @@ def load() -> bool:
 
 def _load() -> None:
     # A firewall may leave the download hanging. The stamp spares the next start that wait.
-    stamp = Path(os.getenv("FRUGAL_HOME") or ".frugal").expanduser() / "no-vocabulary"
+    stamp = Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+    stamp /= "frugal-agent/no-vocabulary"
     source = os.getenv("TIKTOKEN_CACHE_DIR", "")
+    with suppress(OSError):  # a new folder, or a new file in it, is worth a new try
+        source += f" {Path(source).stat().st_mtime}" if source else ""
     with suppress(OSError):
         if time.time() - stamp.stat().st_mtime < RETRY_SECONDS and stamp.read_text() == source:
             return
@@ -79,11 +82,15 @@ def count(text: str) -> int:
     return sum(map(count, slices)) * len(text) // sum(map(len, slices))
 
 
+def media_blocks(message: Message) -> int:
+    """How many of its content blocks are not text."""
+    content = message.get("content")
+    blocks = content if isinstance(content, list) else ()
+    return sum(isinstance(block, dict) and "text" not in block for block in blocks)
+
+
 def message_tokens(message: Message) -> int:
-    total = MESSAGE_TOKENS + count(text_of(message))
-    if isinstance(message.get("content"), list):
-        blocks = (part for part in message["content"] if isinstance(part, dict))
-        total += IMAGE_TOKENS * sum("text" not in block for block in blocks)
+    total = MESSAGE_TOKENS + count(text_of(message)) + IMAGE_TOKENS * media_blocks(message)
     for call in message.get("tool_calls") or ():
         function = call["function"]
         total += MESSAGE_TOKENS + count(f"{function['name']} {function.get('arguments') or ''}")

@@ -1,11 +1,12 @@
-"""What the model sees of a thread, as plain data, and how a message enters it or is cut."""
+"""What the model sees of a thread, as plain data, and how its messages are cut."""
 
-import json
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 from app.core.context import tables
-from app.core.context.tokens import message_tokens, prefix
+from app.core.context.tokens import media_blocks, message_tokens, prefix
 from app.core.messages import Message, text_of, to_json
 
 STANDARD_KEYS = ("role", "content", "tool_calls", "tool_call_id")
@@ -36,12 +37,13 @@ class Context(TypedDict):
     raw_tokens: int  # of all the messages taken, as they came
     calls: int  # requests since the last fold
     folds: int
+    guide_tokens: int  # of the reading guide, if it follows the policy in this thread
 
 
 def empty_context() -> Context:
     return Context(
-        summary="", facts={}, head="", head_tokens=0, view=[],
-        cut=0, seen=0, taken=0, raw_tokens=0, calls=0, folds=0,
+        summary="", facts={}, head="", head_tokens=0, view=[], cut=0, seen=0, taken=0,
+        raw_tokens=0, calls=0, folds=0, guide_tokens=0,
     )  # fmt: skip
 
 
@@ -57,6 +59,11 @@ def role(each: Entry) -> str:
     return "tool" if "tool" in each else str(each["message"]["role"])
 
 
+def is_result(each: Entry) -> bool:
+    """On the wire. A result that answers no call has that role, but is sent as a note."""
+    return bool(each["message"]["role"] == "tool")
+
+
 def plain(each: Entry) -> str:
     return each.get("plain") or text_of(each["message"])
 
@@ -69,7 +76,7 @@ def question(view: Sequence[Entry]) -> int:
 def unanswered(view: Sequence[Entry]) -> list[Message]:
     """The calls at the end of the view that have no result yet."""
     at = len(view) - 1
-    while at >= 0 and view[at]["message"]["role"] == "tool":
+    while at >= 0 and is_result(view[at]):
         at -= 1
     calls = list(view[at]["message"].get("tool_calls", ())) if at >= 0 else []
     for result in view[at + 1 :]:
@@ -86,24 +93,7 @@ def stand_ins(view: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def sendable(message: Message) -> Message:
-    """A message other than a result, in a form that every provider takes."""
-    if message["role"] != "assistant":
-        return {"role": "user", "content": message.get("content") or "[empty]"}
-    clean = {k: v for k, v in message.items() if v and k != "meta"}
-    if "tool_calls" not in clean:
-        return {"content": "[empty]"} | clean
-    return {"content": None} | clean | {"tool_calls": list(map(_repaired, clean["tool_calls"]))}
-
-
-def _repaired(call: Message) -> Message:
-    arguments = call["function"].get("arguments") or "{}"
-    if not isinstance(tables.parse(arguments), dict):
-        arguments = to_json({"malformed": arguments})
-    return _with_arguments(call, arguments)
-
-
-def _with_arguments(call: Message, arguments: str) -> Message:
+def with_arguments(call: Message, arguments: str) -> Message:
     return call | {"type": "function", "function": call["function"] | {"arguments": arguments}}
 
 
@@ -118,14 +108,17 @@ def without_extras(each: Entry) -> Entry:
 def referring(each: Entry, earlier: Sequence[Entry]) -> Entry:
     """A result, with references to whatever it repeats of the earlier ones."""
     text = plain(each)
-    short = tables.refer(text, [plain(e) for e in earlier if e["message"]["role"] == "tool"])
+    short = tables.refer(text, [plain(e) for e in earlier if is_result(e)])
     if short == each["message"]["content"]:
         return each
-    return each | entry(each["at"], each["message"] | {"content": short}) | {"plain": text}
+    changed = each | entry(each["at"], each["message"] | {"content": short}) | {"plain": text}
+    if short == text:
+        del changed["plain"]
+    return changed
 
 
 def relinked(view: Sequence[Entry]) -> list[Entry]:
-    """After a fold or a cut, no reference may point at what has gone."""
+    """After a fold, no reference may point at what has gone."""
     return [referring(e, view[:at]) if "plain" in e else e for at, e in enumerate(view)]
 
 
@@ -134,21 +127,21 @@ def clipped(each: Entry, most: int) -> Entry:
     message = {k: v for k, v in each["message"].items() if k in STANDARD_KEYS}
     if calls := message.get("tool_calls"):
         share = max(most // (len(calls) + 1), MARK_TOKENS)
-        cut = json.dumps({"cut": f"recall(id={each['at']})"})
+        cut = to_json({"cut": f"recall(id={each['at']})"})
         message["tool_calls"] = [
-            _with_arguments(c, cut) if message_tokens({"tool_calls": [c]}) > share else c
+            with_arguments(c, cut) if message_tokens({"tool_calls": [c]}) > share else c
             for c in calls
         ]
         most = share
     text = plain(each)[: each.get("kept")]
-    if start := prefix(text, most - MARK_TOKENS):
-        start = start if start == text or "\n" not in start[-200:] else start.rpartition("\n")[0]
-    if text or not calls:
-        offset = 0 if "rows" in each else len(start)
-        message["content"] = f"{start}\n[cut; the rest: recall(id={each['at']},offset={offset})]"
-    shorter: Entry = each | entry(each["at"], message) | {"kept": len(start)}
-    shorter.pop("plain", None)
-    return shorter
+    start = prefix(text, most - MARK_TOKENS)
+    if start != text and "\n" in start[-200:]:
+        start = start.rpartition("\n")[0]
+    if start == plain(each) and not media_blocks(message):
+        return each | entry(each["at"], message)
+    offset = 0 if "rows" in each else len(start)
+    message["content"] = f"{start}\n[cut; the rest: recall(id={each['at']},offset={offset})]"
+    return each | entry(each["at"], message) | {"kept": len(start)}
 
 
 def squeezed(view: list[Entry], room: int) -> list[Entry]:
