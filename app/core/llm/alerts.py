@@ -34,10 +34,8 @@ def spike(
     """Looked at only when the hour passes a whole dollar, so small change raises no alarm."""
     if in_hour // PICO == (in_hour - call["picodollars"]) // PICO:
         return
-    hours = ledger.hours.c
-    first, now = (ledger.hour_of(call["at"] - ago, budget) for ago in (86_400, 0))
-    before = (hours.shop == call["shop"]) & (hours.hour >= first) & (hours.hour < now)
-    usual = connection.scalar(sa.select(sa.func.max(hours.picodollars)).where(before)) or 0
+    now, *before = (ledger.hour_of(call["at"] - ago * 3600, budget) for ago in range(25))
+    usual = max(ledger.spent(connection, call["shop"], hour)[0] for hour in before)
     if in_hour > usual * budget.spike and is_first(connection, call["shop"], f"spike {now}"):
         was = f"${usual / PICO:.2f} in the dearest of the 24 before"
         yield f"${in_hour / PICO:.2f} spent this hour, against {was}"

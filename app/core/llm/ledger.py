@@ -27,12 +27,12 @@ calls = sa.Table(
     sa.Index("frugal_ledger_by_thread", "shop", "thread"),
     info={"keeps_totals": True},
 )
-# Budgets read these: a month is at most 744 rows, however long the ledger is.
-hours = sa.Table(
-    "frugal_spend",
+# A row for each month, day and hour, so that a budget check never reads the ledger.
+periods = sa.Table(
+    "frugal_totals",
     metadata,
     sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("hour", sa.Text, primary_key=True),
+    sa.Column("period", sa.Text, primary_key=True),
     sa.Column("picodollars", sa.BigInteger, nullable=False),
     sa.Column("tokens", sa.BigInteger, nullable=False),
 )
@@ -40,14 +40,14 @@ hours = sa.Table(
 _INSERT = calls.insert()
 # As text, because SQLAlchemy compiles its own upserts anew on every use.
 _ADD = sa.text(
-    "INSERT INTO frugal_spend (shop, hour, picodollars, tokens)"
-    " VALUES (:shop, :hour, :picodollars, :tokens) ON CONFLICT (shop, hour) DO UPDATE SET"
-    " picodollars = frugal_spend.picodollars + excluded.picodollars,"
-    " tokens = frugal_spend.tokens + excluded.tokens RETURNING picodollars"
+    "INSERT INTO frugal_totals (shop, period, picodollars, tokens) VALUES "
+    + ", ".join(f"(:shop, :{period}, :picodollars, :tokens)" for period in ("month", "day", "hour"))
+    + " ON CONFLICT (shop, period) DO UPDATE SET"
+    " picodollars = frugal_totals.picodollars + excluded.picodollars,"
+    " tokens = frugal_totals.tokens + excluded.tokens RETURNING picodollars"
 )
-_SPENT = sa.select(sa.func.sum(hours.c.picodollars), sa.func.sum(hours.c.tokens)).where(
-    hours.c.shop == sa.bindparam("shop"),
-    hours.c.hour.between(sa.bindparam("first"), sa.bindparam("last")),
+_SPENT = sa.select(periods.c.picodollars, periods.c.tokens).where(
+    periods.c.shop == sa.bindparam("shop"), periods.c.period == sa.bindparam("period")
 )
 
 
@@ -59,14 +59,13 @@ def hour_of(at: float, budget: Budget) -> str:
 
 def record(connection: sa.Connection, call: dict[str, Any], hour: str) -> int:
     """Returns the shop's picodollars in that hour so far."""
-    connection.execute(_INSERT, call | {"day": hour[:10]})
     tokens = call["input_tokens"] + call["output_tokens"]
-    return int(connection.execute(_ADD, call | {"hour": hour, "tokens": tokens}).scalar_one())
+    row = call | {"month": hour[:7], "day": hour[:10], "hour": hour, "tokens": tokens}
+    connection.execute(_INSERT, row)
+    return int(min(connection.scalars(_ADD, row).all()))
 
 
 def spent(connection: sa.Connection, shop: str, period: str) -> tuple[int, int]:
-    """Picodollars and tokens in a day or month."""
-    day = period[7:]
-    span = {"shop": shop, "first": period, "last": f"{period[:7]}{day or '-31'}T23"}
-    money, tokens = connection.execute(_SPENT, span).one()
-    return int(money or 0), int(tokens or 0)
+    """Picodollars and tokens in a month, day or hour."""
+    money, tokens = connection.execute(_SPENT, {"shop": shop, "period": period}).first() or (0, 0)
+    return money, tokens

@@ -79,9 +79,9 @@ async def test_yesterday_counts_for_the_month_only(db):
 
 async def test_a_spike_is_posted_once(wire, connect, ask, db):
     models = connect(budget=OPEN | {"webhook": f"{wire.url}/hook"}, prices=DOLLAR_A_TOKEN)
-    earlier = {"shop": "shop", "hour": ledger.hour_of(time.time() - 7200, Budget()), "tokens": 0}
+    earlier = {"shop": "shop", "period": ledger.hour_of(time.time() - 7200, Budget()), "tokens": 0}
     await db.run(
-        sa.Connection.execute, ledger.hours.insert(), earlier | {"picodollars": 2 * 10**12}
+        sa.Connection.execute, ledger.periods.insert(), earlier | {"picodollars": 2 * 10**12}
     )
     for tokens in 5, 2, 50:
         spend(wire, tokens)
