@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 
 
 @commands.command()
@@ -35,7 +35,8 @@ def route(
     from app.core.kit import Kit
     from app.core.settings import load_settings
 
-    if (decoded := from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1).best()) is None:
+    decoded = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1).best()
+    if decoded is None or "\0" in str(decoded):
         raise FrugalError("The input is not text. Save it as UTF-8, with a message on each line.")
     kit, shares = Kit(load_settings(), domain), Counter[str]()
     who = kit.identity(shop, customer)

@@ -10,7 +10,7 @@ from app.core.session import Session
 SMALL_TALK = ("browsing", "goodbye", "thanks", "busy", "greeting", "acknowledgement")
 # No longer message is answered by rules, which also bounds the time that they take.
 LONGEST_FREE = 300
-LONGEST_READ = 2000  # of a message, in deciding what to fetch
+LONGEST_READ = 2000  # of a message, in deciding what to fetch and who answers
 
 
 async def free_answer(session: Session, text: str) -> Answer | None:
@@ -29,7 +29,7 @@ async def free_answer(session: Session, text: str) -> Answer | None:
 def choose_tier(session: Session, text: str, previous: str | None) -> tuple[str, str]:
     """The tier and the reason. `previous` is the tier that has just asked a question, if any."""
     rules = session.kit.rules
-    plain = rules.plain(text)
+    plain = rules.plain(text)[:LONGEST_READ]
     for route in rules.routes:
         if _applies(rules, route, plain) and _exists(session, route.tier):
             return route.tier, route.reason
@@ -40,6 +40,10 @@ def choose_tier(session: Session, text: str, previous: str | None) -> tuple[str,
 
 def is_small_talk(rules: Rules, text: str) -> bool:
     return bool(_small_talk(rules, rules.plain(text)))
+
+
+def small_talk_replies(rules: Rules) -> set[str]:
+    return {text for kind in SMALL_TALK for text in rules.phrases[kind].values()}
 
 
 def asks(rules: Rules, reply: str) -> bool:
@@ -100,8 +104,10 @@ def _small_talk(rules: Rules, plain: str) -> list[str]:
 
 
 async def _last_reply(session: Session) -> str:
-    replies = await session.kit.db.run(transcript.latest, session.who.shop, session.thread, "reply")
-    return text_of(replies[0][1]) if replies else ""
+    """A question still stands after an exchange of small talk."""
+    replies = await session.kit.db.run(transcript.latest, kind="reply", most=4, **session.place)
+    chat = small_talk_replies(session.kit.rules)
+    return next((text for _, reply in replies if (text := text_of(reply)) not in chat), "")
 
 
 def _applies(rules: Rules, route: Route, plain: str) -> bool:

@@ -53,7 +53,7 @@ def test_asking_for_a_person_is_not_mentioning_one():
     mentions = (
         "no need for a human|are you a human?|I don't want to talk to a human|"
         "不用转人工|不需要人工|先别转人工|你是真人吗|你是人工智能吗|安装要人工费吗|"
-        "I need a person's opinion|I need a manager chair"
+        "I need a person's opinion|I need a manager chair|fix it, or else get me a human"
     )
     assert found("wants_person", mentions) == []
 

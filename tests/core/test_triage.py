@@ -51,7 +51,8 @@ def test_small_talk_with_anything_else_is_not_small_talk(kit):
         "thanks 🙄",
         "好的，那包邮吗",
         "?",
-        "42", "ok?",
+        "42",
+        "ok?",
     ]:
         assert not triage.is_small_talk(kit.rules, text), text
 
@@ -65,6 +66,7 @@ def test_small_talk_with_anything_else_is_not_small_talk(kit):
         ("请确认收货人姓名。", "嗯嗯", "cheap"),
         ("It is blue. Anything else?", "yes", "cheap"),
         ("It is blue. Anything else?", "ok thanks", "lookup"),
+        ("I can look for another.", "ok", "cheap"),
         ("It is blue.", "ok", "lookup"),
     ],
 )
@@ -72,6 +74,12 @@ async def test_agreement_after_a_question_answers_it(say, model, reply, text, ex
     model.then(reply)
     await say("Tell me a little about the gadget")
     assert (await say(text))["tier"] == expected
+
+
+async def test_a_question_still_stands_after_small_talk(say, model):
+    model.then("Shall I look for another?")
+    tiers = [(await say(text))["tier"] for text in ["Hmm, too dark", "one moment", "yes"]]
+    assert tiers == ["cheap", "lookup", "cheap"]
 
 
 async def test_the_faq_answers_a_general_question_word_for_word(kit):

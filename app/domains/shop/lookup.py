@@ -26,7 +26,8 @@ async def lookup(session: Session, text: str) -> Answer | None:
     text = text[:LONGEST_READ]
     plain = rules.plain(text)
     may_be_free = may_be_free and not rules.has("complaint", plain)
-    shown = await read_shown(session)
+    points_back = any(rules.has(name, plain) for name in ("place", "more", "own_order"))
+    shown = await read_shown(session, far=points_back)
 
     if rules.has("more", plain) and rules.only_filler(rules.cut(plain, "more")):
         return await _more(session, shown) if may_be_free else None

@@ -10,12 +10,13 @@ import sqlalchemy as sa
 from app.core import transcript
 from app.core.messages import Message, text_of
 from app.core.session import Session
-from app.core.triage import SMALL_TALK
+from app.core.triage import small_talk_replies
 from app.domains.shop.wording import LAST
 
 Row = dict[str, Any]
 
-REPLIES = 40  # read no further back, so that a long thread costs no more than a short one
+# How many replies are read, so that a long thread costs no more than a short one.
+FAR, NEAR = 40, 4
 TOP = 5  # a reply that cites no ids may have described this many rows in any order
 
 
@@ -83,19 +84,20 @@ class Shown:
         return {*ids} <= {*self.result}
 
 
-async def read_shown(session: Session) -> Shown:
-    chat = {text for kind in SMALL_TALK for text in session.kit.rules.phrases[kind].values()}
+async def read_shown(session: Session, far: bool) -> Shown:
+    most = FAR if far else NEAR
+    chat = small_talk_replies(session.kit.rules)
 
     def read(connection: sa.Connection) -> Shown:
-        def latest(kind: str, most: int = 1) -> list[tuple[int, Message]]:
-            return transcript.latest(connection, session.who.shop, session.thread, kind, most)
+        def latest(kind: str, count: int = 1) -> list[tuple[int, Message]]:
+            return transcript.latest(connection, session.who.shop, session.thread, kind, count)
 
-        if not (replies := latest("reply", REPLIES)):
+        if not (replies := latest("reply", most)):
             return Shown([], [], [])
         orders = latest("tool:get_order") + latest("tool:list_orders")
         # Small talk changes no subject.
         said = [(at, reply) for at, reply in replies if text_of(reply) not in chat]
-        return Shown(said, latest("tool:search_products"), orders, len(replies) < REPLIES)
+        return Shown(said, latest("tool:search_products"), orders, len(replies) < most)
 
     return await session.kit.db.run(read)
 
