@@ -1,0 +1,16 @@
+FROM python:3.12-slim
+
+WORKDIR /srv/frugal
+COPY . .
+RUN pip install --no-cache-dir -r deploy/requirements.txt -e '.[postgres]'
+
+# The vocabulary is fetched now, so that no instance needs it from the network.
+ENV TIKTOKEN_CACHE_DIR=/srv/tiktoken
+RUN python -c "import tiktoken; tiktoken.get_encoding('o200k_base')" && useradd --create-home frugal
+USER frugal
+ENV FRUGAL_HOME=/home/frugal/data
+
+EXPOSE 2026
+HEALTHCHECK --interval=5s --timeout=8s --start-period=60s \
+  CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:2026/healthz')"]
+CMD ["uvicorn", "aegra_api.main:app", "--host", "0.0.0.0", "--port", "2026", "--env-file", "deploy/aegra.env"]

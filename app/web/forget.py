@@ -1,0 +1,27 @@
+"""Remove a customer from a running server's own threads, runs and checkpoints."""
+
+from pathlib import Path
+
+import httpx
+from langgraph_sdk import get_client
+
+from app.core.errors import FrugalError
+from app.web import tokens
+
+
+async def forget_on_server(url: str, home: Path, shop: str, customer: str) -> list[str]:
+    """Gives the threads that were removed. It is safe to repeat."""
+    claims = tokens.claims_of({"shop": shop, "customer": customer, "role": "staff"})
+    token = tokens.issue(tokens.load_secret(home), claims, 3600)
+    removed: list[str] = []
+    try:
+        async with get_client(url=url, api_key=token) as client:
+            while found := await client.threads.search(limit=100):
+                for thread in found:
+                    await client.threads.delete(thread["thread_id"])
+                    removed.append(thread["thread_id"])
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise FrugalError(
+            f"The server did not remove the threads ({error}). Check its URL and FRUGAL_SECRET."
+        ) from None
+    return removed

@@ -1,0 +1,32 @@
+"""What the graphs and the web routes of one server process share."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from app.core.errors import FrugalError
+from app.core.kit import Kit
+from app.core.settings import load_settings
+
+# The owner of threads that were made without a token, which only `langgraph dev` allows.
+DEVELOPER = "developer"
+
+aegra: Any = sys.modules.get("aegra_api.core.database")
+# Any server that is not known to be `langgraph dev` counts as production.
+is_dev = not aegra and os.getenv("LANGSMITH_LANGGRAPH_API_VARIANT") == "local_dev"
+
+settings = load_settings()
+_folder = Path(find_spec("app.domains").origin).parent  # type: ignore[union-attr, arg-type]
+kits = {each.parent.name: Kit(settings, each.parent.name) for each in _folder.glob("*/domain.py")}
+any_kit = kits[min(kits)]
+db = any_kit.db
+
+if not is_dev:
+    if not os.getenv("FRUGAL_SECRET"):
+        raise FrugalError("A production server needs FRUGAL_SECRET. Try `openssl rand -hex 32`.")
+    if any_kit.models.is_stand_in:
+        raise FrugalError("The stand-in provider never serves customers. Set OPENAI_API_KEY.")
+    if db.is_sqlite:
+        raise FrugalError("Instances must share their data. Set FRUGAL_DATABASE_URL to PostgreSQL.")

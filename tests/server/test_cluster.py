@@ -1,0 +1,164 @@
+"""Two Aegra instances on one PostgreSQL and one Redis."""
+
+import asyncio
+import json
+import signal
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+
+APPROVE = {"resume": {"decisions": [{"type": "approve"}]}}
+
+
+async def eventually(check, seconds=90):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.HTTPError, TimeoutError):
+            if result := await asyncio.wait_for(check(), 20):
+                return result
+        await asyncio.sleep(0.2)
+    pytest.fail(f"{check.__name__} did not come true in {seconds} s")
+
+
+def rows(cluster, query, *values):
+    with cluster.db.begin() as connection:
+        result = connection.exec_driver_sql(query, values or None)
+        return result.all() if result.returns_rows else []
+
+
+async def test_a_thread_goes_on_and_is_approved_on_the_other_instance(cluster, customer, refunds):
+    # Any instance may take a queued run, so each step is done with the other one stopped.
+    one, other = cluster.instances
+    who = customer()
+    try:
+        other.stop()
+        await who.ask_for_refund(one)
+        one.stop()
+        other.start()
+        other.wait_for_health()
+        await who.say(other, "yes")
+        assert refunds(who) == (0, 0)
+        other.stop()
+    finally:
+        one.stop()
+        one.start()
+        one.wait_for_health()
+    try:
+        staff = one.client(None, role="staff")
+        values = await staff.runs.wait(who.thread, "agent", command=APPROVE)
+    finally:
+        other.stop()
+        other.start()
+        other.wait_for_health()
+    assert refunds(who) == (1, 9900)
+    assert [each["type"] for each in values["messages"]] == ["human", "ai", "human", "ai", "ai"]
+    assert (await who.on(other).threads.get_state(who.thread))["values"] == values
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["in a burst", "at the same instant"])
+async def test_four_messages_at_once_are_answered_in_order(cluster, customer, together):
+    async def one_thread(who):
+        clients = [who.on(each) for each in cluster.instances]
+        await clients[0].threads.create(thread_id=who.thread)
+        sends = [
+            clients[at % 2].runs.create(
+                who.thread, "agent", input={"messages": f"recommend {kind}"}
+            )
+            for at, kind in enumerate(["headphones", "a keyboard", "a kettle", "a mouse"])
+        ]
+        runs = await asyncio.gather(*sends) if together else [await each for each in sends]
+        if together:
+            runs.sort(key=lambda run: run["created_at"])
+        await asyncio.gather(*(clients[0].runs.join(who.thread, run["run_id"]) for run in runs))
+        messages = (await clients[1].threads.get_state(who.thread))["values"]["messages"]
+        asked = [run["input"]["messages"][0]["content"] for run in runs]
+        assert [each["content"] for each in messages[::2]] == asked
+        for question, answer in zip(asked, messages[1::2], strict=True):
+            assert question.split()[-1] in answer["content"].lower()
+
+    await asyncio.gather(*(one_thread(customer()) for _ in range(5)))
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "BEFORE UPDATE ON frugal_orders FOR EACH ROW",
+        "BEFORE UPDATE ON frugal_actions FOR EACH ROW WHEN (NEW.status = 'done')",
+    ],
+    ids=["as the money moves", "after the money moved"],
+)
+async def test_kill_9_during_a_refund(cluster, customer, refunds, moment):
+    who = customer("trusting")
+    await who.ask_for_refund(cluster.instances[0])
+    # A trigger holds the refund at that moment, for as long as this test holds a lock.
+    stall = "BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NEW; END"
+    rows(cluster, f"CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS '{stall}'")
+    rows(cluster, f"CREATE TRIGGER stall {moment} EXECUTE FUNCTION stall()")
+
+    async def stalled():
+        return rows(cluster, "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+
+    with cluster.db.begin() as holder:
+        holder.exec_driver_sql("SELECT pg_advisory_xact_lock(7)")
+        client = who.on(cluster.instances[0])
+        run = await client.runs.create(who.thread, "agent", input={"messages": "yes"})
+        await eventually(stalled)
+        assert refunds(who) == ((1, 9900) if "done" in moment else (0, 0))
+        [[worker]] = rows(cluster, "SELECT claimed_by FROM runs WHERE run_id = %s", run["run_id"])
+        killed, survivor = sorted(cluster.instances, key=lambda e: f"-{e.child.pid}-" not in worker)
+        killed.stop(signal.SIGKILL)
+    try:
+        rows(cluster, "DROP FUNCTION stall CASCADE")
+        values = await who.on(survivor).runs.join(who.thread, run["run_id"])
+    finally:
+        killed.start()
+        killed.wait_for_health()
+    assert refunds(who) == (1, 9900)
+    assert [each["type"] for each in values["messages"]] == ["human", "ai", "human", "ai"]
+    assert rows(cluster, "SELECT status FROM frugal_actions WHERE thread = %s", who.thread) == [
+        ("done",)
+    ]
+
+
+@pytest.mark.parametrize("service", ["redis", "postgres"])
+async def test_service_comes_back_after_a_restart(cluster, customer, service):
+    who, process = customer(), getattr(cluster, service)
+    await who.say(cluster.instances[0], "hello")
+    client = who.on(cluster.instances[0])
+    await client.runs.create(who.thread, "agent", input={"messages": "recommend a kettle"})
+    process.stop(signal.SIGINT)
+    try:
+        if service == "postgres":
+            assert httpx.get(f"{cluster.instances[0].url}/healthz").status_code == 503
+        await asyncio.sleep(2)
+    finally:
+        process.start()
+        process.wait_for_port()
+        cluster.wait_for_postgres()
+    for instance in cluster.instances:
+
+        async def answers(instance=instance):
+            values = await who.say(instance, f"where is order {who.order}?")
+            return (
+                "messages" in values and who.order in values["messages"][-1]["content"] and values
+            )
+
+        assert (await eventually(answers))["messages"][0]["content"] == "hello"
+
+
+@pytest.mark.parametrize("missing", ["FRUGAL_SECRET", "OPENAI_BASE_URL", "FRUGAL_DATABASE_URL"])
+def test_production_refuses_to_start(cluster, missing):
+    # Nor does claiming to be `langgraph dev` help.
+    env = {missing: "", "LANGSMITH_LANGGRAPH_API_VARIANT": "local_dev"}
+    with cluster.aegra(**env).running() as server:
+        assert server.child.wait(120) != 0
+    assert missing.replace("BASE_URL", "API_KEY") in server.log.read_text().splitlines()[-1]
+
+
+async def test_logs_are_json_without_messages_or_tokens(cluster, customer):
+    await customer().say(cluster.instances[0], "recommend a zebra-striped kettle")
+    lines = [line for each in cluster.instances for line in each.log.read_text().splitlines()]
+    assert any("/runs/stream" in json.loads(line)["event"] for line in reversed(lines))
+    assert not [line for line in lines if "zebra" in line or "eyJ" in line]
