@@ -47,7 +47,7 @@ async def agent(state: State, session: Session) -> Step:
         turn |= {"reply": say(session.say(reason)), "error": str(error)}
         return go("reply", turn=turn, route={"tier": "none", "reason": reason, "model": None})
 
-    memory = {"last_model_tier": route["tier"], "last_model_call": time.time()}
+    memory = {"last_call": (kit.models.model(route["tier"]), time.time())}
     update = {"turn": turn, "memory": memory, "route": {**route, "model": model}}
     if not message.get("tool_calls"):
         text = text_of(message).strip()

@@ -7,7 +7,7 @@ from langgraph.types import interrupt
 
 from app.core import actions, approvals
 from app.core.session import Session
-from app.core.state import State, new_turn
+from app.core.state import Route, State, new_turn
 from nodes.common import Step, go
 
 DECISIONS = ["approve", "reject"]
@@ -29,7 +29,8 @@ async def approve(state: State, session: Session) -> Step:
         for action in await kit.db.run(actions.find, id=asked["id"], **session.place):
             if decision in DECISIONS:
                 await approvals.settle(kit, action, session.who.name, decision == "approve")
-    return go("reply", turn=new_turn(has_actions=True))
+    turn = new_turn(start=state["memory"]["shown"], has_actions=True)
+    return go("reply", turn=turn, route=Route(tier="none", reason="with staff", model=None))
 
 
 def _decisions(resumed: Any) -> list[Any]:

@@ -1,14 +1,18 @@
 """Fold old turns into the summary and the facts, when that pays or the window demands it."""
 
+import math
+import time
+
 from app.core.context.engine import empty_context
 from app.core.messages import Message, text_of
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, arrivals, go
+from nodes.router import choose_route
 
 
 async def compress(state: State, session: Session) -> Step:
-    kit, turn = session.kit, state["turn"]
+    kit = session.kit
     context = state.get("context") or empty_context()
 
     async def summarise(request: list[Message]) -> str:
@@ -16,14 +20,17 @@ async def compress(state: State, session: Session) -> Step:
         return text_of(reply.message)
 
     await kit.load_tokenizer()
-    # The router has not chosen yet, so the fold is priced on the tier that has been answering.
-    tier = state["memory"]["last_model_tier"]
+    # A fold is priced on the model that is about to be called. A dearer one that takes over has
+    # nothing of this thread in its cache, just as after a long pause.
+    tier = (await choose_route(state, session))["tier"]
+    last_model, called = state["memory"]["last_call"]
+    is_cold = tier != "cheap" and kit.models.model(tier) != last_model
     context = await kit.engine(session.who.shop).compress(
         context,
         await arrivals(session, context["seen"]),
         rates=kit.models.rates(tier),
         summary_rates=kit.models.rates("summary"),
-        idle_seconds=0 if turn["steps"] else turn["started"] - state["memory"]["last_model_call"],
+        idle_seconds=math.inf if is_cold else time.time() - called,
         summarise=summarise,
     )
     return go("truncate", context=context)

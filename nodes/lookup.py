@@ -8,7 +8,7 @@ from nodes.common import Step, go, say, store
 
 async def lookup(state: State, session: Session) -> Step:
     rules, question = session.kit.rules, state["turn"]["question"]
-    tier, answer = "lookup", await triage.free_answer(session, question)
+    answer = await triage.free_answer(session, question)
 
     # A shared answer fits only where nothing that was said before could bear on it.
     before, only_question, key = state["memory"]["only_question"], None, None
@@ -17,7 +17,7 @@ async def lookup(state: State, session: Session) -> Step:
     elif before in (None, plain := rules.plain(question)):
         only_question = plain
         if answer is None and (key := await sharing.key_for(session, question)):
-            tier, answer = "cache", await sharing.take(session, key, question)
+            answer = await sharing.take(session, key, question)
     else:
         only_question = ""
     memory = {"only_question": only_question}
@@ -25,5 +25,5 @@ async def lookup(state: State, session: Session) -> Step:
     await store(session, session.fetched)
     if answer is None:
         return go("compress", turn={"cache_key": key}, memory=memory)
-    route = Route(tier=tier, reason=answer.reason, model=None)
+    route = Route(tier=answer.tier, reason=answer.reason, model=None)
     return go("reply", turn={"reply": say(answer.text, answer.cards)}, memory=memory, route=route)

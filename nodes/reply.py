@@ -1,5 +1,6 @@
 """Close the turn: store the reply, show the customer what is new, and account for the cost."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,71 +9,70 @@ from langgraph.graph import END
 
 from app.core import actions, sharing, tickets, transcript, triage, turns
 from app.core.messages import Message
+from app.core.savings import History
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, go
 
+SEEN_BY_CUSTOMER = "id", "tool", "text", "amount"  # of an action
+
 
 async def reply(state: State, session: Session) -> Step:
     kit, turn, memory, route = session.kit, state["turn"], state["memory"], state["route"]
-    under_way = []
+    waiting = []
     if turn["has_actions"]:
-        under_way = await kit.db.run(actions.find, actions.UNDER_WAY, **session.place)
-        if not turn["acted"] and any(action["status"] != "waiting" for action in under_way):
-            return go("verify")  # an earlier run was cut short
+        for action in await kit.db.run(actions.find, actions.UNDER_WAY, **session.place):
+            if action["status"] == "waiting":
+                waiting.append({key: action[key] for key in SEEN_BY_CUSTOMER})
+            elif not turn["acted"]:
+                return go("verify")  # an earlier run was cut short
 
-    unseen, report, history = await kit.db.run(_close, state, session)
-    this_turn = unseen[max(0, turn["start"] - memory["shown"]) :]
+    earlier, own, report, history = await kit.db.run(_close, state, session)
     if key := turn["cache_key"]:
         is_sound = route["model"] and not (turn["error"] or turn["troubled"] or turn["hand_off"])
-        await sharing.give(
-            session, key, turn["question"], this_turn if is_sound else [], report["usd"]
-        )
+        await sharing.give(session, key, turn["question"], own if is_sound else [], report["usd"])
 
-    shown = [_shown(message) for message in unseen if transcript.kind_of(message) == "reply"]
-    own = sum(transcript.kind_of(message) == "reply" for message in this_turn)
-    texts = [message.text for message in shown]
-    waiting = [
-        {key: action[key] for key in ("id", "tool", "text", "amount")}
-        for action in under_way
-        if action["status"] == "waiting"
-    ]
-    report |= {
-        "reply": "\n".join(texts[len(texts) - own :]),
-        "notices": texts[: len(texts) - own],
-        "pending": waiting[0] if waiting else None,
-    }
+    notices, replies = _for_customer(earlier), _for_customer(own)
+    shown = [*notices, *replies]
+    report["notices"] = [message.content for message in notices]
+    report["reply"] = "\n".join(str(message.content) for message in replies)
+    report["pending"] = waiting[0] if waiting else None
     remembered = {
-        "shown": memory["shown"] + len(unseen),
+        "shown": memory["shown"] + len(earlier) + len(own),
         "last_shown": shown[-1].id if shown else memory["last_shown"],
         "history": history,
         "waiting": waiting,
     }
-    if turn["question"]:
-        remembered["asked_by"] = (
-            route["tier"] if route["model"] and triage.asks(kit.rules, report["reply"]) else None
-        )
-        remembered["strikes"] = (
-            memory["strikes"] + 1 if turn["troubled"] and not turn["hand_off"] else 0
-        )
+    if turn["question"] and route["reason"] != "small talk":
+        has_asked = route["model"] and triage.asks(kit.rules, report["reply"])
+        is_strike = turn["troubled"] and not turn["hand_off"]
+        remembered["asked_by"] = route["tier"] if has_asked else None
+        remembered["strikes"] = memory["strikes"] + 1 if is_strike else 0
     return go("approve" if waiting else END, messages=shown, memory=remembered, report=report)
 
 
 def _close(
     connection: sa.Connection, state: State, session: Session
-) -> tuple[list[Message], dict[str, Any], Any]:
+) -> tuple[list[Message], list[Message], dict[str, Any], History]:
     """One transaction, so that a reply is never stored without its ticket and its record."""
-    turn = state["turn"]
+    turn, shown = state["turn"], state["memory"]["shown"]
     if said := turn["reply"]:
         meta = {key: value for key, value in said.items() if value and key != "text"}
         transcript.append(connection, new=[transcript.reply(said["text"], **meta)], **session.place)
     if turn["hand_off"]:
         tickets.open_ticket(connection, session, turn["hand_off"], state.get("context"))
-    unseen = transcript.read(connection, start=state["memory"]["shown"], **session.place)
-    return unseen, *turns.account(connection, state, session, unseen)
+    unseen = transcript.read(connection, start=shown, **session.place)
+    earlier, own = unseen[: turn["start"] - shown], unseen[turn["start"] - shown :]
+    return earlier, own, *turns.account(connection, state, session, earlier, own)
 
 
-def _shown(message: Message) -> AIMessage:
-    extras = {key: value for key, value in message["meta"].items() if key != "id"}
-    text = transcript.for_customer(message)
-    return AIMessage(text, id=message["meta"]["id"], additional_kwargs=extras)
+def _for_customer(messages: Sequence[Message]) -> list[AIMessage]:
+    return [
+        AIMessage(
+            transcript.for_customer(message),
+            id=message["meta"]["id"],
+            additional_kwargs={key: each for key, each in message["meta"].items() if key != "id"},
+        )
+        for message in messages
+        if transcript.kind_of(message) == "reply"
+    ]

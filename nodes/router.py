@@ -7,17 +7,18 @@ from nodes.common import Step, go
 
 
 async def router(state: State, session: Session) -> Step:
+    return go("agent", route=await choose_route(state, session))
+
+
+async def choose_route(state: State, session: Session) -> Route:
     kit, turn = session.kit, state["turn"]
     if turn["steps"]:
-        route = state["route"]  # a tool loop keeps its model, and so its prompt cache
-        if turn["stumbled"] and route["tier"] == "cheap":
-            route = Route(tier="strong", reason=f"escalated: {turn['stumbled']}", model=None)
-        return go("agent", route=route)
+        if turn["stumbled"] and state["route"]["tier"] == "cheap":
+            return Route(tier="strong", reason=f"escalated: {turn['stumbled']}", model=None)
+        return state["route"]  # a tool loop keeps its model, and so its prompt cache
 
     tier, reason = triage.choose_tier(session, turn["question"], state["memory"]["asked_by"])
-    if "routing" in kit.settings.without:
-        tier, reason = "strong", "routing is off"
-    is_ordinary = not turn["troubled"]
-    if tier != "cheap" and is_ordinary and await kit.models.near_limit(session.tab):
+    is_ordinary = tier != "cheap" and not kit.rules.has("risky", kit.rules.plain(turn["question"]))
+    if is_ordinary and await kit.models.near_limit(session.tab):
         tier, reason = "cheap", "the budget is nearly spent"
-    return go("agent", route=Route(tier=tier, reason=reason, model=None))
+    return Route(tier=tier, reason=reason, model=None)

@@ -2,7 +2,9 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pkgutil import iter_modules
+from typing import cast
 
 import typer
 
@@ -25,6 +27,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")
     try:
         build()()
     except FrugalError as error:

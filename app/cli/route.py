@@ -71,9 +71,7 @@ async def _decide(session: "Session", text: str) -> dict[str, Any]:
     elif kit.rules.has("wants_person", kit.rules.plain(text)):
         tier, reason, reply = "lookup", "the customer asked for a person", session.say("handed_off")
     elif answer := await triage.free_answer(session, text):
-        tier, reason, reply = "lookup", answer.reason, answer.text
-    elif "routing" in kit.settings.without:
-        tier, reason = "strong", "routing is off"
+        tier, reason, reply = answer.tier, answer.reason, answer.text
     else:
         tier, reason = triage.choose_tier(session, text, None)
     fetched = [each["meta"]["tool"] for each in session.fetched if each["role"] == "tool"]

@@ -6,7 +6,6 @@ from typing import Any
 
 from app.core import transcript
 from app.core.context.recall import recall as search
-from app.core.errors import ToolError
 from app.core.registry import Registry
 from app.core.session import Session
 
@@ -35,9 +34,7 @@ async def recall(
 @tools.add()
 async def search_faq(session: Session, query: str) -> list[dict[str, Any]]:
     """Look up policies and common questions."""
-    if near := (await session.kit.faq.match(session.who.shop, query)).near:
-        return near
-    raise ToolError("The FAQ has nothing on this.")
+    return (await session.kit.faq.match(session.who.shop, query)).near
 
 
 @tools.add()

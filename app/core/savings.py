@@ -1,11 +1,11 @@
 """What a plain agent would have paid for the same turn, and which layer saved what.
 
-That agent sends the full history to the same model for every assistant message in the transcript,
-and always finds its previous request in the provider's cache. All of this is an estimate.
+That agent sends the full history for every assistant message in the transcript, to the model that
+we used, and always finds its last request to that model in the provider's cache. It is an estimate.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -19,51 +19,65 @@ SHORTEST_CACHED = 1024
 
 class History(TypedDict):
     tokens: int  # of the whole transcript
-    sent: int  # of those, how many the last request held
+    sent: dict[str, int]  # of those, how many each model's last request held
     spent: float  # the thread's full-history bill so far
 
 
-def compare(
-    history: History,
-    earlier: Sequence[Message],
-    turn: Sequence[Message],
-    prompt_tokens: int,
-    paid: dict[str, Any],
-    tier: str,
-    rates: Rates | None,
-    strong_rates: Rates | None,
-) -> tuple[History, dict[str, Any], dict[str, float]]:
-    """The history after the turn, the turn's full-history totals, and dollars saved by layer."""
-    tokens, sent = history["tokens"] + sum(map(_tokens, earlier)), history["sent"]
-    total, by_code = [0, 0, 0], [0, 0, 0]  # fresh, cached and output tokens
+class Call(NamedTuple):
+    fresh: int
+    cached: int
+    output: int
+    by_code: bool  # we made this tool call without a model
+
+
+def plain_calls(
+    history: History, earlier: Sequence[Message], turn: Sequence[Message], prompt: int, model: str
+) -> tuple[list[Call], History]:
+    """The plain agent's calls for `turn`, and the history after it."""
+    tokens = history["tokens"] + sum(map(_tokens, earlier))
+    calls, sent = [], history["sent"].get(model, 0)
     for message in turn:
         size = _tokens(message)
         if message["role"] == "assistant":
-            cached = prompt_tokens + sent if prompt_tokens + sent >= SHORTEST_CACHED else 0
-            call = prompt_tokens + tokens - cached, cached, size
-            total = [a + b for a, b in zip(total, call, strict=True)]
-            if message.get("meta", {}).get("by_code"):
-                by_code = [a + b for a, b in zip(by_code, call, strict=True)]
+            cached = prompt + sent if prompt + sent >= SHORTEST_CACHED else 0
+            by_code = "by_code" in message.get("meta", ())
+            calls.append(Call(prompt + tokens - cached, cached, size, by_code))
             sent = tokens
         tokens += size
-    usd = rates.usd(*total) if rates else None
-    full = {
-        "input_tokens": total[0] + total[1],
-        "cached_tokens": total[1],
-        "output_tokens": total[2],
+    return calls, {**history, "tokens": tokens, "sent": {**history["sent"], model: sent}}
+
+
+def bill(calls: Sequence[Call], rates: Rates | None) -> dict[str, Any]:
+    fresh, cached, output = (sum(call[part] for call in calls) for part in range(3))
+    usd = rates.usd(fresh, cached, output) if rates else None
+    return {
+        "input_tokens": fresh + cached,
+        "cached_tokens": cached,
+        "output_tokens": output,
         "usd": usd,
     }
-    after = History(tokens=tokens, sent=sent, spent=history["spent"] + (usd or 0))
-    if rates is None or usd is None or paid["usd"] is None or tier == "none":
-        return after, full, {}
+
+
+def by_layer(
+    calls: Sequence[Call],
+    paid: dict[str, Any],
+    tier: str,
+    rates: Rates | None,
+    strong: Rates | None,
+) -> dict[str, float]:
+    """Dollars saved. `routing` is what a cheaper model adds, and stands outside the comparison."""
+    if rates is None or paid["usd"] is None or not calls:
+        return {}
+    gain = bill(calls, rates)["usd"] - paid["usd"]
     if tier in ("lookup", "cache"):
-        return after, full, {"free" if tier == "lookup" else "cache": usd - paid["usd"]}
-    saved = {"prefetch": rates.usd(*by_code), "context": usd - rates.usd(*by_code) - paid["usd"]}
-    if strong_rates and tier == "cheap":
-        fresh = paid["input_tokens"] - paid["cached_tokens"]
-        used = fresh, paid["cached_tokens"], paid["output_tokens"]
-        saved["routing"] = strong_rates.usd(*used) - rates.usd(*used)
-    return after, full, saved
+        return {"free" if tier == "lookup" else "cache": gain}
+    prefetch = bill([call for call in calls if call.by_code], rates)["usd"]
+    saved = {"prefetch": prefetch, "context": gain - prefetch}
+    if strong and tier == "cheap":
+        cached = paid["cached_tokens"]
+        used = paid["input_tokens"] - cached, cached, paid["output_tokens"]
+        saved["routing"] = strong.usd(*used) - rates.usd(*used)
+    return saved
 
 
 def _tokens(message: Message) -> int:

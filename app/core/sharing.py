@@ -31,7 +31,7 @@ async def take(session: Session, key: str, question: str) -> Answer | None:
     session.fetched.clear()
     for name, arguments, result in hit.value["fetched"]:
         session.record(name, orjson.loads(arguments), result)
-    return Answer(hit.value["text"], "answer cache", hit.value["cards"])
+    return Answer(hit.value["text"], "answer cache", hit.value["cards"], "cache")
 
 
 async def give(

@@ -65,8 +65,7 @@ class Memory(TypedDict):
     last_shown: str | None  # any message after the one with this id is new input
     only_question: str | None  # None while there is just small talk, "" after two questions
     asked_by: str | None  # the tier whose reply waits for an answer
-    last_model_tier: str
-    last_model_call: float
+    last_call: tuple[str, float]  # the model that the agent last asked for, and when
     strikes: int  # complaints and failures in a row
     history: History
     waiting: list[dict[str, Any]]  # the actions that the interrupt asks about
@@ -116,9 +115,8 @@ def new_memory(language: Language, length: int) -> Memory:
         last_shown=None,
         only_question="" if length else None,
         asked_by=None,
-        last_model_tier="cheap",
-        last_model_call=time.time(),
+        last_call=("", 0),
         strikes=0,
-        history=History(tokens=0, sent=0, spent=0.0),
+        history=History(tokens=0, sent={}, spent=0.0),
         waiting=[],
     )

@@ -43,7 +43,9 @@ def open_ticket(
     engine, context = session.kit.engine(session.who.shop), context or empty_context()
     recent = transcript.read(connection, start=context["seen"], **session.place)
     context = engine.truncate(context, [transcript.for_model(each) for each in recent])
-    summary = summaries.extracted(context["summary"], context["view"], engine.marks, 250)
+    summary = summaries.extracted(
+        context["summary"], context["view"], engine.marks, engine.settings
+    )
     facts = pins.render("", pins.pin(context["facts"], context["view"], engine.marks, 500))
     ticket = {"id": uuid.uuid4().hex, "customer": session.who.customer, "opened": time.time()}
     about = {"reason": reason, "summary": summary, "facts": facts}

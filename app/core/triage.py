@@ -28,6 +28,8 @@ async def free_answer(session: Session, text: str) -> Answer | None:
 
 def choose_tier(session: Session, text: str, previous: str | None) -> tuple[str, str]:
     """The tier and the reason. `previous` is the tier that has just asked a question, if any."""
+    if "routing" in session.kit.settings.without:
+        return "strong", "routing is off"
     rules = session.kit.rules
     plain = rules.plain(text)[:LONGEST_READ]
     for route in rules.routes:

@@ -46,36 +46,40 @@ views = sa.Table(
 
 
 def account(
-    connection: sa.Connection, state: "State", session: "Session", unseen: Sequence[Message]
+    connection: sa.Connection,
+    state: "State",
+    session: "Session",
+    earlier: Sequence[Message],
+    own: Sequence[Message],
 ) -> tuple[dict[str, Any], savings.History]:
-    """Record the turn. Gives its report, and the full-history estimate to carry forward."""
-    kit, turn, route = session.kit, state["turn"], state["route"]
-    paid, begins = totals(turn["meter"]), max(0, turn["start"] - state["memory"]["shown"])
-    if not turn["question"]:
-        begins = len(unseen)  # staff's doing: no agent would have been called
+    """Record the turn, whose messages are `own`; `earlier` ones came since the turn before it.
+    Gives its report, and the full-history estimate to carry forward."""
+    kit, turn, tier = session.kit, state["turn"], state["route"]["tier"]
+    if tier == "none":
+        earlier, own = [*earlier, *own], []  # no agent would have answered either
     # A turn that needed no model is compared with the cheapest that could have answered it.
-    tier = route["tier"] if route["tier"] not in ("lookup", "cache", "none") else "cheap"
-    history, full, saved = savings.compare(
-        state["memory"]["history"],
-        unseen[:begins],
-        unseen[begins:] if route["tier"] != "none" else [],
-        kit.prompt_tokens(session.who.shop),
-        paid,
-        route["tier"],
-        kit.models.rates(tier),
-        kit.models.rates("strong"),
+    role = tier if kit.models.has(tier) else "cheap"
+    prompt, rates = kit.prompt_tokens(session.who.shop), kit.models.rates(role)
+    calls, history = savings.plain_calls(
+        state["memory"]["history"], earlier, own, prompt, kit.models.model(role)
     )
-    outcome = {"tier": route["tier"], "reason": route["reason"], "error": turn["error"]}
-    report = {**outcome, **paid, "full": full, "saved": saved}
+    paid, full = totals(turn["meter"]), savings.bill(calls, rates)
+    history["spent"] += full["usd"] or 0
+    report = paid | {
+        "tier": tier,
+        "reason": state["route"]["reason"],
+        "error": turn["error"],
+        "full": full,
+        "saved": savings.by_layer(calls, paid, tier, rates, kit.models.rates("strong")),
+        "thread_usd": totals(state["meter"])["usd"],
+        "thread_full_usd": history["spent"],
+    }
     if turn["question"]:
         row = {**report, **session.place, "turn": turn["id"], "at": turn["started"]}
         connection.execute(replacing(turns), row)
     if turn["steps"]:
         engine, context = kit.engine(session.who.shop), state["context"]
-        view = {"request": engine.request(context), "explained": engine.explain(context)}
+        report["view"] = engine.explain(context)
+        view = {"request": engine.request(context), "explained": report["view"]}
         connection.execute(replacing(views), session.place | view)
-        report["view"] = view["explained"]
-    return report | {
-        "thread_usd": totals(state["meter"])["usd"],
-        "thread_full_usd": history["spent"],
-    }, history
+    return report, history
