@@ -80,7 +80,8 @@ def _whole_words(start: str) -> str:
 def _standing(wants: list[str], marks: Marks) -> tuple[list[str], list[str]]:
     """The requests without the clauses that later ones overrule, and each topic's last word."""
     settled: set[str] = set()
-    standing, last_words = [], []
+    standing: list[str] = []
+    last_words: list[str] = []
     for line in reversed(wants):
         clauses, intents, stands = [], set(), True
         for clause in _CLAUSE.split(line):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from app.core.context.marks import Marks
 from app.core.context.settings import ContextSettings
-from app.core.context.view import Context, Entry, is_result, plain, question, role, size
+from app.core.context.view import Context, Entry, is_result, plain, question, role, size, words_of
 from app.core.rates import Rates
 
 TYPICAL = Rates(1.0, 0.25, 4.0)  # for a model of unknown price; only the ratios matter
@@ -34,8 +34,7 @@ def first_in_use(view: Sequence[Entry], marks: Marks, ranked: frozenset[str]) ->
         recent = turns < RECENT_TURNS
         if role(each) != "tool":
             if recent:
-                calls = (c["function"]["arguments"] for c in each["message"].get("tool_calls", ()))
-                quoted.update(marks.leads(" ".join([plain(each), *calls])))
+                quoted.update(marks.leads(words_of(each["message"])))
         elif each.get("leads", 0) > 1 and each["tool"] not in replaced:
             replaced |= ranked & {each["tool"]}
             if recent or any(lead in plain(each) for lead in quoted):

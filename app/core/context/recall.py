@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from app.core.context import tables
+from app.core.context.view import words_of
 from app.core.errors import ToolError
-from app.core.messages import Message, text_of
+from app.core.messages import Message
 from app.core.text import normalise
 
 RECALL_SCHEMA: dict[str, Any] = {
@@ -46,7 +47,7 @@ def recall(transcript: Sequence[Message], /, **arguments: Any) -> str:
         return _search(transcript, query, max(row, 1))
     if not 0 <= at < len(transcript):
         raise ToolError(f"Give a query, or an id from 0 to {len(transcript) - 1}.")
-    text = _words(transcript[at])
+    text = words_of(transcript[at])
     if transcript[at]["role"] == "tool":
         value = tables.parse(text)
         if row and not offset:
@@ -64,12 +65,6 @@ def recall(transcript: Sequence[Message], /, **arguments: Any) -> str:
     return f"[message {at}, {transcript[at]['role']}]\n{text[offset:end]}{more}"
 
 
-def _words(message: Message) -> str:
-    calls = (call["function"] for call in message.get("tool_calls") or ())
-    parts = [text_of(message), *(f"{call['name']} {call.get('arguments')}" for call in calls)]
-    return "\n".join(filter(None, parts))
-
-
 def _search(transcript: Sequence[Message], query: str, first: int) -> str:
     """Rare terms count for most; among equals, the latest message comes first."""
     query = normalise(query)
@@ -81,7 +76,7 @@ def _search(transcript: Sequence[Message], query: str, first: int) -> str:
         mine = {call["id"] for call in calls if call["function"]["name"] == "recall"}
         own = mine if calls else own
         if not (calls and len(mine) == len(calls)) and message.get("tool_call_id") not in own:
-            text = _words(message)
+            text = words_of(message)
             texts[at] = (tables.shrink(text) if "\\u" in text else text).lower()
     scores: dict[int, float] = {}
     best: dict[int, str] = {}
@@ -93,7 +88,7 @@ def _search(transcript: Sequence[Message], query: str, first: int) -> str:
     hits = sorted(scores, key=lambda at: (-scores[at], -at))
     lines = []
     for at in hits[first - 1 : first - 1 + PAGE_ROWS]:
-        text = _words(transcript[at])
+        text = words_of(transcript[at])
         text = tables.shrink(text) if transcript[at]["role"] == "tool" else text
         start = max(text.lower().find(best[at]) - EXCERPT_CHARS // 3, 0)
         excerpt = " ".join(text[start : start + EXCERPT_CHARS].split())

@@ -68,6 +68,13 @@ def plain(each: Entry) -> str:
     return each.get("plain") or text_of(each["message"])
 
 
+def words_of(message: Message) -> str:
+    """Its text and its calls."""
+    calls = (call["function"] for call in message.get("tool_calls") or ())
+    parts = [text_of(message), *(f"{call['name']} {call.get('arguments')}" for call in calls)]
+    return "\n".join(filter(None, parts))
+
+
 def question(view: Sequence[Entry]) -> int:
     """Where the customer's latest message is."""
     return next((at for at in reversed(range(len(view))) if role(view[at]) == "user"), 0)
