@@ -106,16 +106,17 @@ async def _totals(session: "Session", turns: list[Report]) -> Report:
     # The simplest agent: each question, with all before it, goes once to the strong model.
     stored, prompt = await kit.db.run(transcript.read, **session.place), kit.prompt_tokens(shop)
     starts = [at for at, each in enumerate(stored) if each["role"] == "user"]
-    past = savings.History(tokens=0, sent=0, spent=0)
+    calls, past = [], savings.History(tokens=0, sent={}, spent=0)
     for start, end in pairwise([*starts, None]):
         *earlier, reply = stored[start:end]
-        past, *_ = savings.compare(past, earlier, [reply], prompt, totals, "none", strong, None)
+        made, past = savings.plain_calls(past, earlier, [reply], prompt, "strong")
+        calls += made
     fresh = totals["input_tokens"] - totals["cached_tokens"]
     repriced = strong.usd(fresh, totals["cached_tokens"], totals["output_tokens"])
     return totals | {
         "full_usd": turns[-1]["thread_full_usd"],
         "saved": {name: sum(turn["saved"].get(name, 0) for turn in turns) for name in LAYERS},
-        "strong_usd": past["spent"],
+        "strong_usd": savings.bill(calls, strong)["usd"],
         "saved_by_cheaper_models": repriced - totals["usd"],
     }
 
@@ -148,7 +149,8 @@ def _show_totals(totals: Report) -> None:
     hits, asked = totals["cache_hits"], totals["cache_hits"] + totals["cache_misses"]
     print()
     _row(COUNTS.format_map(totals))
-    _row(f"The answer cache had {hits} of {asked} answers asked of it ({hits / (asked or 1):.0%}).")
+    if asked:
+        _row(f"Answer cache: {hits} hits in {asked} look-ups ({hits / asked:.0%}).")
     if "saved" not in totals:
         _row("A model's price is unknown, so no bills are compared. Add it to [models.prices].")
         return

@@ -16,27 +16,31 @@ from app.domains.trading.orders import Decision
 INSTRUCTIONS = (
     "Decide whether to buy, sell or hold each coin in a paper account, by this strategy. `change` "
     "is over the last candle, `volume_x` a multiple of the usual, and `held` a share of the "
-    "account. Give the reason in under 20 words."
+    "account. You have no news. The reason answers what is `asked`, in under 25 words."
 )
+SIGNAL = "signal"  # what is asked, however the customer put it, when only a decision is wanted
 PRICE_BUCKET = 0.005
-VOLUME_LEVELS = 0.5, 1.5  # low, usual and high
+VOLUME_LEVELS = 0.5, 1.5  # between low, usual and high
 
 
-async def advise(moment: Moment, coins: list[str], tier: str) -> list[tuple[str, str]]:
-    """For each coin a line, and the tier that it came from."""
+async def advise(moment: Moment, coins: list[str], asked: str, tier: str) -> list[tuple[str, str]]:
+    """For each coin a line, and the tier that it came from. The strategy overrules the model."""
 
     async def line(coin: str) -> tuple[str, str]:
-        values = {"coin": coin, "price": plain(moment.price(coin))}
-        if moment.is_stopped(coin):
-            return moment.say("advice_sell", **values, why=moment.say("by_stop_loss")), "lookup"
+        def say(phrase: str, why: str = "") -> str:
+            return moment.say(phrase, coin=coin, price=plain(moment.price(coin)), why=why)
+
+        stop = moment.is_stopped(coin) and moment.say("by_stop_loss")
+        if stop and asked == SIGNAL:
+            return say("advice_sell", stop), "lookup"
         try:
-            decision, source = await _cached(moment, coin, tier, len(coins))
+            decision, source = await _cached(moment, coin, asked, tier, len(coins))
         except BadOutput:
-            return moment.say("no_decision", **values), tier
-        if bar := await moment.bar(decision.action, coin):
-            return moment.say("advice_hold", **values, why=bar), source
-        why = decision.grounds(moment)
-        return moment.say(f"advice_{decision.action}", **values, why=why), source
+            return say("no_decision"), tier
+        if rule := stop or await moment.bar(decision.action, coin):
+            why = moment.say("overruled", rule=rule, reason=decision.reason)
+            return say("advice_sell" if stop else "advice_hold", why), source
+        return say(f"advice_{decision.action}", decision.grounds(moment)), source
 
     # Every coin is seen through before an error is raised, so that none leaves a claim behind.
     lines = [asyncio.create_task(line(coin)) for coin in coins]
@@ -44,14 +48,16 @@ async def advise(moment: Moment, coins: list[str], tier: str) -> list[tuple[str,
     return await asyncio.gather(*lines)
 
 
-async def _cached(moment: Moment, coin: str, tier: str, sharers: int) -> tuple[Decision, str]:
+async def _cached(
+    moment: Moment, coin: str, asked: str, tier: str, sharers: int
+) -> tuple[Decision, str]:
     session, series = moment.session, moment.market[coin]
     kit, tab, customer = session.kit, session.tab, session.who.customer
     strategy = moment.settings.strategy.model_dump_json()
     instructions = f"{INSTRUCTIONS} {moment.say('reply_in')}\n{strategy}"
 
     async def decide() -> Decision:
-        facts = to_json(await moment.facts(coin))
+        facts = to_json({**await moment.facts(coin), "asked": asked})
         return await desk(kit).batcher.ask(customer, instructions, facts, Decision, tab, tier)
 
     if "cache" in kit.settings.without:
@@ -61,16 +67,16 @@ async def _cached(moment: Moment, coin: str, tier: str, sharers: int) -> tuple[D
         sum(series.volume > level for level in VOLUME_LEVELS),
         series.is_anomaly,
     )
-    asked = instructions, kit.models.is_stand_in, kit.models.model(tier)
-    snapshot = to_json([coin, market, customer, moment.account.model_dump(), asked])
-    scope, question = Scope(session.who.shop, snapshot), f"decide {coin}"
-    if hit := await kit.cache.get(scope, question, tab):
+    model = instructions, kit.models.is_stand_in, kit.models.model(tier)
+    snapshot = to_json([coin, market, customer, moment.account.model_dump(), model])
+    scope = Scope(session.who.shop, snapshot)
+    if hit := await kit.cache.get(scope, asked, tab):
         return Decision(**hit.value), "cache"
     try:
         decision = await decide()
     except Exception:
-        await kit.cache.release(scope, question)
+        await kit.cache.release(scope, asked)
         raise
     usd = totals(tab.meter)["usd"]
-    await kit.cache.put(scope, question, decision.model_dump(), usd and usd / sharers, tab)
+    await kit.cache.put(scope, asked, decision.model_dump(), usd and usd / sharers, tab)
     return decision, tier

@@ -8,7 +8,7 @@ from app.core import triage
 from app.core.domain import Answer
 from app.core.llm.errors import ModelError, OverBudget
 from app.core.session import Session
-from app.domains.trading.advice import advise
+from app.domains.trading.advice import SIGNAL, advise
 from app.domains.trading.desk import Moment, now, plain
 
 TOPICS = "account", "price", "decision"
@@ -29,7 +29,7 @@ async def lookup(session: Session, text: str) -> Answer | None:
         return _answer(moment, lines, coins, "price")
     if session.who.customer is None:
         return Answer(session.say("sign_in"), "not signed in") if topic else None
-    if topic == "account" and not rules.has("period", rest):
+    if topic == "account":
         return _answer(moment, _statement(moment, coins), coins, "account")
     # `frugal route` has no thread and must call no model; without "free", this reply is dropped.
     may_ask = session.thread and "free" not in session.kit.settings.without
@@ -55,7 +55,9 @@ def coins_in(moment: Moment, text: str) -> tuple[list[str], str]:
 def _is_only(moment: Moment, topic: str, rest: str) -> bool:
     rules = moment.session.kit.rules
     is_about = len(rest) <= triage.LONGEST_FREE and rules.has(topic, rest)
-    return is_about and rules.only_filler(rules.cut(rest, topic))
+    return (
+        is_about and rules.only_filler(rules.cut(rest, topic)) and not rules.has("not_free", rest)
+    )
 
 
 def _statement(moment: Moment, coins: list[str]) -> Iterable[str]:
@@ -73,21 +75,20 @@ def _statement(moment: Moment, coins: list[str]) -> Iterable[str]:
 
 
 async def _decision(moment: Moment, coins: list[str], text: str) -> Answer:
-    session = moment.session
+    session, rules = moment.session, moment.session.kit.rules
+    asked = text if rules.has("sentiment", rules.plain(text)) else SIGNAL
     tier, reason = triage.choose_tier(session, text, None)
     if any(moment.market[coin].is_anomaly for coin in coins):
         tier, reason = "strong", "an anomaly"
-    if "routing" in session.kit.settings.without:
-        tier, reason = "strong", "routing is off"
     if tier != "cheap" and await session.kit.models.near_limit(session.tab):
         tier, reason = "cheap", "the budget is nearly spent"
     try:
-        lines, sources = zip(*await advise(moment, coins, tier), strict=True)
+        lines, sources = zip(*await advise(moment, coins, asked, tier), strict=True)
     except (ModelError, OverBudget) as error:
         why = "over_budget" if isinstance(error, OverBudget) else "unavailable"
         return Answer(session.say(why), why, tier="none")
     reasons = {
-        tier: f"{tier} decision: {reason}",
+        tier: f"decision: {reason}",
         "cache": "cached decision",
         "lookup": "stop-loss",
     }

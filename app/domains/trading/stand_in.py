@@ -35,7 +35,7 @@ def reply(request: dict[str, Any]) -> Message | None:
     called = {call["function"]["name"] for each in turn for call in each.get("tool_calls") or ()}
     if "place_order" in called:
         return _say(last.removeprefix("error:").strip(' "'))
-    if order := ORDER.search(question):
+    if order := not re.search("[?？]", question) and ORDER.search(question):
         return {**_say(""), "tool_calls": [tool_call("place_order", _order(order, question))]}
     if re.search("trades|交易记录", question) and "list_trades" not in called:
         return {**_say(""), "tool_calls": [tool_call("list_trades", {})]}

@@ -1,0 +1,76 @@
+from datetime import UTC, datetime, timedelta
+from statistics import fmean, pstdev
+
+import pytest
+
+from app.core.errors import FrugalError
+from app.domains.trading.market import Series, sample
+from app.domains.trading.ohlcv import load
+
+TIMES = [datetime(2026, 1, 13, tzinfo=UTC) + timedelta(hours=n) for n in range(40)]
+HEADER = "time,pair,close,volume"
+
+
+def write(tmp_path, lines, encoding="utf-8"):
+    (path := tmp_path / "file.csv").write_text("\n".join(lines), encoding)
+    return path
+
+
+def test_indicators_match_their_definitions():
+    closes = [100.0 + n % 2 * 3 + n // 2 for n in range(200)]  # up 3, down 2, and so on
+    found = Series(TIMES[0], closes, [1] * 200).indicators
+    assert found["rsi"] == pytest.approx(100 * 14 * 3 / (14 * 3 + 13 * 2), abs=0.1)
+    middle, width = fmean(closes[-20:]), 2 * pstdev(closes[-20:])
+    assert found["band_low"] == pytest.approx(middle - width, abs=0.1)
+    assert found["band_high"] == pytest.approx(middle + width, abs=0.1)
+    assert found["signal"] == pytest.approx(0.5 * (26 - 12) / 2, abs=0.05)
+
+
+def test_a_market_that_never_moves_is_neither_oversold_nor_an_anomaly():
+    still = Series(TIMES[0], [1.0] * 40, [0] * 40)
+    assert still.indicators["rsi"] == 50 and not still.is_anomaly
+
+
+def test_the_sample_feed_depends_on_seed_and_time_alone():
+    first, reseeded, later = sample(0, 600), sample(1, 600), sample(0, 660)
+    assert sample(0, 600) == first != reseeded
+    assert later["BTC"].closes[:-1] == first["BTC"].closes[1:]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (HEADER, lambda at, n: f"{at.timestamp() * 1000:.0f},btcusdt,{n}.5,7"),
+        (HEADER, lambda at, n: f"{at + timedelta(hours=8):%FT%T}+08:00,BTC-USDT,{n}.5,7"),
+        (HEADER, lambda at, n: f"{at:%m/%d/%Y %I:%M %p},BTC/USDT,{n}.5,7"),
+        ("Date;Time;Symbol;Close;Vol", lambda at, n: f"{at:%d.%m.%Y;%H:%M};BTC/USDT;{n},5;7"),
+        ("日期,交易对,收盘价,成交量", lambda at, n: f"{at:%Y年%m月%d日 %H:%M},BTC/USDT,{n}.5,7"),
+    ],
+)
+def test_a_file_reads_the_same_however_it_is_spelt_or_sorted(tmp_path, header, row):
+    rows = [row(at, n) for n, at in enumerate(TIMES)]
+    expected = Series(TIMES[-1], [n + 0.5 for n in range(40)], [7] * 40)
+    assert load(write(tmp_path, [header, *reversed(rows)], "utf-16"), "USDT") == {"BTC": expected}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("2026-02-01,ETH/BTC,1,1", "line 42: 'ETH/BTC' is no pair in USDT"),
+        ("2026-02-01,BTC/USDT,0,1", "line 42: a close must be above zero"),
+        ("2026-02-01,BTC/USDT,n/a,1", "line 42: 'n/a' is not a number"),
+        ("2026-02-01,BTC/USDT,1,000,1", "line 42: more cells"),
+        ("01/02/2026,BTC/USDT,1,1", "line 42: .* two ways"),
+        ("2026/2/1 下午3:00,BTC/USDT,1,1", "line 42: .* is not a time"),
+        ("2026-01-13,BTC/USDT,2,1", "line 42: BTC has another candle"),
+        ("2026-02-01,ETH/USDT,1,1", "needs 35 candles.*ETH 1"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, line, message):
+    with pytest.raises(FrugalError, match=message):
+        load(write(tmp_path, [HEADER, *(f"{at},BTC/USDT,1,1" for at in TIMES), line]), "USDT")
+
+
+def test_a_missing_column_is_named(tmp_path):
+    with pytest.raises(FrugalError, match="no close column"):
+        load(write(tmp_path, ["time,pair,open,volume", "2026-02-01,BTC/USDT,1,1"]), "USDT")
