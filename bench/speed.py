@@ -3,21 +3,25 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import cycle, islice
+from itertools import chain, cycle, islice, pairwise
 from pathlib import Path
+from statistics import mean
 
 from bench.contenders import OURS, SUMMARISING, Contender, enter
 from bench.traffic import Row, Traffic, sales
 
-PROBE_TURNS, PROBES = 20, 3
+Thread = tuple[str, str, list[Row]]  # its customer, its name and its turns
+Found = dict[str | int, Sequence[float]]  # ours, then the peer's
+
+PROBE_TURNS, PROBES = 20, 5
 NOTE = "Both use one SQLite saver. The stand-in's own CPU is taken off both."
 
 
 def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
-    short, *_, long = sales(data) * 2
-    targets, growth = compare(short, long)
+    traffics = sales(data)
+    targets, growth = compare(traffics[0], traffics[-1])
     yield f"Speed. {NOTE}", targets
     yield "Growth of one thread", growth
 
@@ -25,83 +29,90 @@ def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
 def compare(
     short: Traffic, long: Traffic, length: int = 1000, at_once: int = 100
 ) -> tuple[list[Row], list[Row]]:
-    tenth, early = length // 10, length * 3 // 10
-    found = {
-        name: asyncio.run(_day(name, short, at_once)) | asyncio.run(_thread(name, long, length))
-        for name in (OURS, SUMMARISING)
-    }
-    cases = [
-        (f"CPU seconds a turn, {short.name}", "day", 0.5),
-        (f"CPU seconds a turn at turn {length}", "late", 0.5),
-        (f"bytes stored after {early} turns", early, 0.25),
-        (f"seconds a turn, {at_once} threads at once", "crowd", 0.5),
-    ]
+    found = asyncio.run(_day(short, at_once)) | asyncio.run(_thread(long, length))
+    tenth, some = length // 10, length * 3 // 10
     targets = [
         {"case": case, "ours": ours, "best_peer": peer, "peer": SUMMARISING}
         | {"ratio": ours / peer, "target": target}
-        for case, key, target in cases
-        for ours, peer in [(found[OURS][key], found[SUMMARISING][key])]
+        for case, (ours, peer), target in [
+            (f"CPU seconds a turn, {short.name}", found["day"], 0.5),
+            (f"CPU seconds a turn at turn {length}", found["late"], 0.5),
+            (f"bytes stored after {some} turns", found[some], 0.25),
+            (f"seconds a turn, {at_once} threads at once", found["crowd"], 0.5),
+        ]
     ]
     growth = [
-        {"case": case, "target": most} | {name: got[a] / got[b] for name, got in found.items()}
-        for case, a, b, most in [
-            (f"CPU at turn {length} over turn 10", "late", "early", 1.25),
-            (f"bytes at turn {length} over turn {tenth}", length, tenth, 11),
+        {"case": case, OURS: end[0] / start[0], SUMMARISING: end[1] / start[1], "target": most}
+        for case, end, start, most in [
+            (f"CPU at turn {length} over turn 10", found["late"], found["early"], 1.25),
+            (f"bytes at turn {length} over turn {tenth}", found[length], found[tenth], 11),
         ]
     ]
     return targets, growth
 
 
-async def seconds_a_turn(
-    contender: Contender,
-    threads: list[tuple[str, str, list[Row]]],
+async def race(
+    both: Sequence[Contender],
+    rounds: Sequence[Sequence[Thread]],
     clock: Callable[[], float] = time.process_time,
-    *,
-    at_once: bool = False,
-) -> float:
-    async def talk(customer: str, thread: str, turns: list[Row]) -> None:
+) -> list[float]:
+    """Each one's seconds a turn. A round's threads run at once. The contenders play each round
+    back to back, so that a busy spell of the machine falls on both."""
+
+    async def talk(contender: Contender, customer: str, thread: str, turns: list[Row]) -> None:
         for turn in turns:
             await contender.turn(turn["text"], customer, thread)
 
-    start = clock() - contender.provider_cpu
-    for group in [threads] if at_once else [[each] for each in threads]:
-        await asyncio.gather(*(talk(*each) for each in group))
-    return (clock() - contender.provider_cpu - start) / sum(len(each[2]) for each in threads)
+    spent = [0.0 for _ in both]
+    for threads in rounds:
+        for at, contender in enumerate(both):
+            start = clock() - contender.provider_cpu
+            await asyncio.gather(*(talk(contender, *each) for each in threads))
+            spent[at] += clock() - contender.provider_cpu - start
+    return [each / sum(len(turns) for threads in rounds for *_, turns in threads) for each in spent]
 
 
-async def _day(name: str, traffic: Traffic, at_once: int) -> dict[object, float]:
+async def _day(traffic: Traffic, at_once: int) -> Found:
     day = [(customer, customer, turns) for customer, turns in traffic.threads.items()]
     # An order is refunded only once, so the threads that repeat a customer leave that out.
-    crowd = [
-        (customer, f"crowd{number}", [turn for turn in turns if turn["kind"] != "refund"])
+    warm, *crowd = [
+        (customer, f"crowd{number}", _without(turns, "refund"))
         for number, (customer, _, turns) in enumerate(islice(cycle(day), at_once + 1))
     ]
-    async with enter(name, traffic) as contender:
-        await seconds_a_turn(contender, crowd[:1])  # imports and indexes are loaded once
+    async with enter(OURS, traffic) as ours, enter(SUMMARISING, traffic) as peer:
+        await race([ours, peer], [[warm]])  # imports and indexes are loaded once
+        steps = range(max(len(turns) for *_, turns in crowd))
+        waves = [
+            [(who, name, turns[at : at + 3]) for who, name, turns in crowd] for at in steps[::3]
+        ]
         return {
-            "crowd": await seconds_a_turn(contender, crowd[1:], time.perf_counter, at_once=True),
-            "day": await seconds_a_turn(contender, day),
+            "crowd": await race([ours, peer], waves, time.perf_counter),
+            "day": await race([ours, peer], [[each] for each in day]),
         }
 
 
-async def _thread(name: str, traffic: Traffic, length: int) -> dict[object, float]:
+async def _thread(traffic: Traffic, length: int) -> Found:
     """Turns differ in cost, so the same few are timed at a thread's start and at its end."""
     customer, first = next(iter(traffic.threads.items()))
-    probe = [turn for turn in first if turn["kind"] != "refund"][: min(PROBE_TURNS, length // 10)]
-    browsing = (turn for turns in traffic.threads.values() for turn in turns)
-    filler = cycle([turn for turn in browsing if turn["kind"] not in ("order", "refund")])
-    found: dict[object, float] = {"early": 0, "late": 0}
-    async with enter(name, traffic) as contender:
-        await seconds_a_turn(contender, [(customer, "warm", probe)])
-        empty, turns = _bytes(contender), [*probe, *islice(filler, length - len(probe))]
-        done = 0
-        for stop in length // 10, length * 3 // 10, length:
-            await seconds_a_turn(contender, [(customer, "long", turns[done:stop])])
-            found[stop], done = _bytes(contender) - empty, stop
-        for number in range(PROBES):
-            for key, thread in ("late", "long"), ("early", f"new{number}"):
-                found[key] += await seconds_a_turn(contender, [(customer, thread, probe)]) / PROBES
+    probe = _without(first, "refund")[: min(PROBE_TURNS, length // 10)]
+    filler = _without(chain(*traffic.threads.values()), "order", "refund")
+    turns, found = chain(probe, cycle(filler)), Found()
+    async with enter(OURS, traffic) as ours, enter(SUMMARISING, traffic) as peer:
+        both = ours, peer
+        await race(both, [[(customer, "warm", probe)]])
+        empty = [_bytes(each) for each in both]
+        for start, stop in pairwise([0, length // 10, length * 3 // 10, length]):
+            await race(both, [[(customer, "long", list(islice(turns, stop - start)))]])
+            found[stop] = [_bytes(each) - size for each, size in zip(both, empty, strict=True)]
+        threads = (thread for number in range(PROBES) for thread in ("long", f"new{number}"))
+        timed = [await race(both, [[(customer, thread, probe)]]) for thread in threads]
+    for key, some in ("late", timed[::2]), ("early", timed[1::2]):
+        found[key] = [mean(each) for each in zip(*some, strict=True)]
     return found
+
+
+def _without(turns: Iterable[Row], *kinds: str) -> list[Row]:
+    return [turn for turn in turns if turn["kind"] not in kinds]
 
 
 def _bytes(contender: Contender) -> int:

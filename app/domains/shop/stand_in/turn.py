@@ -68,7 +68,7 @@ def _orders_meant(chat: Reading) -> list[Row]:
         said = chat.said("user", "assistant")
         # A message that lists several orders does not say which one is meant.
         mentions = [ids for _, text in said if len(ids := _order_ids(text)) == 1]
-        named = mentions and mentions[-1 if chat.has("oldest_order") else 0]
+        named = mentions[-1 if chat.has("oldest_order") else 0] if mentions else []
     if named:
         return [{"order_id": named[0]}]
     if fetched := list(chat.rows("get_order", "list_orders", since=chat.asked_at)):
