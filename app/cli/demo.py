@@ -144,7 +144,7 @@ def _show_totals(totals: Report) -> None:
         row(f"{title} (estimate)", start, style="bold")
         for label, usd in saved.items():
             row(label, -usd, margin=INDENT)
-        row("This agent", totals["usd"], style="bold green")
+        row("This agent's bill", totals["usd"], style="bold green")
 
     hits, asked = totals["cache_hits"], totals["cache_hits"] + totals["cache_misses"]
     print()

@@ -47,7 +47,7 @@ def coins_in(moment: Moment, text: str) -> tuple[list[str], str]:
     known = moment.session.kit.rules.tables["coins"] | {c.lower(): c for c in moment.market}
     names = sorted((name for name in known if known[name] in moment.market), key=len, reverse=True)
     either, currency = "|".join(map(re.escape, names)), moment.settings.currency.lower()
-    named = re.compile(rf"(?<![a-z])({either})([/_-]?{currency})?(?![a-z0-9])")
+    named = re.compile(rf"(?<![a-z'])({either})([/_-]?{currency})?(?![a-z0-9])")
     coins = dict.fromkeys(known[found[1]] for found in named.finditer(text))
     return list(coins), named.sub("@", text)
 

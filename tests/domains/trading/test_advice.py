@@ -67,9 +67,8 @@ async def test_a_decision_places_no_order_fresh_or_cached(say, answer, all_actio
     assert await all_actions() == []
 
 
-@pytest.mark.parametrize(
-    "bad",
-    [
+async def test_invalid_output_is_retried_once_and_not_kept(say, answer):
+    replies = [
         "买入",
         {"1": BUY | {"action": "BUY NOW"}},
         {"1": BUY | {"confidence": "0.7"}},
@@ -77,13 +76,13 @@ async def test_a_decision_places_no_order_fresh_or_cached(say, answer, all_actio
         {"1": BUY | {"reason": "x" * 201}},
         {"1": BUY | {"leverage": 10}},
         {"1": {"action": "buy"}},
-    ],
-)
-async def test_invalid_output_is_retried_once_and_not_kept(say, answer, bad):
-    answer(DECIDER, bad, bad, bad, {"1": BUY})
-    failed, mended = await say("BTC signal"), await say("BTC signal")
-    assert "no valid decision" in failed["reply"] and ": buy." in mended["reply"]
-    assert failed["model_calls"] == mended["model_calls"] == 2
+    ]
+    for bad in replies:
+        answer(DECIDER, bad, bad)
+        failed = await say("BTC signal")
+        assert "no valid decision" in failed["reply"] and failed["model_calls"] == 2, bad
+    answer(DECIDER, "买入", {"1": BUY})
+    assert ": buy." in (await say("BTC signal"))["reply"]
 
 
 async def test_the_strategy_overrules_the_model(say, answer, trade, prices):

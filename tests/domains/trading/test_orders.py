@@ -77,9 +77,9 @@ async def test_staff_approve_once_and_at_the_price_of_that_moment(
     assert (account.trades, account.position("BTC").cost) == (1, 49_900)
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
+async def test_an_invalid_order_is_never_proposed(say, answer, all_actions):
+    order = ORDER | {"quantity": 0.01}
+    faults = [
         {"action": "hold"},
         {"action": "买入"},
         {"confidence": 80},
@@ -91,12 +91,14 @@ async def test_staff_approve_once_and_at_the_price_of_that_moment(
         {"quantity": None},
         {"value": 100},
         {"pair": "BTC/EUR"},
-    ],
-)
-async def test_an_invalid_order_is_never_proposed(say, answer, all_actions, fault):
-    answer(AGENT, *[ORDER | {"quantity": 0.01} | fault] * 2)
+    ]
+    for fault in faults:
+        answer(AGENT, order | fault)
+        await say("Buy 0.01 BTC")
+        assert await all_actions() == [], fault
+    answer(AGENT, order)
     await say("Buy 0.01 BTC")
-    assert await all_actions() == []
+    assert len(await all_actions()) == 1
 
 
 async def test_the_share_in_one_coin_is_capped_over_all_trades(say, trade):
