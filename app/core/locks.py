@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -56,14 +56,17 @@ class _Keeper:
 _keepers: WeakKeyDictionary[Database, _Keeper] = WeakKeyDictionary()
 
 
+def _file_lock(db: Database) -> AbstractAsyncContextManager[object]:
+    """One machine, and the holders are rare and brief, so every name shares one file."""
+    from filelock import AsyncFileLock  # importing it writes to disk
+
+    return AsyncFileLock(f"{db.engine.url.database}.lock")
+
+
 @asynccontextmanager
 async def hold(db: Database, name: str) -> AsyncIterator[None]:
     if db.is_sqlite:
-        from filelock import AsyncFileLock
-
-        # One machine, and the holders are rare and brief, so every name shares one file.
-        file = await asyncio.to_thread(AsyncFileLock, f"{db.engine.url.database}.lock")
-        async with file:
+        async with await asyncio.to_thread(_file_lock, db):
             yield
         return
     keeper, holder = _keepers.get(db) or _keepers.setdefault(db, _Keeper(db.engine)), object()

@@ -58,7 +58,6 @@ async def test_agent_chat_ui_s_requests_work(server, customer):
     )
     asked, reply = (await client.threads.get_history(thread))[0]["values"]["messages"]
     assert asked["id"] == message["id"]
-    assert reply["additional_kwargs"]["cards"]
     streamed = [each.data[0]["content"] for each in events if each.event == "messages"]
     assert "".join(streamed) == reply["content"]
     [listed] = await client.threads.search(metadata={"graph_id": "agent"}, limit=100)

@@ -154,7 +154,7 @@ def test_production_refuses_to_start(cluster, missing):
     env = {missing: "", "LANGSMITH_LANGGRAPH_API_VARIANT": "local_dev"}
     with cluster.aegra(**env).running() as server:
         assert server.child.wait(120) != 0
-    assert missing.replace("BASE_URL", "API_KEY") in server.log.read_text().splitlines()[-1]
+    assert missing.replace("AI_BASE_URL", "AI_API_KEY") in server.log.read_text().splitlines()[-1]
 
 
 async def test_logs_are_json_without_messages_or_tokens(cluster, customer):
