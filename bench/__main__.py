@@ -1,3 +1,4 @@
+import logging
 import os
 from collections.abc import Iterator
 from enum import StrEnum
@@ -10,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from app.core.messages import to_json
-from bench import bill, speed
+from bench import bill, interfaces, speed
 
 SHARED = Path("../shared/data")
 
@@ -40,9 +41,13 @@ def main(
         del os.environ[name]  # your own models and tracing would change what is measured
     if data and (data / "tiktoken").is_dir():
         os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(data.absolute() / "tiktoken"))
-    parts = {"bill": [bill.run], "speed": [speed.run]}
-    parts["all"] = [*parts["bill"], *parts["speed"]]
-    for title, rows in chain.from_iterable(run(data) for run in parts[which]):
+    logging.getLogger("app.core.llm.alerts").disabled = True  # a day's traffic comes in a minute
+    runs = {"bill": [bill.run], "speed": [speed.run, interfaces.run]}
+    if which == "all":
+        from bench import parts
+
+        runs["all"] = [*runs["bill"], *runs["speed"], parts.run]
+    for title, rows in chain.from_iterable(run(data) for run in runs[which]):
         if not as_json:
             _show(title, rows)
             continue

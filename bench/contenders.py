@@ -33,6 +33,7 @@ MODEL = DEFAULT_MODELS["strong"]
 OURS, PLAIN, SUMMARISING, TEXTBOOK = "ours", "create_agent", "SummarizationMiddleware", "textbook"
 SUMMARY_PROMPT = "Write a short summary of this conversation. Keep orders and wishes.\n{messages}"
 TOP_ROWS = 5
+ON_STAND_IN = {"provider": STAND_IN}
 
 
 @dataclass
@@ -57,11 +58,11 @@ class Contender:
 async def enter(
     name: str, traffic: Traffic, *, ids_only: bool = False, middleware: Any = None, **changes: Any
 ) -> AsyncIterator[Contender]:
-    """`changes` are settings of ours. `middleware` makes one for create_agent, from its model."""
+    """`changes` are settings of ours. `middleware` takes the place of a peer's own."""
     with tempfile.TemporaryDirectory() as home:
         # No refund waits for staff, as none of a peer's does.
         shop = {"policy": traffic.policy, "approval_limit": 10**9}
-        changes["models"] = {"provider": STAND_IN} | changes.get("models", {})
+        changes["models"] = ON_STAND_IN | changes.get("models", {})
         settings = Settings.model_validate({"home": Path(home), "shops": {SHOP: shop}} | changes)
         async with open_agent(settings) as agent:
             traffic.install(agent.kit.db)
@@ -109,7 +110,7 @@ def _peer(name: str, agent: Agent, middleware: Any) -> Callable[[str, str, str],
         model,
         [_tool(kit, each, most) for each in kit.tools if each != "recall"],
         system_prompt=kit.system(SHOP),
-        middleware=[middleware(model)] if middleware else layers.get(name, []),
+        middleware=[middleware] if middleware else layers.get(name, []),
         checkpointer=agent.saver,
     )
 

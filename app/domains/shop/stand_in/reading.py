@@ -17,7 +17,8 @@ Row = dict[str, Any]
 
 HERE = Path(__file__).parent
 RULES = Rules([*CORE_FILES, HERE.parent / "rules.toml", HERE / "wording.toml"])
-CITED = re.compile(r"(?:编号|\bID) ([\w-]+)")
+_CITED = re.compile(r"(?:编号|\bID) ([\w-]+)")
+_CARDS = re.compile(r"[:：] ((?:[A-Za-z-]*\d[\w-]*, )*[A-Za-z-]*\d[\w-]*)\Z")
 LONGEST_READ = 500
 
 
@@ -83,9 +84,13 @@ class Reading:
             raise Stop({"content": self.say("refused", reason=result["error"])})
         return result
 
-    def lists(self) -> Iterator[list[str]]:
-        """The products of each reply or summary that gives them a line each."""
+    def lists(self, since: int = 0) -> Iterator[list[str]]:
+        """The products of each reply or summary: a line each, or bare ids that stand for cards."""
         for at, text in self.said("assistant", "user"):
-            cited = (CITED.findall(line) for line in text.splitlines())
-            if at < self.asked_at and (ids := [each[0] for each in cited if len(each) == 1]):
-                yield list(dict.fromkeys(ids))
+            if since <= at < self.asked_at:
+                cited = (_CITED.findall(line) for line in text.splitlines())
+                ids = [each[0] for each in cited if len(each) == 1]
+                if self.messages[at]["role"] == "assistant" and (cards := _CARDS.search(text)):
+                    ids += cards[1].split(", ")
+                if ids:
+                    yield list(dict.fromkeys(ids))

@@ -8,7 +8,7 @@ import orjson
 from app.core.triage import SMALL_TALK, is_small_talk
 from app.domains.shop import wording
 from app.domains.shop.shown import rows_in
-from app.domains.shop.stand_in.reading import CITED, RULES, Reading, Row
+from app.domains.shop.stand_in.reading import RULES, Reading, Row
 
 PAGE = 3
 ACTIONS = {"address": "change_address", "refund": "refund_order", "cancel": "cancel_order"}
@@ -176,7 +176,7 @@ def _search(chat: Reading) -> str | None:
         return None
     query = wording.query(RULES, chat.text, chat.plain)
     if not query and bounds:
-        rest = " ".join(RULES.cut(chat.plain, "price_bounds", "search").split())
+        rest = " ".join(re.findall(r"\w+", RULES.cut(chat.plain, "price_bounds", "search")))
         before = next((given["query"] for _, given in chat.calls("search_products")), None)
         query = before if query == "" else rest
     if not query:
@@ -193,8 +193,7 @@ def _more(chat: Reading) -> str | None:
     start = next((at for at, _ in chat.calls("search_products") if at < chat.asked_at), 0)
     if not start and (noted := _NOTED_SEARCH.findall(chat.opening)):
         chat.need("search_products", **orjson.loads(noted[-1]))
-    replies = (text for at, text in chat.said("assistant", "user") if at > start)
-    seen = {each for text in replies for each in CITED.findall(text)}
+    seen = {each for ids in chat.lists(since=start) for each in ids}
     unseen = [each for each in _found(chat, len(seen) + PAGE) if each not in seen]
     rows = [row for each in unseen[:PAGE] if (row := _row(chat, each, []))]
     lines = [_line(chat, row) for row in rows]

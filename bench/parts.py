@@ -1,0 +1,36 @@
+"""Each part by itself: search, the FAQ, the context engine on recorded logs, and the prompt."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+from app.core.context import tokens
+from app.core.kit import Kit
+from app.core.messages import to_json
+from app.core.settings import SAMPLE_SHOP, Settings
+from app.replay.run import make_setup, replay_log
+from bench import faq, search
+from bench.contenders import ON_STAND_IN
+from bench.traffic import Row
+
+REPLAYED = "saved_usd_cache_pct", "saved_usd_no_cache_pct", "whole_pct", "peak_tokens"
+
+
+def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
+    settings = Settings.model_validate({"models": ON_STAND_IN})
+    yield "Search", search.run(data)
+    yield "FAQ", faq.run(data)
+    if logs := sorted(data.glob("logs/*.jsonl*")) if data else []:
+        yield "Replay, against the full history", [_replayed(log, settings) for log in logs]
+    tokens.load()
+    kit = Kit(settings)
+    texts = {"prompt": kit.system(SAMPLE_SHOP), "tool schemas": to_json(kit.schemas)}
+    counts = {name: tokens.count(text) for name, text in texts.items()}
+    yield "Tokens in every call of the shop", [counts | {"exact": tokens.is_exact()}]
+
+
+def _replayed(log: Path, settings: Settings) -> Row:
+    setup = make_setup(settings, None, ["search_products"], "shop")
+    with log.open("rb") as file:
+        totals = asyncio.run(replay_log(file, setup, warn=lambda _: None))
+    return {"case": log.name.partition(".")[0]} | {name: totals[name] for name in REPLAYED}
