@@ -39,7 +39,7 @@ class Traffic:
             catalog.publish(db, SHOP, self.products, after="")
         with db.begin() as connection:
             if self.orders:
-                orders.save(connection, SHOP, self.orders.values())
+                orders.save(connection, SHOP, list(self.orders.values()))
             if self.faq:
                 faq.replace(connection, SHOP, self.faq)
 
