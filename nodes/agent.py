@@ -13,7 +13,7 @@ from app.core.llm.errors import BadOutput, ModelError, OverBudget
 from app.core.messages import Message, text_of
 from app.core.session import Session
 from app.core.state import State
-from nodes.common import Step, go, say, store
+from nodes.common import Step, apologise, go, say, store
 
 LEAST_VIEW = 300  # tokens that a shrunk request keeps for the question, whatever the prompt takes
 
@@ -43,9 +43,7 @@ async def agent(state: State, session: Session) -> Step:
     except (ModelError, OverBudget) as error:
         if isinstance(error, BadOutput) and route["tier"] == "cheap":
             return go("router", turn={**turn, "stumbled": "no usable reply"})
-        reason = "over_budget" if isinstance(error, OverBudget) else "unavailable"
-        turn |= {"reply": say(session.say(reason)), "error": str(error)}
-        return go("reply", turn=turn, route={"tier": "none", "reason": reason, "model": None})
+        return apologise(session, error, **turn)
 
     memory = {"last_call": (kit.models.model(route["tier"]), time.time())}
     update = {"turn": turn, "memory": memory, "route": {**route, "model": model}}

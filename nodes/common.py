@@ -8,9 +8,10 @@ from langgraph.types import Command
 
 from app.core import transcript
 from app.core.domain import Card
+from app.core.llm.errors import OverBudget
 from app.core.messages import Message
 from app.core.session import Session
-from app.core.state import Reply
+from app.core.state import Reply, Route
 
 Step = Command[str]
 
@@ -21,6 +22,13 @@ def go(node: str, **update: Any) -> Step:
 
 def say(text: str, cards: Sequence[Card] = (), confirm: bool = False) -> Reply:
     return Reply(id=uuid.uuid4().hex, text=text, cards=list(cards), confirm=confirm)
+
+
+def apologise(session: Session, error: Exception, **turn: Any) -> Step:
+    """With no model to answer, the customer gets a polite line and the operator the cause."""
+    reason = "over_budget" if isinstance(error, OverBudget) else "unavailable"
+    turn |= {"reply": say(session.say(reason)), "error": str(error)}
+    return go("reply", turn=turn, route=Route(tier="none", reason=reason, model=None))
 
 
 async def store(session: Session, messages: Sequence[Message]) -> None:

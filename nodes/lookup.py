@@ -1,14 +1,23 @@
 """Answer without a model (database, FAQ, answer cache), or fetch what it is sure to ask for."""
 
 from app.core import sharing, triage
+from app.core.domain import Errand
+from app.core.llm.errors import ModelError, OverBudget
 from app.core.session import Session
 from app.core.state import Route, State
-from nodes.common import Step, go, say, store
+from nodes.common import Step, apologise, go, say, store
+from nodes.router import choose_route
 
 
 async def lookup(state: State, session: Session) -> Step:
     rules, question = session.kit.rules, state["turn"]["question"]
     answer = await triage.free_answer(session, question)
+    if isinstance(answer, Errand):
+        session.tab.tier = (await choose_route(state, session))["tier"]
+        try:
+            answer = await answer.run(session.tab.tier)
+        except (ModelError, OverBudget) as error:
+            return apologise(session, error)
 
     # A shared answer fits only where nothing that was said before could bear on it.
     before, only_question, key = state["memory"]["only_question"], None, None

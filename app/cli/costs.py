@@ -46,17 +46,23 @@ def costs(
         if shop or days or as_json or as_csv:
             raise FrugalError("Put the options after `project`.")
         return
+    from app.core import cache
     from app.core.costs import savings, spending
 
     since = time.time() - days * 86_400 if days else 0
     with database() as connection:
         spent, saved = spending(connection, shop, since), savings(connection, shop, since)
+        cached = cache.stats(connection, shop)
     if as_json or as_csv:
         _print(spent + saved, as_json, as_csv)
     else:
         _print([_brief(row) for row in spent])
         print("\nSaved against sending the full history, as an estimate:")
         _print([{**row, "usd": dollars(row["usd"])} for row in saved])
+    note(
+        f"Answer cache, over all time: {cached['hits']} hits, {cached['misses']} misses, "
+        f"{dollars(cached['saved_usd'])} saved net of its own calls."
+    )
     if estimated := spent[0]["estimated_calls"]:
         note(f"{estimated} calls came without full usage, so their tokens are estimates.")
     if _is_simulated(spent):

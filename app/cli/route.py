@@ -64,13 +64,14 @@ def route(
 
 async def _decide(session: "Session", text: str) -> dict[str, Any]:
     from app.core import triage
+    from app.core.domain import Answer
 
     kit, reply = session.kit, None
     if len(text) > kit.settings.max_message_chars:
         tier, reason = "none", f"longer than {kit.settings.max_message_chars} characters"
     elif kit.rules.has("wants_person", kit.rules.plain(text)):
         tier, reason, reply = "lookup", "the customer asked for a person", session.say("handed_off")
-    elif answer := await triage.free_answer(session, text):
+    elif isinstance(answer := await triage.free_answer(session, text), Answer):
         tier, reason, reply = answer.tier, answer.reason, answer.text
     else:
         tier, reason = triage.choose_tier(session, text, None)

@@ -26,7 +26,15 @@ class Answer:
     text: str
     reason: str
     cards: Sequence[Card] = ()
-    tier: str = "lookup"  # or "cache", or that of a model which the lookup asked itself
+    tier: str = "lookup"  # or "cache", or the tier that ran an errand
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A question that the domain puts to a model by itself. It goes without the conversation, so
+    it can be cached and batched."""
+
+    run: Callable[[str], Awaitable[Answer]]  # given the tier that the router chose
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Domain:
     tools: Registry
     rules: Sequence[Path] = ()  # TOML files of patterns, routes, marks and phrases
     # Answers a message by code, or returns None after fetching what the model will need.
-    lookup: Callable[["Session", str], Awaitable[Answer | None]] | None = None
+    lookup: Callable[["Session", str], Awaitable[Answer | Errand | None]] | None = None
     # The rows that a model's reply cites.
     cards: Callable[["Session", str], Awaitable[Sequence[Card]]] | None = None
     # Changes whenever the data behind the shared tools does. Without it, answers that used a

@@ -71,7 +71,8 @@ def by_layer(
     gain = bill(calls, rates)["usd"] - paid["usd"]
     if tier in ("lookup", "cache"):
         return {"free" if tier == "lookup" else "cache": gain}
-    prefetch = bill([call for call in calls if call.by_code], rates)["usd"]
+    # The fresh tokens would have been paid for by the next call, so a round trip is a re-reading.
+    prefetch = sum(rates.usd(0, c.fresh + c.cached, c.output) for c in calls if c.by_code)
     saved = {"prefetch": prefetch, "context": gain - prefetch}
     if strong and tier == "cheap":
         cached = paid["cached_tokens"]

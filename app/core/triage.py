@@ -1,7 +1,7 @@
 """Who answers a message: code, for nothing, or else which tier of model."""
 
 from app.core import transcript
-from app.core.domain import Answer
+from app.core.domain import Answer, Errand
 from app.core.messages import text_of
 from app.core.rules import Route, Rules
 from app.core.session import Session
@@ -13,8 +13,8 @@ LONGEST_FREE = 300
 LONGEST_READ = 2000  # of a message, in deciding what to fetch and who answers
 
 
-async def free_answer(session: Session, text: str) -> Answer | None:
-    """An answer that needs no model; or None, with what the model will need in `fetched`."""
+async def free_answer(session: Session, text: str) -> Answer | Errand | None:
+    """An answer that needs no agent; or None, with what the agent will need in `fetched`."""
     without = session.kit.settings.without
     if {"free", "prefetch"} <= without:
         return None
@@ -53,7 +53,7 @@ def asks(rules: Rules, reply: str) -> bool:
     return rules.has("awaits_answer", rules.cut(rules.plain(reply), "courtesy"))
 
 
-async def _answer(session: Session, text: str) -> Answer | None:
+async def _answer(session: Session, text: str) -> Answer | Errand | None:
     kit, plain = session.kit, session.kit.rules.plain(text)
     if kinds := _small_talk(kit.rules, plain):
         reply = await _last_reply(session)

@@ -61,6 +61,7 @@ class Batcher:
         schema: type[Schema],
         tab: Tab,
         role: str = "cheap",
+        seconds: float | None = None,  # a shorter window, where a person is waiting
     ) -> Schema:
         """Only questions of one `group` share a call, so put the customer in it. The call is
         charged to its first asker's tab."""
@@ -68,7 +69,8 @@ class Batcher:
         if (batch := self._open.get(kind)) is None:
             batch = self._open[kind] = _Batch()
             # A task of its own: the others must be answered if this asker gives up.
-            task = asyncio.create_task(self._send(kind, batch))
+            seconds = self._settings.seconds if seconds is None else seconds
+            task = asyncio.create_task(self._send(kind, batch, seconds))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         item = _Item(question, tab, asyncio.get_running_loop().create_future())
@@ -86,9 +88,9 @@ class Batcher:
             )
         return answer
 
-    async def _send(self, kind: _Kind, batch: _Batch) -> None:
+    async def _send(self, kind: _Kind, batch: _Batch, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(batch.full.wait(), self._settings.seconds)
+            await asyncio.wait_for(batch.full.wait(), seconds)
         if not batch.full.is_set():
             del self._open[kind]
         items = [item for item in batch.items if not item.answer.done()]

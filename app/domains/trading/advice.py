@@ -10,7 +10,7 @@ from app.core.cache import Scope
 from app.core.llm.errors import BadOutput
 from app.core.llm.meter import totals
 from app.core.messages import to_json
-from app.domains.trading.desk import Moment, desk, plain
+from app.domains.trading.desk import Moment, plain
 from app.domains.trading.orders import Decision
 
 INSTRUCTIONS = (
@@ -58,7 +58,8 @@ async def _cached(
 
     async def decide() -> Decision:
         facts = to_json({**await moment.facts(coin), "asked": asked})
-        return await desk(kit).batcher.ask(customer, instructions, facts, Decision, tab, tier)
+        wait = moment.settings.batch_seconds
+        return await kit.batcher.ask(customer, instructions, facts, Decision, tab, tier, wait)
 
     if "cache" in kit.settings.without:
         return await decide(), tier

@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 
 from app.core.errors import ToolError
 from app.core.kit import Kit
-from app.core.llm.batching import Batcher
 from app.core.session import Session
 from app.domains.trading import account, ohlcv, settings
 from app.domains.trading.account import Account
@@ -22,9 +21,6 @@ class Desk:
     def __init__(self, kit: Kit) -> None:
         self.settings = settings.read(kit.settings)
         self.stopped_at: float | None = None  # the sample feed's clock, when a demo sets it
-        # A customer in live chat should not sit through a window that is meant for bulk work.
-        window = kit.settings.batch.model_copy(update={"seconds": self.settings.batch_seconds})
-        self.batcher = Batcher(window, kit.models)
 
     def market(self) -> Market:
         if self.settings.prices:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from app.core import triage
-from app.core.domain import Answer
-from app.core.llm.errors import ModelError, OverBudget
+from app.core.domain import Answer, Errand
 from app.core.session import Session
 from app.domains.trading.advice import SIGNAL, advise
 from app.domains.trading.desk import Moment, now, plain
@@ -14,7 +14,7 @@ from app.domains.trading.desk import Moment, now, plain
 TOPICS = "account", "price", "decision"
 
 
-async def lookup(session: Session, text: str) -> Answer | None:
+async def lookup(session: Session, text: str) -> Answer | Errand | None:
     moment, rules = await now(session), session.kit.rules
     coins, rest = coins_in(moment, rules.plain(text))
     topic = next((name for name in TOPICS if _is_only(moment, name, rest)), None)
@@ -31,10 +31,8 @@ async def lookup(session: Session, text: str) -> Answer | None:
         return Answer(session.say("sign_in"), "not signed in") if topic else None
     if topic == "account":
         return _answer(moment, _statement(moment, coins), coins, "account")
-    # `frugal route` has no thread and must call no model; without "free", this reply is dropped.
-    may_ask = session.thread and "free" not in session.kit.settings.without
-    if topic == "decision" and coins and may_ask:
-        return await _decision(moment, coins, text)
+    if topic == "decision" and coins:
+        return Errand(partial(_decision, moment, coins, text))
     if coins or rules.has("trading", rest):
         await session.fetch("get_account")
     if coins or rules.has("sentiment", rest):
@@ -74,24 +72,13 @@ def _statement(moment: Moment, coins: list[str]) -> Iterable[str]:
     yield moment.say("balance", **money, realised=realised, unrealised=unrealised)
 
 
-async def _decision(moment: Moment, coins: list[str], text: str) -> Answer:
-    session, rules = moment.session, moment.session.kit.rules
+async def _decision(moment: Moment, coins: list[str], text: str, tier: str) -> Answer:
+    rules, reason = moment.session.kit.rules, "a decision"
     asked = text if rules.has("sentiment", rules.plain(text)) else SIGNAL
-    tier, reason = triage.choose_tier(session, text, None)
     if any(moment.market[coin].is_anomaly for coin in coins):
-        tier, reason = "strong", "an anomaly"
-    if tier != "cheap" and await session.kit.models.near_limit(session.tab):
-        tier, reason = "cheap", "the budget is nearly spent"
-    try:
-        lines, sources = zip(*await advise(moment, coins, asked, tier), strict=True)
-    except (ModelError, OverBudget) as error:
-        why = "over_budget" if isinstance(error, OverBudget) else "unavailable"
-        return Answer(session.say(why), why, tier="none")
-    reasons = {
-        tier: f"decision: {reason}",
-        "cache": "cached decision",
-        "lookup": "stop-loss",
-    }
+        tier, reason = "strong", "a decision on an anomaly"
+    lines, sources = zip(*await advise(moment, coins, asked, tier), strict=True)
+    reasons = {tier: reason, "cache": "cached decision", "lookup": "stop-loss"}
     dearest = next(each for each in reasons if each in sources)
     return replace(_answer(moment, lines, coins, reasons[dearest]), tier=dearest)
 
