@@ -199,18 +199,14 @@ def _plain(message: BaseMessage) -> Message:
 
 
 def _recall_tool() -> StructuredTool:
-    def run(
-        runtime: ToolRuntime[Any, Any],
-        query: str = "",
-        id: int | None = None,
-        row: int | None = None,
-        offset: int | None = None,
-    ) -> str:
+    def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
         transcript = list(map(_plain, _transcript(runtime.state["messages"])))
         try:
-            return recall(transcript, query=query, id=id, row=row, offset=offset)
+            return recall(transcript, **arguments)
         except ToolError as error:
             return str(error)
 
-    description = RECALL_SCHEMA["function"]["description"]
-    return StructuredTool.from_function(run, name="recall", description=description)
+    schema = RECALL_SCHEMA["function"]
+    return StructuredTool(
+        name="recall", description=schema["description"], args_schema=schema["parameters"], func=run
+    )

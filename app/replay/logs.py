@@ -60,7 +60,7 @@ class _Text:
             )
         more = self.stream.read(min(max(CHUNK, held), MAX_CHARS + 1 - held))
         self.text, self.at, self.total = self.text[self.at :] + more, 0, self.total + len(more)
-        measurable = self.total > MAX_CHARS and self.packed and self.packed.seekable()
+        measurable = self.total > MAX_CHARS // 10 and self.packed and self.packed.seekable()
         if measurable and self.packed and self.total > MAX_RATIO * self.packed.tell():
             raise FrugalError(
                 f"The log unpacks to over {MAX_RATIO} times its size. If it is sound, gunzip it."
@@ -133,7 +133,7 @@ def _conversation(value: Any, number: int) -> Conversation:
 
 
 def _message(given: Any) -> Message:
-    role, content = given["role"].lower(), given.get("content")
+    role, content = given["role"].strip().lower(), given.get("content")
     if role not in ("system", "developer", "user", "assistant", "tool"):
         raise LookupError(role)
     if not (content is None or _is_blocks(content)):
