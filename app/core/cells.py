@@ -4,8 +4,9 @@ ValueError, unless other values of the column settle it."""
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from app.core.text import normalise
 
@@ -33,6 +34,7 @@ def number_reader(column: Iterable[str], *, likely_mark: str = ".") -> Callable[
     }
     mark = likely_mark if not marks else marks.pop() if len(marks) == 1 else ""
 
+    @lru_cache(4096, typed=True)
     def read(text: str) -> Decimal:
         found = _readings(text)
         if not found:
@@ -75,6 +77,8 @@ def day_reader(column: Iterable[str]) -> Callable[[str], date]:
             if c < 1000 or (day_first == month_first and a != b):
                 raise ValueError(f"{text!r} may be read two ways; write it as year-month-day")
             return date(c, b, a) if day_first else date(c, a, b)
+        if re.fullmatch(r"[2-6]\d{4}(\.\d*)?", text):  # a spreadsheet's count of days
+            return date(1899, 12, 30) + timedelta(int(text[:5]))
         words = " ".join(re.split(r"[\s,-]+", text)[:3])
         for spelling in _SPELT_DAYS:
             with suppress(ValueError):

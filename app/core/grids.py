@@ -14,6 +14,7 @@ from app.core.cells import Exact
 from app.core.errors import FrugalError
 
 MAX_BYTES = 500 * 2**20
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 HEADER_WITHIN = 30  # rows
 
 Line = tuple[int, list[str]]
@@ -37,14 +38,7 @@ def read_grids(
         raise FrugalError(f"{path} is over {MAX_BYTES >> 20} MB. Split it.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(data)
-    from charset_normalizer import from_bytes
-
-    decoded = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0
-    ).best()
-    text = str(decoded or "").lstrip("\ufeff")
-    if decoded is None or "\0" in text:
-        raise ValueError("it is not text or a workbook; save it as CSV in UTF-8")
+    text = decode(data)
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
         return [_json(text, nested)]
     csv.field_size_limit(MAX_BYTES)
@@ -55,6 +49,17 @@ def read_grids(
 
     separator = max(",\t;|", key=fit)
     return [Grid(_delimited(text, separator), separator=separator)]
+
+
+def decode(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Much UTF-8 is also valid GB18030, and on a short text the library may rate that higher.
+    best = next((fit for fit in fits if "utf_8" in fit.could_be_from_charset), fits.best())
+    if best is None or "\0" in str(best):
+        raise ValueError("it is not text or a workbook; save it as CSV in UTF-8")
+    return str(best).lstrip("\ufeff")
 
 
 def _delimited(text: str, separator: str) -> Iterator[Line]:
@@ -77,7 +82,12 @@ def _workbook(data: bytes) -> list[Grid]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in shown}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            for name in shown
+        }
     except CalamineError as error:
         raise ValueError(f"the workbook is damaged or has a password ({error})") from None
     return [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from app.core.text import normalise
 
 # How exports keep a spreadsheet from taking an id for a number.
 _GUARDED = re.compile(r"""="(.*)"|['`](\d+)""")
+_UNPRINTABLE = re.compile(r"[\0-\x08\x0e-\x1f\u200b\ufeff\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -76,6 +78,7 @@ def read_sheet(
     return best
 
 
+@lru_cache(4096)
 def bare(text: str) -> str:
     """Without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", normalise(text))
@@ -153,9 +156,9 @@ def _sheet(grid: Grid, names: _Names) -> Sheet:
 
 
 def _is_second_header(cells: list[str], headers: list[str], known: int) -> bool:
-    fills_gaps = any(cell and not header for cell, header in zip(cells, headers, strict=False))
+    has_gaps = not cells[0] or any(c and not h for c, h in zip(cells, headers, strict=False))
     has_values = any(cell[:1].isdigit() for cell in cells)
-    return not has_values and (known > 1 or (known == 1 and fills_gaps))
+    return not has_values and (known > 1 or (known == 1 and has_gaps))
 
 
 def _filled(grid: Grid) -> Iterator[Line]:
@@ -165,7 +168,7 @@ def _filled(grid: Grid) -> Iterator[Line]:
 
 
 def _tidy(cell: str) -> str:
-    text = cell.strip().strip("\u200b\ufeff").replace("\0", "")
+    text = _UNPRINTABLE.sub("", cell).strip()
     if match := _GUARDED.fullmatch(text):
         return match[1] or match[2] or ""
     return cell if text == cell else text  # the cell itself may be Exact

@@ -66,7 +66,7 @@ def identifier(text: str) -> str:
         raise ValueError(f"a spreadsheet has rounded the id {text}; export that column as text")
     if len(text) > MAX_ID_CHARS:
         raise ValueError(f"an id is over {MAX_ID_CHARS} characters")
-    return text
+    return text[:-2] if re.fullmatch(r"\d+\.0", text) else text  # as a data frame saves numbers
 
 
 def money(amount: Decimal) -> float:

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from contextlib import suppress
 from datetime import date
 from functools import cache
@@ -30,8 +31,8 @@ def is_shown(header: str) -> bool:
 class Products:
     def __init__(self, sheet: Sheet, report: Report) -> None:
         self._sheet, self._report = sheet, report
-        self._number = sheet.numbers("price", "sale_price")
-        self._count = sheet.numbers("stock")
+        self._number = sheet.numbers("price", "sale_price", "stock")
+        self._namesakes = Counter((record["brand"], record["title"]) for record in sheet.records)
         self._day = day_reader(
             r[end] for r in sheet.records for end in ("sale_starts", "sale_ends")
         )
@@ -39,22 +40,25 @@ class Products:
     def read(self, existing: dict[str, Row]) -> dict[str, Row]:
         """The file's products. What it has no column for stays as it is in `existing`."""
         found: dict[str, Row] = {}
-        for key, records in self._families().items():
+        for written, records in self._families().items():
             with self._report.attempt(*records):
-                found[key] = self._product(identifier(key), records, existing.get(key, {}))
+                key = identifier(written)
+                found[key] = self._product(key, records, existing.get(key, {}))
         return found
 
     def _families(self) -> dict[str, list[Record]]:
         """Each product's own row, then those of its variants."""
         families: dict[str, list[Record]] = {}
-        by_sku = {r["sku"]: _key(r) for r in self._sheet.records if r["sku"] and not r["parent"]}
+        by_sku = {
+            r["sku"]: self._key(r) for r in self._sheet.records if r["sku"] and not r["parent"]
+        }
         for record in sorted(self._sheet.records, key=_has_parent):
             with self._report.attempt(record):
                 check(record)
-                key = _key(record)
+                key = self._key(record)
                 if _has_parent(record):
                     key = by_sku.get(record["parent"]) or record["parent"].removeprefix("id:")
-                    if key not in families and _WOO_TYPE.fullmatch(record["category"]):
+                    if key not in families and _WOO_TYPE.fullmatch(record["type"]):
                         raise ValueError(f"its parent {record['parent']} is not in the file")
                 elif not key:
                     raise ValueError("no id")
@@ -67,8 +71,9 @@ class Products:
         first = records[0]
         given = first.values.keys()
         new: Row = {"id": key} | {n: _plain(first[n]) for n in ("title", "brand") if n in given}
-        if "category" in given and not _WOO_TYPE.fullmatch(first["category"]):
-            new["category"] = _plain(first["category"])
+        kind = "" if _WOO_TYPE.fullmatch(first["type"]) else _plain(first["type"])
+        if kind or "category" in given:
+            new["category"] = _plain(first["category"]) or kind
         if given & {"description", "summary"}:
             new["description"] = _plain(f"{first['summary']} {first['description']}")
         if given & set(_STATES):
@@ -77,7 +82,7 @@ class Products:
             re.sub(r"^(attributes|specs)\.", "", name): _plain(value)
             for name, value in first.others.items()
             if is_shown(name) and not _OPTION.fullmatch(name)
-        }
+        } | ({"type": kind} if kind and first["category"] else {})
 
         offers = [offer for record in records if (offer := self._offer(record, first))]
         if first is not records[-1] and _has_parent(records[-1]) and not _has_parent(first):
@@ -95,13 +100,16 @@ class Products:
                 {"sku": first["sku"]} if first["sku"] != key else {}
             )
 
-        product: Row = old | new | {"attributes": filled(old.get("attributes", {}) | attributes)}
+        kept = {k: v for k, v in old.get("attributes", {}).items() if k not in self._sheet.headers}
+        product: Row = old | new | {"attributes": filled(kept | attributes)}
         if "title" not in given and "title" not in old:
             specifications = [value for value in attributes.values() if 0 < len(value) <= 40][:5]
             named = [product.get("brand"), *specifications, product.get("category")]
             product["title"] = " ".join(dict.fromkeys(filter(None, named)))
         if not product["title"]:
             raise ValueError("no title")
+        if bare(product["title"]) in _WORDS["total"]:
+            raise ValueError("a row of totals")
         return filled(product)
 
     def _offer(self, record: Record, first: Record) -> Row:
@@ -125,29 +133,25 @@ class Products:
             for text in (record["price"], record["sale_price"])
         )
         starts, ends, today = record["sale_starts"], record["sale_ends"], date.today()
-        if sale and not ((starts and self._day(starts) > today) or (ends and self._day(ends) < today)):
-            return sale
-        return regular
+        is_off = (starts and self._day(starts) > today) or (ends and self._day(ends) < today)
+        return sale if sale and not is_off else regular
 
     def _stock(self, record: Record) -> int | None:
         if record.values.get("tracker") == "" and record["stock"] in ("", "0"):
             return None  # Shopify writes 0 for stock that it does not count
         with suppress(ValueError):
-            return min(max(int(self._count(record["stock"])), 0), 10**9)
+            return min(max(int(self._number(record["stock"])), 0), 10**9)
         said = {bare(record[name]) for name in ("stock", "available")}
         return 0 if said & _WORDS["sold_out"] else None
 
-
-def _key(record: Record) -> str:
-    if record.values.keys() & {"handle", "id", "sku"}:
-        return record["id"] or record["handle"] or record["sku"]
-    # With no id, a product is known by what it is, so that a new price finds it again.
-    named = [
-        record["brand"],
-        record["title"],
-        *sorted(v for h, v in record.others.items() if is_shown(h)),
-    ]
-    return sha256("\n".join(named).encode()).hexdigest()[:10]
+    def _key(self, record: Record) -> str:
+        if self._sheet.columns.keys() & {"handle", "id", "sku"}:
+            return record["id"] or record["handle"] or record["sku"]
+        # With no id, a product is known by what it is, so that a new price finds it again.
+        named = [record["brand"], record["title"]]
+        if not record["title"] or self._namesakes[record["brand"], record["title"]] > 1:
+            named += sorted(value for header, value in record.others.items() if is_shown(header))
+        return sha256("\n".join(named).encode()).hexdigest()[:10]
 
 
 def _has_parent(record: Record) -> bool:
@@ -160,9 +164,9 @@ def _is_variant(record: Record, first: Record) -> bool:
 
 
 def _is_unpublished(record: Record) -> bool:
-    # bare() drops signs, and -1 is WooCommerce's draft.
-    said = (record[name] for name in _STATES if record[name] not in ("", "1"))
-    return any(bare(text) in _WORDS["unpublished"] for text in said)
+    # -1 is WooCommerce's draft.
+    said = (record[name].removesuffix(".0") for name in _STATES if record[name])
+    return any(text == "-1" or bare(text) in _WORDS["unpublished"] for text in said)
 
 
 def _options(record: Record, first: Record) -> dict[str, str]:

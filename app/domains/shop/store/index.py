@@ -81,7 +81,7 @@ def _document(product: Row) -> tantivy.Document:
     itself = terms.itself(title)
     named = itself.replace(brand, " ", 1) if brand else itself
     leaf = category.rpartition(">")[2]
-    kind = {term for end in terms.phrases(f"{named},{leaf}") for term in terms.ending(end)}
+    kind = " ".join({t for end in terms.phrases(f"{named},{leaf}") for t in terms.ending(end)})
     details = [f"{name} {value}" for name, value in product.get("attributes", {}).items()]
     variants = product.get("variants", [])
     details += [f"{each.get('id', '')} {each.get('title', '')}" for each in variants]
@@ -96,9 +96,10 @@ def _document(product: Row) -> tantivy.Document:
             document.add_float("price", each["price"])
     document.add_text("title", " ".join(terms.words(f"{itself} {brand}")))
     document.add_text("text", " ".join(terms.words(f"{label} {description}")))
-    document.add_text("parts", terms.parts(f"{label} {terms.CHINESE.sub(' ', description)}"))
-    document.add_text("kind", " ".join(kind))
-    document.add_text("category", terms.parts(category or itself))
+    unsaid = "" if description in label else terms.CHINESE.sub(" ", description)
+    document.add_text("parts", terms.parts(f"{label} {unsaid}"))
+    document.add_text("kind", kind)
+    document.add_text("category", terms.parts(category) or "none")
     document.add_text("accessory", " ".join(terms.accessories(f"{named} {leaf}")) or "none")
     document.add_boolean("sold_out", product.get("stock") == 0)
     document.add_bytes("row", orjson.dumps({k: product[k] for k in COMPACT if k in product}))

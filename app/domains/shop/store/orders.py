@@ -1,7 +1,7 @@
 """Orders, and the three actions on them. Each action is one transaction that claims its key and
 locks the order before it looks at it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import sqlalchemy as sa
@@ -63,7 +63,7 @@ def act(
     if order is None:
         raise missing
     values, report = change(order)
-    values |= {f"kept_{name}": value for name, value in values.items()}
+    values |= {f"kept_{name}": value for name, value in values.items() if name != "refunded"}
     connection.execute(orders.update().where(_THIS).values(values), which)
     shown = _shown({**order, **values})
     result = {name: shown[name] for name in ("order_id", "status", "currency") if name in shown}
@@ -101,19 +101,28 @@ def refund(amount: Decimal, order: sa.RowMapping) -> tuple[Row, Row]:
     return values | ({"status": "refunded"} if cents == rest else {}), report
 
 
-def save(connection: sa.Connection, shop: str, imported: Iterable[Row]) -> None:
-    """Add orders or update them, keeping whatever was done to them here."""
+def save(connection: sa.Connection, shop: str, imported: Sequence[Row]) -> None:
+    """Add orders or update them. What an order does not state stays, as does what was done here."""
     insert = upsert(connection, orders)
-    new, old = insert.excluded, orders.c
-    update = {name: new[name] for name in ("customer", "amount", "placed", "details")} | {
-        "status": sa.func.coalesce(old.kept_status, new.status),
-        "address": sa.func.coalesce(old.kept_address, new.address),
-        "refunded": sa.case(
-            (old.kept_refunded > new.refunded, old.kept_refunded), else_=new.refunded
-        ),
+    new, old, first = insert.excluded, orders.c, sa.func.coalesce
+    update = {
+        "customer": new.customer,
+        "details": new.details,
+        "placed": first(sa.func.nullif(new.placed, ""), old.placed),
+        "amount": first(new.amount, old.amount),
+        "status": first(old.kept_status, new.status),
+        "address": first(old.kept_address, new.address, old.address),
+        "refunded": sa.case((old.refunded > new.refunded, old.refunded), else_=new.refunded),
     }
     statement = insert.on_conflict_do_update(index_elements=["shop", "id"], set_=update)
-    connection.execute(statement, [_stored(shop, order) for order in imported])
+    for start in range(0, len(imported), 1000):
+        rows = {
+            row["id"]: row for row in (_stored(shop, o) for o in imported[start : start + 1000])
+        }
+        known = sa.select(old.id, old.details).filter_by(shop=shop).where(old.id.in_(rows))
+        for key, details in connection.execute(known):
+            rows[key]["details"] = details | rows[key]["details"]
+        connection.execute(statement, list(rows.values()))
 
 
 def clear(connection: sa.Connection, shop: str) -> None:

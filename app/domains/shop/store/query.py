@@ -14,7 +14,7 @@ from app.domains.shop.store import terms
 from app.domains.shop.store.index import SCHEMA
 
 TITLE_WEIGHT = 1.0
-PART_WEIGHT = 0.1  # "aa" inside a model number is a poor match for the word "AA"
+PART_WEIGHT = 0.05  # "aa" inside a model number is a poor match for the word "AA"
 KIND_BONUS = 2.0
 ITSELF_BONUS = 1.0
 
@@ -38,9 +38,9 @@ class Word:
 
 class Wording:
     def __init__(self, cleaned: str) -> None:
-        self._words = words_of(cleaned)
+        self._words = _words_of(cleaned)
         self._has = [
-            Query.boost_query(either(["parts", "text"], word.forms), PART_WEIGHT)
+            Query.boost_query(_either(["parts", "text"], word.forms), PART_WEIGHT)
             for word in self._words
         ]
         itself = _FILLER.sub(",", terms.itself(cleaned))
@@ -52,8 +52,8 @@ class Wording:
         self._ranking = [
             *(term("text", each) for each in scored),
             *(Query.boost_query(term("title", each), TITLE_WEIGHT) for each in scored),
-            Query.const_score_query(either(["kind"], kinds), KIND_BONUS),
-            Query.const_score_query(either(["accessory"], accessories), ITSELF_BONUS),
+            Query.const_score_query(_either(["kind"], kinds), KIND_BONUS),
+            Query.const_score_query(_either(["accessory"], accessories), ITSELF_BONUS),
         ]
 
     def wholly(self) -> Query:
@@ -70,7 +70,19 @@ class Wording:
         return join([Query.const_score_query(fits, 0)], self._has + self._ranking)
 
 
-def words_of(query: str) -> list[Word]:
+def in_category(cleaned: str) -> Query:
+    """A product that has no category is judged by its title."""
+
+    def has_all(*fields: str) -> list[Query]:
+        return [_either(list(fields), word.forms) for word in words]
+
+    words = _words_of(cleaned)
+    return join(
+        [], [join(has_all("category")), join([term("category", "none"), *has_all("title")])]
+    )
+
+
+def _words_of(query: str) -> list[Word]:
     """One for each atom that is not filler."""
 
     def inside(pattern: re.Pattern[str] | str) -> set[int]:
@@ -103,7 +115,7 @@ def words_of(query: str) -> list[Word]:
 
 def _is_kind(phrase: list[str]) -> Query:
     if not HAN.match(phrase[-1]):
-        return either(["kind"], terms.stems(terms.ending(phrase)))
+        return _either(["kind"], terms.stems(terms.ending(phrase)))
     # Chinese titles run on without breaks. Most words have two characters, so a phrase of odd
     # length ends in one of three: a 净水器 is not just any 水器.
     noun = phrase[-3:] if len(phrase) % 2 else phrase[-2:]
@@ -114,7 +126,7 @@ def term(field: str, text: str) -> Query:
     return Query.term_query(SCHEMA, field, text, "freq")
 
 
-def either(fields: list[str], forms: list[str]) -> Query:
+def _either(fields: list[str], forms: list[str]) -> Query:
     return join([], [term(field, form) for field in fields for form in forms])
 
 

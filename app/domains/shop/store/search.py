@@ -8,7 +8,7 @@ from tantivy import FieldType, Occur, Query, Searcher
 
 from app.domains.shop.store import terms
 from app.domains.shop.store.index import SCHEMA
-from app.domains.shop.store.query import Wording, either, join, term, words_of
+from app.domains.shop.store.query import Wording, in_category, join, term
 from app.domains.shop.store.tables import Row
 
 QUERY_CHARS = 200  # the rest of a query is not searched
@@ -29,8 +29,7 @@ def search(
 ) -> Row:
     filters = []
     if category:
-        named = [[either(["category"], w.forms) for w in words_of(c)] for c in _spellings(category)]
-        filters.append(join([], [join(words) for words in named]))
+        filters.append(join([], [in_category(name) for name in _spellings(category)]))
     if min_price is not None or max_price is not None:
         low, high = float(min_price or 0), float("inf" if max_price is None else max_price)
         filters.append(Query.range_query(SCHEMA, "price", FieldType.Float, low, high))
@@ -59,7 +58,7 @@ def search(
 
 def _spellings(query: str) -> list[str]:
     """The query, then the same with one word changed for a synonym."""
-    text = terms.clean(query[:QUERY_CHARS])
+    text = terms.clean(query[:QUERY_CHARS].encode(errors="ignore").decode())
     others = [
         text[: match.start()] + other + text[match.end() :]
         for match in _SYNONYM.finditer(text)

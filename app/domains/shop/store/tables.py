@@ -37,7 +37,6 @@ orders = _table(
     sa.Column("details", sa.JSON, nullable=False),
     # What was done here, which a later import must not undo.
     sa.Column("kept_status", sa.Text),
-    sa.Column("kept_refunded", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("kept_address", sa.Text),
     sa.Index("frugal_orders_of_customer", "shop", "customer", "placed"),
 )

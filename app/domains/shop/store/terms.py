@@ -8,6 +8,7 @@ of neighbours joined. That one idea gives Chinese words without a dictionary, ma
 import re
 import tomllib
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -29,7 +30,9 @@ def any_of(words: Iterable[str], ending: str = "") -> str:
     longest_first = sorted(words, key=len, reverse=True)
     english = "|".join(re.escape(word) for word in longest_first if word.isascii())
     chinese = "|".join(re.escape(word) for word in longest_first if not word.isascii())
-    return rf"(?<![a-z])(?:{english or '(?!)'}){ending}(?![a-z])|{chinese or '(?!)'}"
+    either = rf"(?<![a-z])(?:{english or '(?!)'}){ending}(?![a-z])|{chinese or '(?!)'}"
+    initials = re.escape("".join(sorted({word[0] for word in longest_first})))
+    return f"(?=[{initials}])(?:{either})"  # most places fail at once
 
 
 ATOM = re.compile(r"[\u3400-\u9fff]|\d+(?:\.\d+)?|[^\W\d_\u3400-\u9fff]+")
@@ -42,8 +45,15 @@ _UNIT = re.compile(rf"(\d) ?({any_of(WORDS['units'])})(?!级)")
 _PHRASE_END = re.compile(
     rf"[^\w .'/-]| [/-] |(?<![a-z])[a-z]*\d[a-z\d.]*|(?<=[\u3400-\u9fff]) |{COLOUR.pattern}"
 )
+_ACCESSORIES = {
+    form: word
+    for word in WORDS["accessories"].split()
+    for form in (word, f"{word}s", f"{word[:-1]}ies")
+}
+_CHINESE_ACCESSORY = re.compile(any_of(w for w in WORDS["accessories"].split() if not w.isascii()))
 
 
+@lru_cache(4096)  # brands and categories repeat
 def clean(text: str) -> str:
     # NFKC would spell the trade mark sign as letters of the word before it.
     text = normalise(text.replace("™", " ")).replace("’", "'").replace("'s ", "s ")
@@ -61,12 +71,12 @@ def pairs(some: list[str]) -> list[str]:
 def parts(cleaned: str) -> str:
     """Atoms and their pairs."""
     some = atoms(cleaned)
-    return " ".join(some + pairs(some))
+    return " ".join({*some, *pairs(some)})
 
 
 def words(cleaned: str) -> list[str]:
     """Words as they were written. In Chinese, any two neighbours may be one."""
-    return _WORD.findall(cleaned) + _TWO_CHINESE.findall(cleaned)
+    return _WORD.findall(cleaned) + ([] if cleaned.isascii() else _TWO_CHINESE.findall(cleaned))
 
 
 def itself(cleaned: str) -> str:
@@ -83,12 +93,9 @@ def phrases(cleaned: str) -> list[list[str]]:
     return [some for phrase in _PHRASE_END.split(cleaned) if (some := atoms(phrase))]
 
 
-ACCESSORIES = frozenset(stems(word for word in WORDS["accessories"].split() if word.isascii()))
-_CHINESE_ACCESSORY = re.compile(any_of(w for w in WORDS["accessories"].split() if not w.isascii()))
-
-
-def accessories(cleaned: str) -> set[str]:
-    return {*ACCESSORIES.intersection(stems(atoms(cleaned))), *_CHINESE_ACCESSORY.findall(cleaned)}
+def accessories(cleaned: str) -> list[str]:
+    english = [_ACCESSORIES[word] for word in _WORD.findall(cleaned) if word in _ACCESSORIES]
+    return english if cleaned.isascii() else english + _CHINESE_ACCESSORY.findall(cleaned)
 
 
 def ending(phrase: list[str]) -> list[str]:

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import build
+
+
+def run(*arguments, stdin=None):
+    return CliRunner().invoke(build(), arguments, input=stdin)
+
+
+def test_import_then_search(tmp_path):
+    (tmp_path / "p.csv").write_text("id,Thing,price\n01,Mug,5.5\n02,Jug,\n03,,1\n")
+    done = run("import", "catalog", "p.csv", "--shop", "s", "--map", "title=Thing", "--json")
+    assert json.loads(done.stdout).items() >= {"imported": 2, "skipped": 1}.items()
+    assert "line 4: no title" in done.stderr
+    lines = run("search", "--shop", "s", "--json", stdin="mugs\njug\nsofa\n").stdout.splitlines()
+    assert [(found["total"], found["results"]) for found in map(json.loads, lines)] == [
+        (1, [{"id": "01", "title": "Mug", "price": 5.5}]),
+        (1, [{"id": "02", "title": "Jug", "price": None}]),
+        (0, []),
+    ]
+
+
+def test_the_sample_shop_is_there_at_once():
+    assert len(run("search", "耳机", "--limit", "3").stdout.splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("search mug --shop nowhere", "no catalogue for the shop 'nowhere'"),
+        ("import faq missing.csv", "missing.csv"),
+        ("import catalog p.csv --map price", "FIELD=COLUMN"),
+        ("import orders p.csv --replace", "never removed"),
+    ],
+)
+def test_mistakes_name_the_cause(arguments, cause):
+    assert cause in str(run(*arguments.split()).exception)

@@ -1,0 +1,18 @@
+import pytest
+
+from app.domains.shop import importing
+from app.domains.shop.backend import backend_for
+
+
+@pytest.fixture
+def shop(db):
+    return backend_for(db, "s")
+
+
+@pytest.fixture
+def load(db, tmp_path):
+    def run(kind, text, shop="s", chosen=None, **options):
+        (path := tmp_path / "export.csv").write_text(text, "utf-8")
+        return getattr(importing, f"import_{kind}")(db, shop, path, chosen or {}, **options)
+
+    return run
