@@ -11,9 +11,11 @@ from app.domains.shop.backend import backend_for
 SHOPIFY = """\
 Name,Email,Financial Status,Fulfillment Status,Currency,Total,Created at,Lineitem quantity,\
 Lineitem name,Lineitem price,Shipping Address1,Shipping City,Cancelled at,Refunded Amount,Id
-#1001,a@example.com,partially_refunded,fulfilled,USD,50.00,2026-03-04 10:00:00 -0500,2,Mug,10.00,1 Main St,Leeds,,5.00,555
+#1001,a@example.com,partially_refunded,fulfilled,USD,50.00,\
+2026-03-04 10:00:00 -0500,2,Mug,10.00,1 Main St,Leeds,,5.00,555
 #1001,a@example.com,,,,,2026-03-04 10:00:00 -0500,1,Pot,25.00,,,,,
-#1002,a@example.com,paid,unfulfilled,USD,9.00,2026-03-05 10:00:00 -0500,1,Cap,9.00,,,2026-03-06,0.00,556
+#1002,a@example.com,paid,unfulfilled,USD,9.00,\
+2026-03-05 10:00:00 -0500,1,Cap,9.00,,,2026-03-06,0.00,556
 """
 PLAIN = "order id,customer,status,amount,address\n1,c,paid,100,Old\n2,c,paid,100,Old\n"
 

@@ -9,7 +9,8 @@ from app.domains.shop.backend import backend_for
 SHOPIFY = """\
 Handle,Title,Body (HTML),Vendor,Type,Published,Option1 Name,Option1 Value,Variant SKU,\
 Variant Inventory Tracker,Variant Inventory Qty,Variant Price,Image Src,Cost per item,Status
-tee,Linen Shirt,<p>Cool &amp; <b>air</b>y</p><style>p{}</style>,Acme,Shirts,TRUE,Size,S,T-S,shopify,2,20.00,a.jpg,7.77,active
+tee,Linen Shirt,<p>Cool &amp; <b>air</b>y</p><style>p{}</style>,Acme,Shirts,TRUE,Size,S,\
+T-S,shopify,2,20.00,a.jpg,7.77,active
 tee,,,,,,,XL,T-XL,shopify,0,24.00,,7.77,
 tee,,,,,,,,,,,,b.jpg,,
 cap,Linen Cap,,Acme,Hats,TRUE,Title,Default Title,,,0,9.00,,,active
@@ -17,8 +18,8 @@ new,Linen Scarf,,Acme,,TRUE,Title,Default Title,,,0,9.00,,,draft
 old,Linen Belt,,Acme,,FALSE,Title,Default Title,,,0,9.00,,,active
 """
 WOOCOMMERCE = """\
-ID,Type,SKU,Name,Published,In stock?,Stock,Date sale price ends,Sale price,Regular price,Categories,\
-Parent,Attribute 1 name,Attribute 1 value(s)
+ID,Type,SKU,Name,Published,In stock?,Stock,Date sale price ends,Sale price,Regular price,\
+Categories,Parent,Attribute 1 name,Attribute 1 value(s)
 11,variation,h-r,Hoodie - Red,1,1,3,,42,45,,hood,Color,Red
 10,variable,hood,Hoodie,1,1,,,,,Clothing > Hoodies,,Color,"Red, Blue"
 12,variation,h-b,Hoodie - Blue,1,0,,2020-01-31,30,45,,id:10,Color,Blue
@@ -72,7 +73,8 @@ async def test_json_with_variants(load, shop):
 
 
 async def test_chinese_export_with_no_title(load, shop):
-    text = '手机报价单\n品牌,型号,内存,价格,进货价\n星弧,X9,8GB,"¥1,299.00",800\n星弧,X7,6GB,暂无报价,500\n'
+    text = "手机报价单\n品牌,型号,内存,价格,进货价\n"
+    text += '星弧,X9,8GB,"¥1,299.00",800\n星弧,X7,6GB,暂无报价,500\n'
     load("catalog", text)
     load("catalog", text.replace("1,299", "1,199"))
     rows = (await shop.search("星弧"))["results"]
@@ -81,7 +83,8 @@ async def test_chinese_export_with_no_title(load, shop):
 
 
 def test_skipped_rows_have_line_and_reason(load):
-    text = "id,title,price\n1,Mug,5\n1,Cup,6\n,Jug,7\n2,,8\n3,Pan,-1\n4,Pot,soon\n1.2E+17,Wok,9\n5,A,B,3"
+    text = "id,title,price\n1,Mug,5\n1,Cup,6\n,Jug,7\n2,,8\n3,Pan,-1\n4,Pot,soon\n"
+    text += "1.2E+17,Wok,9\n5,A,B,3"
     report = load("catalog", text)
     reasons = dict(report.skipped)
     expected = [
