@@ -129,7 +129,8 @@ class Engine:
         tokens = count(GUIDE)
         pays = (fixed + tokens) * rates.cached < fixed * rates.fresh / 2
         fits = self.system_tokens + tokens < self.settings.window // 4
-        return tokens if pays and fits and fixed + tokens >= self.settings.cache_min_tokens else 0
+        enough = (fixed + tokens) * MARGIN >= self.settings.cache_min_tokens
+        return tokens if pays and fits and enough else 0
 
     def _room(self, context: Context, window: int) -> int:
         taken = self.system_tokens + context["guide_tokens"]

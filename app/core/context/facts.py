@@ -25,6 +25,7 @@ LINE_CHARS = 200
 LATEST_WANTS = 3  # an older request stays only as the last word on its topic
 _SENTENCE = re.compile(r"(?<=[。！？；])|(?<=\S\S\S[.!?])\s|\n")
 _CLAUSE = re.compile(r"(?<=，)|(?<=, )")
+_LABELLED = re.compile(r"^(?:[A-Za-z]+ |[\u3400-\u9fff :：])+")
 _LABEL = re.compile(r"\b(?:[A-Za-z]+ ){1,3}\Z|[\u3400-\u9fff]{1,4}[ :：]{0,2}\Z")
 
 Facts = dict[str, list[str]]
@@ -37,6 +38,8 @@ def pin(facts: Facts, folded: Sequence[Entry], marks: Marks, budget: int) -> Fac
         found[kind].pop(line, None)
         found[kind][line] = None
     lines = {kind: list(found[kind]) for kind in KINDS}
+    # A value that was given twice stands once, with its latest label.
+    lines["given"] = list({_LABELLED.sub("", line): line for line in lines["given"]}.values())
     lines["wants"], last_words = _standing(lines["wants"], marks)
     # The newest go first, but a thread usually opens with what it is about.
     first = {"wants": last_words, **{k: lines[k][-1:] + lines[k][:1] for k in ("given", "records")}}

@@ -23,6 +23,7 @@ from app.core.messages import Message, text_of
 
 MAX_CHARS = 2_000_000  # a longer or deeper result is treated as plain text
 MAX_DEPTH = 40
+SHORT_FIELD = 20  # characters; such a field is quicker to read again than to look up
 SAME = "\n(same as above"
 ROWS_MARK = re.compile(r"\n\[(rows \d+-\d+ of \d+)[^\n]*\]\Z")
 _REFERENCE = re.compile(r"\n\(same as above(?: for (.+))?: ([^:\n]+)\)$", re.MULTILINE)
@@ -187,7 +188,11 @@ def refer(text: str, earlier: Sequence[str]) -> str:
         same = {}
         for field in rest:
             name = field.partition(":")[0]
-            if len(field) > 16 and NAME.fullmatch(name) and _last(name, opening, earlier) == field:
+            if (
+                len(field) > SHORT_FIELD
+                and NAME.fullmatch(name)
+                and _last(name, opening, earlier) == field
+            ):
                 same[field] = name
         line = f"(same as above{opening and ' for '}{opening}: {','.join(same.values())})"
         if 1.5 * len(line) < sum(map(len, same)):
