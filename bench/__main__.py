@@ -61,7 +61,7 @@ def _show(title: str, rows: list[dict[str, Any]]) -> None:
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
-        return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+        return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
     names = list(dict.fromkeys(name for row in rows for name in row))
     table = Table(*names, box=None)

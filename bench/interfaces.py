@@ -45,15 +45,16 @@ def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         lines = ["python -c 'import langgraph.graph'", *(f"frugal {line}" for line in ONCE)]
-        best = [
-            {"command": c, "seconds": min(_time(c, folder) for _ in range(TRIES))} for c in lines
-        ]
-        yield f"Commands, best of {TRIES}", best
+        best = [(line, *min(_time(line, folder) for _ in range(TRIES))) for line in lines]
+        yield (
+            f"Commands, best of {TRIES}",
+            [dict(zip(("command", "seconds", "CPU"), each, strict=True)) for each in best],
+        )
         rows: dict[str, Row] = {line: {"command": f"frugal {line}"} for line in SIZED}
         for size, scale in SIZES.items():
             _write_inputs(folder / size, traffics[0], scale)
             for row in rows.values():
-                row[size] = _time(row["command"].format(size=size), folder)
+                row[size], row[f"{size} CPU"] = _time(row["command"].format(size=size), folder)
         inputs = f"100 products, 5 messages, 1 conversation; large is {SIZES['large']} times that"
         yield f"Seconds for a command. Small: {inputs}", list(rows.values())
 
@@ -72,15 +73,15 @@ async def middleware(traffic: Traffic) -> Row:
     return {"case": traffic.name} | dict(zip(names, seconds, strict=True))
 
 
-def _time(command: str, folder: Path) -> float:
-    """In an empty folder and with no key, so that only the stand-in can be reached."""
+def _time(command: str, folder: Path) -> tuple[float, float]:
+    """Seconds, and CPU seconds. It runs with no key, so only the stand-in can be reached."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
     env = {"PATH": path} | {k: v for k, v in os.environ.items() if k.startswith("TIKTOKEN_")}
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), sum(os.times()[2:4])
     done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, input=b"")
     if done.returncode:
         raise RuntimeError(f"{command} failed: {done.stderr.decode()[-500:]}")
-    return time.perf_counter() - start
+    return time.perf_counter() - start, sum(os.times()[2:4]) - cpu
 
 
 def _write_inputs(stem: Path, traffic: Traffic, scale: int) -> None:
