@@ -13,4 +13,6 @@ ENV FRUGAL_HOME=/home/frugal/data
 EXPOSE 2026
 HEALTHCHECK --interval=5s --timeout=8s --start-period=60s \
   CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:2026/healthz')"]
-CMD ["uvicorn", "aegra_api.main:app", "--host", "0.0.0.0", "--port", "2026", "--env-file", "deploy/aegra.env"]
+# Idle connections outlast a proxy's, so that none is closed just as a request sets out on it.
+CMD ["uvicorn", "aegra_api.main:app", "--host", "0.0.0.0", "--port", "2026", \
+  "--env-file", "deploy/aegra.env", "--timeout-keep-alive", "75"]

@@ -25,6 +25,7 @@ services:
       agent-1: { condition: service_healthy } # Aegra's migrations take no lock
   postgres:
     image: postgres:17
+    command: ["postgres", "-c", "max_connections=200"]
     environment:
       POSTGRES_USER: frugal
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}

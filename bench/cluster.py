@@ -147,7 +147,7 @@ class Cluster(ExitStack):
         port = free_port()
         # As `aegra serve` does, but with no parent process in between.
         options = f"-m uvicorn aegra_api.main:app --host 127.0.0.1 --port {port}"
-        command = [ROOT / ".venv-server/bin/python", *options.split()]
+        command = [ROOT / ".venv-server/bin/python", *options.split(), "--timeout-keep-alive", 75]
         return Process(self.folder, port, command, self.env | env)
 
     def wait_for_postgres(self) -> None:
@@ -195,6 +195,6 @@ class Cluster(ExitStack):
         subprocess.run(
             [initdb, *create.split()], cwd=folder, user=user, check=True, capture_output=True
         )
-        options = f"-D data -h 127.0.0.1 -p {port} -k {folder}"
+        options = f"-D data -h 127.0.0.1 -p {port} -k {folder} -c max_connections=200"
         command = [Path(initdb).with_name("postgres"), *options.split()]
         return self.enter_context(Process(folder, port, command, user=user).running(signal.SIGQUIT))

@@ -176,7 +176,7 @@ def main(conversations: int = 200) -> None:
 
     def report(name: str, case: Case) -> None:
         print(json.dumps({"case": name, **case}), flush=True)
-        if any(case.get(fault) for fault in ("lost", "crossed", "wrong")):
+        if any(case.get(fault) for fault in ("lost", "crossed", "cut_streams", "wrong")):
             faulty.append(name)
 
     provider = f"--latency {LATENCY} --fail-rate {FAULT_RATE}"

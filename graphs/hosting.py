@@ -4,7 +4,6 @@ import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from app.core.errors import FrugalError
 from app.core.kit import Kit
@@ -13,9 +12,9 @@ from app.core.settings import load_settings
 # The owner of threads that were made without a token, which only `langgraph dev` allows.
 DEVELOPER = "developer"
 
-aegra: Any = sys.modules.get("aegra_api.core.database")
+is_aegra = "aegra_api" in sys.modules
 # Any server that is not known to be `langgraph dev` counts as production.
-is_dev = not aegra and os.getenv("LANGSMITH_LANGGRAPH_API_VARIANT") == "local_dev"
+is_dev = not is_aegra and os.getenv("LANGSMITH_LANGGRAPH_API_VARIANT") == "local_dev"
 
 settings = load_settings()
 _folder = Path(find_spec("app.domains").origin).parent  # type: ignore[union-attr, arg-type]

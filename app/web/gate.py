@@ -1,7 +1,9 @@
 """Every request passes here first, on either server. What is not listed is refused."""
 
+import asyncio
 import os
 import re
+from contextlib import AsyncExitStack
 from urllib.parse import urlencode
 
 import orjson
@@ -48,6 +50,8 @@ _TRUSTED_PAGE = rf"https?://{_LOOPBACK}|https://(\w+\.)?smith\.langchain\.com"
 class Gate:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
+        # A rush waits here in order, or it would take the connections that running turns need.
+        self.starting = asyncio.Semaphore(8)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or PUBLIC.fullmatch(_line(scope)):
@@ -72,7 +76,16 @@ class Gate:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self.app(scope, replay, send)
+        if not (hosting.is_aegra and _line(scope).startswith(("POST /threads", "POST /runs"))):
+            return await self.app(scope, replay, send)
+        async with AsyncExitStack() as place:
+            await place.enter_async_context(self.starting)
+
+            async def leave_and_send(message: Message) -> None:
+                await place.aclose()
+                await send(message)
+
+            return await self.app(scope, replay, leave_and_send)
 
 
 async def _admit(request: Request) -> tuple[Scope, bytes]:

@@ -16,7 +16,7 @@ from app.core.settings import SAMPLE_SHOP
 from app.web import api, tokens
 from app.web.auth import SECRET
 from app.web.gate import DEMO, Gate
-from graphs import hosting
+from graphs import aegra, hosting
 
 FILES = {
     path.name: (path.read_bytes(), guess_type(path.name)[0])
@@ -36,7 +36,13 @@ async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
     if hosting.is_dev:
         link = f"{os.environ['LANGGRAPH_API_URL']}/chat#token={tokens.issue(SECRET, DEMO, 86_400)}"
         await asyncio.to_thread(print, f"\nOpen the demo: {link}\n", flush=True)
+    if not hosting.is_aegra:
+        yield
+        return
+    aegra.mend_streams()
+    upkeep = asyncio.create_task(aegra.drop_dead_connections())
     yield
+    upkeep.cancel()
 
 
 app = FastAPI(lifespan=lifespan, openapi_url=None)

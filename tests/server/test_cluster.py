@@ -81,6 +81,16 @@ async def test_four_messages_at_once_are_answered_in_order(cluster, customer, to
     await asyncio.gather(*(one_thread(customer()) for _ in range(5)))
 
 
+async def test_no_stream_misses_an_event_in_a_rush(cluster, customer):
+    async def events(client):
+        run = client.runs.stream(None, "agent", input={"messages": "hello"})
+        return [each.event async for each in run]
+
+    clients = [customer().on(each) for each in cluster.instances * 2]
+    streams = await asyncio.gather(*(events(client) for client in clients * 25))
+    assert streams == [["metadata", "values", "values", "end"]] * 100
+
+
 @pytest.mark.parametrize(
     "moment",
     [
@@ -160,5 +170,7 @@ def test_production_refuses_to_start(cluster, missing):
 async def test_logs_are_json_without_messages_or_tokens(cluster, customer):
     await customer().say(cluster.instances[0], "recommend a zebra-striped kettle")
     lines = [line for each in cluster.instances for line in each.log.read_text().splitlines()]
-    assert any("/runs/stream" in json.loads(line)["event"] for line in reversed(lines))
+    # Aegra names its broker before it has set its logging up.
+    events = [json.loads(line)["event"] for line in lines if "Using Redis" not in line]
+    assert any("/runs/stream" in event for event in events)
     assert not [line for line in lines if "zebra" in line or "eyJ" in line]

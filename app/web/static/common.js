@@ -33,6 +33,7 @@ export async function request(path, body) {
     method: body ? "POST" : "GET",
     headers: { "content-type": "application/json", authorization: token ? `Bearer ${token}` : "" },
     body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(150_000), // longer than a turn may take
   });
   if (!response.ok) throw Object.assign(new Error(response.statusText), { status: response.status });
   return response;
