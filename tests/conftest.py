@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from app.core.context import tokens
 from app.core.messages import tool_call
 from app.core.session import Identity
 from app.core.settings import Settings
@@ -36,7 +37,10 @@ def isolated(monkeypatch, tmp_path):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith(("FRUGAL_", "LANGSMITH_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("FRUGAL_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+    if not os.getenv("TIKTOKEN_CACHE_DIR"):
+        monkeypatch.setattr(tokens, "_tried", True)  # estimate, rather than download
 
 
 @pytest.fixture

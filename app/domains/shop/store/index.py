@@ -98,7 +98,7 @@ def _document(product: Row) -> tantivy.Document:
     document.add_text("text", " ".join(terms.words(f"{label} {description}")))
     unsaid = "" if description in label else terms.CHINESE.sub(" ", description)
     document.add_text("parts", terms.parts(f"{label} {unsaid}"))
-    document.add_text("kind", kind)
+    document.add_text("kind", f"{kind} {terms.name(leaf)}" if leaf else kind)
     document.add_text("category", terms.parts(category) or "none")
     document.add_text("accessory", " ".join(terms.accessories(f"{named} {leaf}")) or "none")
     document.add_boolean("sold_out", product.get("stock") == 0)

@@ -4,19 +4,21 @@ Words are scored by BM25, and count again in the title. The kind of thing that t
 before whatever only mentions it, and before an accessory for it.
 """
 
+import math
 import re
 from dataclasses import dataclass
 
-from tantivy import Occur, Query
+from tantivy import Occur, Query, Searcher
 
 from app.core.text import HAN
 from app.domains.shop.store import terms
 from app.domains.shop.store.index import SCHEMA
 
-TITLE_WEIGHT = 1.0
+SYNONYM_WEIGHT = 0.6
 PART_WEIGHT = 0.05  # "aa" inside a model number is a poor match for the word "AA"
-KIND_BONUS = 2.0
-ITSELF_BONUS = 1.0
+CATEGORY_BONUS = 4.0  # for a query that is the whole name of the product's category
+KIND_BONUS = 0.7
+ITSELF_BONUS = 0.4
 
 _BUDGET = (
     r"\b(?:under|over|below|above|around|than) \W?\d+|[$¥€£]\d+"
@@ -37,21 +39,30 @@ class Word:
 
 
 class Wording:
-    def __init__(self, cleaned: str) -> None:
+    def __init__(self, cleaned: str, searcher: Searcher, is_synonym: bool) -> None:
+        weight = SYNONYM_WEIGHT if is_synonym else 1
+        written = terms.words(_FILLER.sub(" ", cleaned))
+        # BM25 is divided by the words' rarity, or a rare synonym would outrank the word typed.
+        counts = filter(None, (searcher.doc_freq("text", each) for each in terms.stems(written)))
+        scale = weight / (sum(math.log(1 + searcher.num_docs / count) for count in counts) or 1)
         self._words = _words_of(cleaned)
         self._has = [
-            Query.boost_query(_either(["parts", "text"], word.forms), PART_WEIGHT)
+            Query.boost_query(_either(["parts", "text"], word.forms), PART_WEIGHT * scale)
             for word in self._words
         ]
         itself = _FILLER.sub(",", terms.itself(cleaned))
         self._phrases = terms.phrases(itself)
-        written = terms.words(_FILLER.sub(" ", cleaned)) + terms.pairs(terms.atoms(cleaned))
-        scored = list(dict.fromkeys(terms.stems(written)))
+        scored = dict.fromkeys(terms.stems(written + terms.pairs(terms.atoms(cleaned))))
         kinds = terms.stems(term for phrase in self._phrases for term in terms.ending(phrase))
+        category = terms.stems([terms.name(itself)])
         accessories = [*terms.accessories(itself)] or ["none"]
         self._ranking = [
-            *(term("text", each) for each in scored),
-            *(Query.boost_query(term("title", each), TITLE_WEIGHT) for each in scored),
+            *(
+                Query.boost_query(term(f, each), scale)
+                for f in ("text", "title")
+                for each in scored
+            ),
+            Query.const_score_query(_either(["kind"], category), CATEGORY_BONUS * weight),
             Query.const_score_query(_either(["kind"], kinds), KIND_BONUS),
             Query.const_score_query(_either(["accessory"], accessories), ITSELF_BONUS),
         ]

@@ -43,7 +43,7 @@ def search(
         return found.count, rows  # type: ignore[attr-defined]
 
     spellings = _spellings(query)
-    wordings = [Wording(spelling) for spelling in spellings]
+    wordings = [Wording(each, searcher, is_synonym=at > 0) for at, each in enumerate(spellings)]
     by_id = Query.const_score_query(term("id", spellings[0]), 1000)
     wholly = Query.disjunction_max_query([by_id, *(each.wholly() for each in wordings)])
     total, rows = find(wholly if spellings[0] else Query.all_query(), limit)

@@ -93,6 +93,11 @@ def phrases(cleaned: str) -> list[list[str]]:
     return [some for phrase in _PHRASE_END.split(cleaned) if (some := atoms(phrase))]
 
 
+def name(cleaned: str) -> str:
+    """One term for a whole name, which no word can be taken for."""
+    return "=" + "".join(atoms(cleaned))
+
+
 def accessories(cleaned: str) -> list[str]:
     english = [_ACCESSORIES[word] for word in _WORD.findall(cleaned) if word in _ACCESSORIES]
     return english if cleaned.isascii() else english + _CHINESE_ACCESSORY.findall(cleaned)
