@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from app.core import questions
+from app.core.text import HAN
 
 SURE = 0.5  # the likeness that a sure answer needs
 RIVAL = 0.9  # of that likeness, which no other answer may reach
@@ -143,6 +144,15 @@ class Index:
         evidence = max(self._uses[word][best.answer] for word in asked.topic - foreign)
         if foreign and (missing or len(foreign) > 2 or evidence < EVIDENCE):
             return False  # one thing in place of another, or too much that is new
+        known, new = asked.topic - foreign, foreign - questions.details(asked.words)
+        if known <= questions.BROAD and (new or missing):
+            return False  # "order" alone does not say which question about orders it is
+        if new and not example.words[1:]:
+            return False  # a bare keyword does not show what is asked about it
+        if any(map(HAN.match, new)) or any(
+            a in known and b in new for a, b in pairwise(asked.words)
+        ):
+            return False  # the subject may be the new word: "coupon refund", "门店招聘"
         if any(self._uses[word][best.answer] == len(examples) for word in missing):
             return False  # it lacks what every example says
         if asked.topic - example.topic and questions.has_parts(asked.text):

@@ -33,6 +33,7 @@ def _stems(listed: str) -> frozenset[str]:
 _FILLER = frozenset(_LISTS["filler"].split())
 _LIGHT, _NEGATION = _stems(_LISTS["light"]), _stems(_LISTS["negation"])
 _NUMERALS, _NEEDS_SUBJECT = _stems(_LISTS["numerals"]), _stems(_LISTS["needs_subject"])
+BROAD = _stems(_LISTS["broad"])
 _OPPOSITES = [[_stems(side) for side in line.split("|")] for line in _LISTS["opposites"]]
 
 
@@ -61,7 +62,7 @@ def plain(text: str) -> str:
 def words(text: str) -> list[str]:
     """The words that carry meaning, in order."""
     text = re.sub(r"(?:\bca|\bwo)?n't\b", " not", plain(text))
-    text = re.sub(r"'(?:s|m|d|ve|ll|re)\b|\bor not$", "", text)
+    text = re.sub(r"'(?:s|m|d|ve|ll|re)\b|\bor not$|(?<=..)不$", "", text)
     text = re.sub(r"([\u3400-\u9fff]{1,2})[不没]\1", r"\1", text)  # 包不包邮 asks; it does not deny
     return [_stem(token) for token in _tokens().findall(text) if token not in _FILLER]
 
@@ -84,6 +85,12 @@ def clues(said: Iterable[str]) -> set[str]:
 def has_parts(text: str) -> bool:
     """Whether more than one clause has a topic."""
     return sum(bool(topic(words(part))) for part in _pattern("joint").split(plain(text))) > 1
+
+
+def details(said: Sequence[str]) -> set[str]:
+    """Numbers and a closing place, which fill in a question without changing what it asks."""
+    places = {word for before, word in pairwise(said[-2:]) if before in ("in", "at", "to")}
+    return places | set(filter(is_number, said))
 
 
 def is_number(word: str) -> bool:

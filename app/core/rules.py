@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from app.core.config import Config
 from app.core.errors import FrugalError
+from app.core.likeness import Likeness
 from app.core.text import Language, normalise
 
 CORE_FILES = [Path(__file__).with_name("phrases.toml"), Path(__file__).with_name("rules.toml")]
@@ -21,6 +22,9 @@ class Route(Config):
     tier: str
     reason: str
     when: list[str]  # names of patterns, all of which must be found
+    unless: list[str] = []  # none of which may be found
+    like: str | None = None  # examples that the message must be more like than `routine` ones
+    margin: float = 0  # by this much, in log odds
     ignore: list[str] = []  # names of patterns that are cut out of the message first
     at_least: int = 1  # different matches of each pattern in `when`
     faq: bool = False  # a sure answer from the FAQ comes first
@@ -33,9 +37,13 @@ class Rules:
         self.phrases: dict[str, dict[str, str]] = {}
         self.patterns: dict[str, list[str]] = {}
         self.marks: dict[str, list[str]] = {}
+        self.examples: dict[str, list[str]] = {}
         self.routes: list[Route] = []
         self.tables: dict[str, dict[str, Any]] = {}  # any other table, by its name
         self._compiled: dict[str, re.Pattern[str]] = {}
+        self._likeness: dict[str, Likeness] = {}
+        lists = {"patterns": self.patterns, "marks": self.marks, "examples": self.examples}
+        files = list(files)
         for file in files:
             try:
                 data = tomllib.loads(file.read_text("utf-8-sig"))
@@ -43,16 +51,18 @@ class Rules:
             except ValidationError as error:
                 first = error.errors()[0]
                 raise FrugalError(f"{file}: routes: {first['loc'][0]}: {first['msg']}.") from None
-            except ValueError as error:
+            except (ValueError, OSError) as error:
                 raise FrugalError(f"Cannot read {file} as UTF-8 TOML: {error}.") from None
+            files += map(file.with_name, data.pop("include", []))
             self.phrases |= data.pop("phrases", {})
-            for table, merged in ("patterns", self.patterns), ("marks", self.marks):
+            for table, merged in lists.items():
                 for name, expressions in data.pop(table, {}).items():
                     if not isinstance(expressions, list):
                         raise FrugalError(f"{file}: {table}.{name} must be a list, in [brackets].")
                     merged.setdefault(name, []).extend(expressions)
             for name, entries in data.items():
                 self.tables.setdefault(name, {}).update(entries)
+        self.routes.sort(key=lambda route: bool(route.like))  # a pattern is surer than a likeness
         self._characters = {
             ord(old): new
             for olds, news in self.tables.get("characters", {}).items()
@@ -87,6 +97,16 @@ class Rules:
     def only_filler(self, plain: str) -> bool:
         """Whether nothing is left that could be a request."""
         return not any(map(str.isalnum, self.cut(plain, "filler")))
+
+    def lean(self, name: str, plain: str) -> float:
+        """How much more the text is like the examples of this name than the `routine` ones."""
+        if name not in self._likeness:
+            if not (self.examples.get(name) and self.examples.get("routine")):
+                raise FrugalError(f"A route is like {name!r}: give [examples] it and 'routine'.")
+            self._likeness[name] = Likeness(
+                *(map(self.plain, self.examples[n]) for n in (name, "routine"))
+            )
+        return self._likeness[name].lean(plain)
 
     def say(self, phrase: str, language: Language, /, **values: object) -> str:
         return self.phrases[phrase][language].format(**values)

@@ -60,7 +60,9 @@ async def _answer(session: Session, text: str) -> Answer | Errand | None:
         if kinds == ["acknowledgement"]:
             is_answer = kit.rules.has("awaits_answer", kit.rules.plain(reply))
         else:
-            is_answer = bool({"acknowledgement", "thanks"} & {*kinds}) and asks(kit.rules, reply)
+            is_answer = bool({"acknowledgement", "thanks", "busy"} & {*kinds}) and asks(
+                kit.rules, reply
+            )
         return None if is_answer else Answer(session.say(kinds[0]), "small talk")
     if kit.domain.lookup and (answer := await kit.domain.lookup(session, text)):
         return answer
@@ -101,7 +103,8 @@ def _small_talk(rules: Rules, plain: str) -> list[str]:
         if (rest := rules.cut(plain, kind)) != plain:
             kinds.append(kind)
             plain = rest
-    is_all = kinds and not any(map(str.isalnum, rules.cut(plain, "politeness")))
+    beside = (name for kind in kinds if (name := f"{kind}_words") in rules.patterns)
+    is_all = kinds and not any(map(str.isalnum, rules.cut(plain, *beside, "politeness")))
     return kinds if is_all and not rules.has("complaint", plain) else []
 
 
@@ -114,10 +117,13 @@ async def _last_reply(session: Session) -> str:
 
 def _applies(rules: Rules, route: Route, plain: str) -> bool:
     plain = rules.cut(plain, *route.ignore)
-    return all(
+    is_found = all(
         len({found[0] for found in rules.pattern(name).finditer(plain)}) >= route.at_least
         for name in route.when
     )
+    if not is_found or any(rules.has(name, plain) for name in route.unless):
+        return False
+    return not route.like or rules.lean(route.like, plain) > route.margin
 
 
 def _exists(session: Session, tier: str) -> bool:

@@ -68,8 +68,22 @@ def test_another_question_gets_no_sure_answer(pairs, text):
 def test_only_many_examples_excuse_a_new_word():
     many = ["Gift wrap", "Do you gift wrap?", "Is gift wrap free?", "Gift wrapping", "wrap a gift"]
     pairs = [(question, "wrap") for question in many]
-    assert Index(pairs).match("gift wrap service").answer == "wrap"
-    assert Index(pairs[:2]).match("gift wrap service").answer is None
+    assert Index(pairs).match("birthday gift wrap").answer == "wrap"
+    assert Index(pairs[:2]).match("birthday gift wrap").answer is None
+
+
+@pytest.mark.parametrize(
+    ("subject", "same", "other"),
+    [
+        ("get a coupon", "get a student coupon", "coupon refund"),
+        ("coupon", "any coupons?", "stolen coupon"),
+        ("deliver to me", "delivery to Leeds", "drone delivery"),
+        ("门店", "请问有门店吗", "门店招聘"),
+    ],
+)
+def test_a_new_word_that_may_be_the_subject_is_not_excused(subject, same, other):
+    index = Index([(opening + subject, "yes") for opening in OPENINGS])
+    assert (index.match(same).answer, index.match(other).answer) == ("yes", None)
 
 
 def test_a_question_with_two_answers_goes_to_the_model_with_both():
@@ -97,7 +111,7 @@ def test_any_text_gets_whole_entries(noise, pair):
 def test_precision_holds_on_the_written_shops():
     for case in bench.run(None):
         assert case["right"] >= 0.95, case
-        assert case["answered"] >= 0.1, case
+        assert case["answered"] >= 0.05, case
 
 
 async def test_a_new_faq_reaches_a_running_process_and_one_shop_only(any_db, any_settings):

@@ -39,6 +39,8 @@ async def test_small_talk_is_answered_in_kind_and_in_the_customers_language(kit)
         ("No, that’s everything. Thanks!", "goodbye", "en"),
         ("行，那我再考虑考虑", "browsing", "zh"),
         ("你们今天很忙吧", "busy", "zh"),
+        ("I bet things are hectic over there", "busy", "en"),
+        ("ill sleep on it and let you know", "browsing", "en"),
     ]:
         assert await free(kit, text) == (kit.rules.say(kind, language), []), text
 
@@ -52,6 +54,10 @@ def test_small_talk_with_anything_else_is_not_small_talk(kit):
         "好的，那包邮吗",
         "?",
         "42",
+        "I'm busy",
+        "帮个忙",
+        "let me look at more",
+        "我看看第二个",
         "ok?",
     ]:
         assert not triage.is_small_talk(kit.rules, text), text
@@ -154,6 +160,28 @@ def test_a_keyword_alone_does_not(kit):
         "这个耳机比较轻吗",
     ]:
         assert tier(kit, text) == "cheap", text
+
+
+def test_a_grievance_that_no_pattern_knows_is_caught_by_likeness(kit):
+    for text in [
+        "the hinge fell apart after a day",
+        "one side doesnt light up",
+        "才用一天轮子就掉了",
+    ]:
+        session = kit.session(WHO, "t", text)
+        assert triage.choose_tier(session, text, None)[1].startswith("reads like"), text
+    for text in [
+        "can I wash the cover in hot water",
+        "forget that, lamps under 80",
+        "轮子可以拆吗",
+    ]:
+        assert tier(kit, text) == "cheap", text
+
+
+async def test_a_grunt_after_a_proposal_is_not_small_talk(say, model):
+    model.then("为订单 1003 退款 99。\n回复“确认”继续。")
+    await say("这个怎么弄")
+    assert (await say("嗯"))["tier"] != "lookup"
 
 
 async def test_an_answer_stays_with_the_tier_that_asked(say, model):

@@ -11,6 +11,7 @@ from app.core.domain import Answer
 from app.core.errors import ToolError
 from app.core.messages import text_of
 from app.core.session import Session
+from app.core.text import normalise
 from app.core.triage import LONGEST_FREE, LONGEST_READ
 from app.domains.shop import wording
 from app.domains.shop.answers import about_orders, about_product
@@ -29,7 +30,8 @@ async def lookup(session: Session, text: str) -> Answer | None:
     points_back = any(rules.has(name, plain) for name in ("place", "more", "own_order"))
     shown = await read_shown(session, far=points_back)
 
-    if rules.has("more", plain) and rules.only_filler(rules.cut(plain, "more")):
+    is_more = rules.has("more", plain) and rules.only_filler(rules.cut(plain, "more", "more_words"))
+    if is_more and not (len(shown.last_ids) == 1 and rules.has("stock", plain)):  # "还有吗"
         return await _more(session, shown) if may_be_free else None
 
     orders, products, unknown = await _named(session, text, plain)
@@ -114,21 +116,38 @@ async def _product_meant(session: Session, shown: Shown, text: str, plain: str) 
         rest = rules.cut(plain, *topics)
         if rules.has("this_product", plain) or (rest != plain and rules.only_filler(rest)):
             return await _fetch(session, "get_product", product_id=shown.last_ids[0])
-    if not is_search and not is_asked:
+    is_bare = not (is_search or is_asked)
+    if is_bare and (shown.replies or rules.has("question", plain)):
         return []
     query = wording.query(rules, text, plain)
+    if is_bare:  # an opening may be a product's name and no more
+        await _guess(session, [query] if query else [], bounds)
+        return []
     arguments: dict[str, Any] | None = {"query": query} if query else None
     if query == "" and bounds and (before := await last_search(session, shown)):
         arguments = {name: value for name, value in before.items() if not name.endswith("_price")}
-    if arguments is None:
-        return []
     # That nothing is within a budget is worth knowing; that a guess found nothing is not.
-    rows = await _fetch(session, "search_products", keep_refusal=bool(bounds), **arguments | bounds)
+    rows = []
+    if arguments:
+        rows = await _fetch(session, "search_products", bool(bounds), **arguments | bounds)
+    if bounds and not rows and not rules.has("risky", plain):
+        await _guess(session, wording.guesses(rules, text, plain), bounds)
     named = [row for row in rows if rules.plain(row["title"]) in plain]
     if len(named) != 1:
         return []
     session.fetched.clear()  # it was no search, so the list that the customer saw still counts
     return await _fetch(session, "get_product", product_id=named[0]["id"])
+
+
+async def _guess(session: Session, guesses: list[str], bounds: dict[str, Any]) -> None:
+    """Search for the first of these that the catalogue has in a title."""
+    for guess in guesses:
+        before = len(session.fetched)
+        rows = await _fetch(session, "search_products", query=guess, **bounds)
+        if rows and guess.removesuffix("s") in normalise(rows[0]["title"]):
+            del session.fetched[:before]  # the search that found nothing
+            return
+        del session.fetched[before:]
 
 
 async def _fetch(

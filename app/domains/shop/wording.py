@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from app.core.rules import Rules
-from app.core.text import normalise
+from app.core.text import HAN, normalise
 
 LAST = -1  # the place of "the last one"
 MOST_CODES = 4
 LONGEST_QUERY = 60
+MOST_GUESSES = 6
 AROUND = 0.2  # "about 500" is 400 to 600
 
 # A word with a digit in it, as the ids of orders and products have.
@@ -58,12 +60,29 @@ def price_bounds(rules: Rules, plain: str) -> dict[str, Any]:
 
 
 def query(rules: Rules, text: str, plain: str) -> str | None:
-    """The thing that is asked for, without the words around it; None if there is more to it.
+    """The thing that is asked for, without the words around it; None if there is more to it."""
+    found = list(_phrases(rules, text, rules.cut(plain, "price_bounds", "dropped")))
+    if any(rules.has("not_a_query", rules.plain(each)) for each in found):
+        return None
+    joined = " ".join(found)
+    return joined if len(found) <= 2 and len(joined) <= LONGEST_QUERY else None
 
-    Words are trimmed from the ends of each clause only, since a name may hold any of them.
-    """
-    typed, found = normalise(text), []  # the catalogue may be in traditional characters
-    rest = rules.cut(plain, "price_bounds")
+
+def guesses(rules: Rules, text: str, plain: str) -> list[str]:
+    """What may name a product among words that no rule knows: each phrase, then its ending."""
+    rest = rules.cut(plain, "price_bounds", "dropped", "unwanted", "not_a_query")
+    found = list(_phrases(rules, text, rest))
+    for size in 4, 3, 2:
+        found += [
+            each[-size:] if HAN.match(each[-1]) else " ".join(each.split()[1 - size :])
+            for each in found
+        ]
+    return [each for each in dict.fromkeys(found) if each[1:]][:MOST_GUESSES]
+
+
+def _phrases(rules: Rules, text: str, rest: str) -> Iterator[str]:
+    """Words are trimmed from the ends of each clause only, since a name may hold any of them."""
+    typed = normalise(text)  # the catalogue may be in traditional characters
     for clause in rules.pattern("clause").finditer(rest):
         start, end = clause.span()
         while lead := rules.pattern("before_query").match(rest, start, end):
@@ -71,11 +90,7 @@ def query(rules: Rules, text: str, plain: str) -> str | None:
         while tail := rules.pattern("after_query").search(rest, start, end):
             end = tail.start()
         if not rules.only_filler(rest[start:end]):
-            if rules.has("not_a_query", rest[start:end]):
-                return None
-            found.append(typed[start:end])
-    joined = " ".join(found)
-    return joined if len(found) <= 2 and len(joined) <= LONGEST_QUERY else None
+            yield typed[start:end]
 
 
 def _numbers(rules: Rules, plain: str) -> list[float]:

@@ -196,6 +196,30 @@ async def test_a_new_budget_repeats_the_search(agent, say, rows):
     assert (await last_calls(agent))[0] == search
 
 
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("scratch the speakers, kettles up to 300 then", "kettles"),
+        ("宿舍还缺个电热水壶，300以内", "电热水壶"),
+        ("it's high time I had a kettle, 300 at most", "kettle"),
+    ],
+)
+async def test_a_budget_marks_a_search_whatever_the_wording(look, text, query):
+    assert await look(text) == (None, [("search_products", {"query": query, "max_price": 300})])
+
+
+async def test_a_bare_name_is_a_search_only_if_the_catalogue_has_it(look):
+    assert await look("双肩包") == (None, [("search_products", {"query": "双肩包"})])
+    assert await look("lovely weather") == (None, [])
+
+
+async def test_any_left_is_more_of_a_list_but_stock_of_one_product(say, rows):
+    assert (await say("还有吗"))["reason"] == "more of the last search"
+    assert (await say("the other one"))["tier"] != "lookup"
+    await say(f"{rows[0]['id']}多少钱")
+    assert (await say("还有吗"))["reason"] == "product stock"
+
+
 async def test_a_card_cited_later_has_todays_price(agent, say, model, rows):
     change(agent, rows[9]["id"], price=7.25, stock=0)
     model.then(f"Try {rows[9]['id']}.")
