@@ -56,6 +56,7 @@ async def test_order_status_and_tracking_are_free(look):
         "hi, has 1001 been dispatched yet",
         "I need the tracking number for order 1001",
         "麻烦看下1001的物流",
+        "订单1001现在是啥状态",
         "訂單號：１００１，出貨了嗎",
     ]:
         assert "SF1407927032113" in (await look(text))[0], text
