@@ -1,11 +1,19 @@
 """`frugal ask`: a file of independent questions, several to a model call."""
 
-import io
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import AsJson, DomainName, Shop, dollars, note, print_json, printable
+from app.cli.options import (
+    AsJson,
+    DomainName,
+    Shop,
+    dollars,
+    note,
+    print_json,
+    printable,
+    read_lines,
+)
 from app.core.errors import FrugalError
 
 if TYPE_CHECKING:
@@ -13,7 +21,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-MAX_BYTES = 16 << 20
 CALLS_AT_ONCE = 8
 NO_TOOLS = (
     "Here you have no tools. Answer from the policy and each question's FAQ entries, and say so"
@@ -37,7 +44,7 @@ def ask(
     from app.core.settings import load_settings
 
     settings = load_settings()
-    questions = _questions(file.read(MAX_BYTES + 1), settings.max_message_chars)
+    questions = _questions(read_lines(file), settings.max_message_chars)
     kit = Kit(settings, domain)
     kit.prepare(shop)
     if kit.models.is_stand_in:
@@ -46,15 +53,7 @@ def ask(
         raise FrugalError(f"{failed} of the questions got no valid answer. Ask those again.")
 
 
-def _questions(data: bytes, longest: int) -> list[str]:
-    from charset_normalizer import from_bytes
-
-    if len(data) > MAX_BYTES:
-        raise FrugalError(f"The file is over {MAX_BYTES >> 20} MB. Split it.")
-    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1)
-    if (decoded := found.best()) is None or "\0" in str(decoded):
-        raise FrugalError("The file is not text. Save it as UTF-8, with a question on each line.")
-    lines = [line.strip().strip("\ufeff") for line in io.StringIO(str(decoded), newline=None)]
+def _questions(lines: list[str], longest: int) -> list[str]:
     for number, line in enumerate(lines, 1):
         if len(line) > longest:
             raise FrugalError(f"Line {number} is over {longest:,} characters. Shorten it.")
@@ -71,14 +70,11 @@ async def _answer_all(kit: "Kit", shop: str, questions: list[str], as_json: bool
     from pydantic import BaseModel, Field
 
     from app.core.llm import meter
-    from app.core.llm.batching import Batcher
     from app.core.llm.errors import BadOutput
 
     class Answer(BaseModel):
         answer: str = Field(pattern=r"\S")
 
-    # The questions are all here, so a batch has nothing to wait for.
-    batcher = Batcher(kit.settings.batch.model_copy(update={"seconds": 0}), kit.models)
     instructions, thread = f"{kit.system(shop)}\n{NO_TOOLS}", f"ask-{secrets.token_hex(4)}"
     spent: meter.Meter = {}
     answered = failed = 0
@@ -91,7 +87,10 @@ async def _answer_all(kit: "Kit", shop: str, questions: list[str], as_json: bool
         nonlocal spent
         tab = meter.Tab(shop, thread, tier="cheap")
         try:
-            return (await batcher.ask(thread, instructions, text, Answer, tab)).answer
+            # The questions are all here, so a batch has nothing to wait for.
+            return (
+                await kit.batcher.ask(thread, instructions, text, Answer, tab, seconds=0)
+            ).answer
         finally:
             spent = meter.add(spent, tab.meter)
 

@@ -1,17 +1,22 @@
 """What the commands share. Command modules import anything heavy inside the command, so that
 `frugal --help` is instant."""
 
+import io
 import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from app.core.errors import FrugalError
+
 if TYPE_CHECKING:
     import sqlalchemy as sa
+
+MAX_BYTES = 16 << 20
 
 Shop = Annotated[str, typer.Option("--shop", help="The shop to work in.")]
 DomainName = Annotated[str, typer.Option("--domain", help="A folder under app/domains/.")]
@@ -33,6 +38,18 @@ def note(text: str) -> None:
 
 def dollars(usd: float | None) -> str:
     return "price unknown" if usd is None else f"${usd:.6f}"
+
+
+def read_lines(file: IO[bytes]) -> list[str]:
+    """The lines of a file of messages, blank ones included."""
+    from app.core.grids import decode
+
+    if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise FrugalError(f"The file is over {MAX_BYTES >> 20} MB. Split it.")
+    try:
+        return [line.strip() for line in io.StringIO(decode(data), newline=None)]
+    except ValueError:
+        raise FrugalError("The input is not text. Save it as UTF-8, a message a line.") from None
 
 
 def printable(text: str) -> str:

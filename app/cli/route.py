@@ -1,20 +1,25 @@
 """`frugal route`: who would answer each message, without calling a model."""
 
-import io
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import AsJson, Customer, DomainName, Shop, note, print_json, printable
-from app.core.errors import FrugalError
+from app.cli.options import (
+    AsJson,
+    Customer,
+    DomainName,
+    Shop,
+    note,
+    print_json,
+    printable,
+    read_lines,
+)
 
 if TYPE_CHECKING:
     from app.core.session import Session
 
 commands = typer.Typer()
-
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 
 
 @commands.command()
@@ -30,20 +35,16 @@ def route(
     """Show which tier would take each message, and why. Each line is a new conversation."""
     import asyncio
 
-    from charset_normalizer import from_bytes
-
     from app.core.kit import Kit
     from app.core.settings import load_settings
 
-    decoded = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
-        raise FrugalError("The input is not text. Save it as UTF-8, with a message on each line.")
+    lines = read_lines(file)
     kit, shares = Kit(load_settings(), domain), Counter[str]()
     who = kit.identity(shop, customer)
 
     async def decide_all() -> None:
         try:
-            for text in filter(None, map(str.strip, io.StringIO(str(decoded), newline=None))):
+            for text in filter(None, lines):
                 row = await _decide(kit.session(who, "", text), text)
                 shares[row["tier"]] += 1
                 if as_json:

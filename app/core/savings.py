@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from typing_extensions import TypedDict
 
 from app.core import transcript
+from app.core.context.settings import ContextSettings
 from app.core.context.tokens import message_tokens
 from app.core.messages import Message
 from app.core.rates import Rates
 
-SHORTEST_CACHED = 1024
+SHORTEST_CACHED = ContextSettings().cache_min_tokens
 
 
 class History(TypedDict):

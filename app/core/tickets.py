@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from app.core import transcript
-from app.core.context import facts as pins
-from app.core.context import summary as summaries
 from app.core.context.engine import Context, empty_context
 from app.core.errors import FrugalError
 from app.core.storage import metadata
@@ -42,11 +40,7 @@ def open_ticket(
     """With a summary and facts that cover the whole thread, also what was never folded."""
     engine, context = session.kit.engine(session.who.shop), context or empty_context()
     recent = transcript.read(connection, start=context["seen"], **session.place)
-    context = engine.truncate(context, [transcript.for_model(each) for each in recent])
-    summary = summaries.extracted(
-        context["summary"], context["view"], engine.marks, engine.settings
-    )
-    facts = pins.render("", pins.pin(context["facts"], context["view"], engine.marks, 500))
+    summary, facts = engine.digest(context, [transcript.for_model(each) for each in recent])
     ticket = {"id": uuid.uuid4().hex, "customer": session.who.customer, "opened": time.time()}
     about = {"reason": reason, "summary": summary, "facts": facts}
     connection.execute(tickets.insert(), session.place | ticket | about)

@@ -112,6 +112,12 @@ class Engine:
             "left_out": left_out,
         }
 
+    def digest(self, context: Context, new: Sequence[Message]) -> tuple[str, str]:
+        """A summary and facts of the whole thread, for a person. No model is asked."""
+        context = self.truncate(context, new)
+        whole = self._fold(context, len(context["view"]), self.settings.window)
+        return whole["summary"], facts.render("", whole["facts"])
+
     @cached_property
     def system_tokens(self) -> int:
         return count(self.system) + MESSAGE_TOKENS
