@@ -85,7 +85,8 @@ def _price(session: Session, product: Row) -> str | None:
 
 
 def _stock(session: Session, product: Row) -> str | None:
-    if not isinstance(stock := product.get("stock"), int):
+    # With variants, the total says nothing of the one that the customer wants.
+    if not isinstance(stock := product.get("stock"), int) or (stock and product.get("variants")):
         return None
     return session.say("in_stock", count=stock) if stock > 0 else session.say("out_of_stock")
 

@@ -48,12 +48,14 @@ def card(session: Session, row: Row) -> Card:
         parts.append(price(session, row))
     if row.get("stock") == 0:
         parts.append(session.say("out_of_stock"))
-    line = session.say("comma").join(parts)
-    return {"line": line} | {key: row.get(key) for key in ("id", "title", "price", "stock")}
+    shown = {key: row.get(key) for key in ("id", "title", "price", "max_price", "stock")}
+    return {"line": session.say("comma").join(parts)} | shown
 
 
 def price(session: Session, row: Row) -> str:
-    amount = f"{float(row['price']):.2f}".removesuffix(".00")
+    """A range, where the product's variants differ."""
+    ends = dict.fromkeys([row["price"], row.get("max_price") or row["price"]])
+    amount = "–".join(f"{float(each):.2f}".removesuffix(".00") for each in ends)
     return session.say("money", amount=amount, currency=row.get("currency") or "").strip()
 
 
