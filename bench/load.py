@@ -82,7 +82,8 @@ class Conversation:
         return kinds == ["human", "ai"] * len(self.texts) and asked == self.texts
 
     def is_crossed(self) -> bool:
-        return bool(set(re.findall(r"\b77\d{6}\b", str(self.messages), re.ASCII)) - {self.order})
+        said = " ".join(each["content"] for each in self.messages if each["type"] == "ai")
+        return bool(set(re.findall(r"\b77\d{6}\b", said, re.ASCII)) - {self.order})
 
 
 def cpu_seconds(cluster: Cluster) -> dict[str, float]:
@@ -169,6 +170,10 @@ async def cases(cluster: Cluster, size: int, report: Callable[[str, Case], None]
     outcome = {"limit_usd": BUDGET_USD, "spent_usd": spent, "refused_turns": refused}
     report("budget", tight | outcome | {"wrong": not (0 < spent <= BUDGET_USD and refused)})
     report("ledger", ledger(cluster, ask))
+    # Last, as its calls are not in the ledger.
+    report(
+        "one model call, whole replies", await measure(cluster, crowd(size), "one_call", "values")
+    )
 
 
 def main(conversations: int = 200) -> None:
@@ -180,7 +185,8 @@ def main(conversations: int = 200) -> None:
             faulty.append(name)
 
     provider = f"--latency {LATENCY} --fail-rate {FAULT_RATE}"
-    with Cluster(TOML, provider, {"bare": "./bench/bare.py:graph"}) as cluster:
+    graphs = {name: f"./bench/bare.py:{name}" for name in ("bare", "one_call")}
+    with Cluster(TOML, provider, graphs) as cluster:
         asyncio.run(cases(cluster, conversations, report))
     if faulty:
         raise SystemExit(f"Faults in: {'; '.join(faulty)}")

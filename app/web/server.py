@@ -1,6 +1,7 @@
 """The custom app that langgraph.json names. The server adds its own routes to it."""
 
 import asyncio
+import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -40,6 +41,9 @@ async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         yield
         return
     aegra.mend_streams()
+    # By default, Python spends much of a busy instance's time looking for garbage.
+    gc.freeze()
+    gc.set_threshold(50_000)
     upkeep = asyncio.create_task(aegra.drop_dead_connections())
     yield
     upkeep.cancel()
