@@ -129,7 +129,8 @@ def ledger(cluster: Cluster, ask: Callable[[str], Any]) -> Case:
     ours["calls"] = ask("SELECT count(*) FROM frugal_ledger WHERE estimated = 0")
     ours["unreported_calls"] = ask("SELECT count(*) FROM frugal_ledger WHERE estimated = 1")
     theirs = {name: sum(model.get(name, 0) for model in billed) for name in ours}
-    money = {ask(f"SELECT sum(picodollars) FROM frugal_{each}") for each in ("ledger", "spend")}
+    sources = "frugal_ledger", "frugal_totals WHERE length(period) = 7"  # the budgets' months
+    money = {ask(f"SELECT sum(picodollars) FROM {each}") for each in sources}
     return {"ours": ours, "provider": theirs, "wrong": ours != theirs or len(money) > 1}
 
 
