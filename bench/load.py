@@ -22,7 +22,7 @@ from app.core.llm.meter import PICO
 from app.domains.shop.store import orders
 from bench.cluster import Cluster, Process
 
-LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.02
+LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.06
 TOML = f"""
 [shops.sample]
 approval_limit = 100
@@ -171,10 +171,6 @@ async def cases(cluster: Cluster, size: int, report: Callable[[str, Case], None]
     outcome = {"limit_usd": BUDGET_USD, "spent_usd": spent, "refused_turns": refused}
     report("budget", tight | outcome | {"wrong": not (0 < spent <= BUDGET_USD and refused)})
     report("ledger", ledger(cluster, ask))
-    # Last, as its calls are not in the ledger.
-    report(
-        "one model call, whole replies", await measure(cluster, crowd(size), "one_call", "values")
-    )
 
 
 def main(conversations: int = 200) -> None:
@@ -186,8 +182,7 @@ def main(conversations: int = 200) -> None:
             faulty.append(name)
 
     provider = f"--latency {LATENCY} --fail-rate {FAULT_RATE}"
-    graphs = {name: f"./bench/bare.py:{name}" for name in ("bare", "one_call")}
-    with Cluster(TOML, provider, graphs) as cluster:
+    with Cluster(TOML, provider, {"bare": "./bench/bare.py:graph"}) as cluster:
         asyncio.run(cases(cluster, conversations, report))
     if faulty:
         raise SystemExit(f"Faults in: {'; '.join(faulty)}")

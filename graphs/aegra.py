@@ -1,4 +1,4 @@
-"""What Aegra 0.11 needs so that no message is lost. `make test-server` exercises each part."""
+"""What Aegra 0.11 needs so that no message is lost. Its version is pinned in deploy/."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -26,6 +27,10 @@ def serve(kit: Kit) -> Any:
     # State, history, thread values, run output and streams are all read through these two.
     public = whole.copy({"stream_channels": ["messages"], "output_channels": ["messages"]})
 
+    @cache
+    def counted(shown: Graph, shop: str) -> Graph:
+        return shown.with_config(callbacks=[metrics.Recorder(shop)])
+
     @asynccontextmanager
     async def graph(config: RunnableConfig, runtime: ServerRuntime[Any]) -> AsyncIterator[Graph]:
         user: Any = runtime.user
@@ -34,7 +39,7 @@ def serve(kit: Kit) -> Any:
             yield shown
             return
         async with aegra.in_turn(config["configurable"]) if hosting.is_aegra else nullcontext():
-            yield shown.with_config(callbacks=[metrics.Recorder(user.shop)])
+            yield counted(shown, user.shop)
 
     return graph
 

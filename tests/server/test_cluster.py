@@ -91,6 +91,18 @@ async def test_no_stream_misses_an_event_in_a_rush(cluster, customer):
     assert streams == [["metadata", "values", "values", "end"]] * 100
 
 
+async def test_a_thread_goes_on_after_a_run_is_cancelled(cluster, customer):
+    who, instance = customer(), cluster.instances[0]
+    client = who.on(instance)
+    await client.threads.create(thread_id=who.thread)
+    asked = {"messages": f"refund order {who.order}"}
+    async for event in client.runs.stream(who.thread, "agent", input=asked):
+        if event.event == "metadata":
+            await client.runs.cancel(who.thread, event.data["run_id"])
+    values = await who.say(instance, f"where is order {who.order}?")
+    assert "delivered" in values["messages"][-1]["content"]
+
+
 @pytest.mark.parametrize(
     "moment",
     [
