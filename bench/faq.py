@@ -17,7 +17,7 @@ DRAWS = 10
 
 def run(data: Path | None) -> list[dict[str, Any]]:
     cases = []
-    for name, faq, asked in _shops(data):
+    for name, faq, asked in written_shops(data):
         chance = random.Random(0)
         answers = sorted({answer for _, answer in faq})
         single, halved = [], []
@@ -57,7 +57,7 @@ def _measure(case: str, faqs: list[Pairs], asked: Pairs) -> dict[str, Any]:
     }
 
 
-def _shops(data: Path | None) -> Iterator[tuple[str, Pairs, Pairs]]:
+def written_shops(data: Path | None) -> Iterator[tuple[str, Pairs, Pairs]]:
     for file in sorted(data.glob("faq/*-faq.csv")) if data else ():
         name = file.name.removesuffix("-faq.csv")
         yield name, _read(file), _read(file.with_name(f"{name}-asked.csv"))

@@ -54,7 +54,7 @@ def sales(data: Path | None) -> list[Traffic]:
 def questions(data: Path | None) -> Iterator[Traffic]:
     """One message to a conversation."""
     given = len(list(data.glob("faq/*-faq.csv"))) if data else 0
-    for name, pairs, asked in list(faq_bench._shops(data))[: given or None]:
+    for name, pairs, asked in list(faq_bench.written_shops(data))[: given or None]:
         turns = ({"text": text, "kind": "faq", "answer": answer} for text, answer in asked)
         yield Traffic(name, {f"c{at}": [turn] for at, turn in enumerate(turns)}, faq=pairs)
 

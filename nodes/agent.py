@@ -19,6 +19,8 @@ LEAST_VIEW = 300  # tokens that a shrunk request keeps for the question, whateve
 
 
 async def agent(state: State, session: Session) -> Step:
+    if "context" not in state:
+        return go("compress")  # resumed after a crash
     kit, route, context = session.kit, state["route"], state["context"]
     engine, stream = kit.engine(session.who.shop), _Stream()
     turn: dict[str, Any] = {"steps": state["turn"]["steps"] + 1, "stumbled": None}

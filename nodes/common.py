@@ -20,8 +20,10 @@ def go(node: str, **update: Any) -> Step:
     return Command(goto=node, update=update)
 
 
-def say(text: str, cards: Sequence[Card] = (), confirm: bool = False) -> Reply:
-    return Reply(id=uuid.uuid4().hex, text=text, cards=list(cards), confirm=confirm)
+def say(
+    text: str, cards: Sequence[Card] = (), *, confirm: bool = False, aside: bool = False
+) -> Reply:
+    return Reply(id=uuid.uuid4().hex, text=text, cards=list(cards), confirm=confirm, aside=aside)
 
 
 def apologise(session: Session, error: Exception, **turn: Any) -> Step:
@@ -34,9 +36,3 @@ def apologise(session: Session, error: Exception, **turn: Any) -> Step:
 async def store(session: Session, messages: Sequence[Message]) -> None:
     if messages:
         await session.kit.db.run(transcript.append, new=messages, **session.place)
-
-
-async def arrivals(session: Session, seen: int) -> list[Message]:
-    """The part of the transcript that the context has not taken in yet."""
-    stored = await session.kit.db.run(transcript.read, start=seen, **session.place)
-    return [transcript.for_model(message) for message in stored]

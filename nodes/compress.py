@@ -3,17 +3,17 @@
 import math
 import time
 
-from app.core.context.engine import empty_context
+from app.core import contexts
 from app.core.messages import Message, text_of
 from app.core.session import Session
 from app.core.state import State
-from nodes.common import Step, arrivals, go
+from nodes.common import Step, go
 from nodes.router import choose_route
 
 
 async def compress(state: State, session: Session) -> Step:
     kit = session.kit
-    context = state.get("context") or empty_context()
+    context, new = await kit.db.run(contexts.load, context=state.get("context"), **session.place)
 
     async def summarise(request: list[Message]) -> str:
         reply = await kit.models.complete("summary", request, session.tab, purpose="summary")
@@ -27,7 +27,7 @@ async def compress(state: State, session: Session) -> Step:
     is_cold = tier != "cheap" and kit.models.model(tier) != last_model
     context = await kit.engine(session.who.shop).compress(
         context,
-        await arrivals(session, context["seen"]),
+        new,
         rates=kit.models.rates(tier),
         summary_rates=kit.models.rates("summary"),
         idle_seconds=math.inf if is_cold else time.time() - called,

@@ -36,13 +36,15 @@ async def receive(state: State, session: Session) -> Step:
 
     if thread["handed_off"] or not question:
         return on_to("reply", "none", "with staff")
-    if thread["has_actions"] and (
-        word := await kit.db.run(approvals.hear_customer, session, question)
-    ):
-        if word == "yes":
+    if thread["has_actions"]:
+        length = thread["length"] + len(new)
+        heard = await kit.db.run(approvals.hear_customer, session, question, length)
+        turn["dropped"] = heard == "dropped"
+        if heard == "yes":
             return on_to("verify", "strong", "checks a confirmed action")
-        turn["reply"] = say(session.say("declined"))
-        return on_to("reply", "lookup", "declined an action")
+        if heard == "no":
+            turn["reply"] = say(session.say("declined"))
+            return on_to("reply", "lookup", "declined an action")
 
     plain = kit.rules.plain(question)
     turn["troubled"] = kit.rules.has("complaint", plain)
@@ -65,7 +67,8 @@ def _checked(message: AnyMessage, session: Session) -> Message:
         each if isinstance(each, str) else str(each.get("text", "[attachment]")) for each in blocks
     )
     limit = session.kit.settings.max_message_chars
-    session.language = language_of(text[:limit]) or session.language
+    if not session.kit.rules.has("any_language", session.kit.rules.plain(text[:limit])):
+        session.language = language_of(text[:limit]) or session.language
     if len(text) > limit:
         raise FrugalError(session.say("too_long", limit=limit))
     if not text.strip():

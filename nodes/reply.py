@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from langchain_core.messages import AIMessage
 from langgraph.graph import END
 
-from app.core import actions, sharing, tickets, transcript, triage, turns
+from app.core import actions, contexts, sharing, tickets, transcript, triage, turns
 from app.core.messages import Message
 from app.core.savings import History
 from app.core.session import Session
@@ -43,7 +43,7 @@ async def reply(state: State, session: Session) -> Step:
         "history": history,
         "waiting": waiting,
     }
-    if turn["question"] and route["reason"] != "small talk":
+    if turn["question"] and route["reason"] != triage.SMALL_TALK_REASON:
         has_asked = route["model"] and triage.asks(kit.rules, report["reply"])
         is_strike = turn["troubled"] and not turn["hand_off"]
         remembered["asked_by"] = route["tier"] if has_asked else None
@@ -57,10 +57,16 @@ def _close(
     """One transaction, so that a reply is never stored without its ticket and its record."""
     turn, shown = state["turn"], state["memory"]["shown"]
     if said := turn["reply"]:
+        if turn["dropped"] and not said["confirm"]:
+            transcript.append(
+                connection, new=[transcript.reply(session.say("dropped"))], **session.place
+            )
         meta = {key: value for key, value in said.items() if value and key != "text"}
         transcript.append(connection, new=[transcript.reply(said["text"], **meta)], **session.place)
     if turn["hand_off"]:
-        tickets.open_ticket(connection, session, turn["hand_off"], state.get("context"))
+        tickets.open_ticket(connection, session, turn["hand_off"])
+    if "context" in state:
+        contexts.save(connection, context=state["context"], **session.place)
     unseen = transcript.read(connection, start=shown, **session.place)
     earlier, own = unseen[: turn["start"] - shown], unseen[turn["start"] - shown :]
     return earlier, own, *turns.account(connection, state, session, earlier, own)
@@ -71,7 +77,9 @@ def _for_customer(messages: Sequence[Message]) -> list[AIMessage]:
         AIMessage(
             transcript.for_customer(message),
             id=message["meta"]["id"],
-            additional_kwargs={key: each for key, each in message["meta"].items() if key != "id"},
+            additional_kwargs={
+                key: each for key, each in message["meta"].items() if key not in ("id", "aside")
+            },
         )
         for message in messages
         if transcript.kind_of(message) == "reply"

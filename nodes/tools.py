@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 TOOL_SECONDS = 30
 
 
+class _Refused(ToolError):
+    """A risky call that its plan does not allow."""
+
+
 @dataclass
 class _Proposed:
     action: str
@@ -30,13 +34,16 @@ class _Proposed:
 
 async def tools(state: State, session: Session) -> Step:
     calls, route = state["turn"]["calls"], state["route"]
-    results = await asyncio.gather(*(_call(session, call, str(route["model"])) for call in calls))
+    results = await asyncio.gather(*(_call(session, call, state) for call in calls))
     await store(session, [result_message(*pair) for pair in zip(calls, results, strict=True)])
 
     turn: dict[str, Any] = {"calls": []}
     hand_off = next((each.reason for each in results if isinstance(each, HandOff)), None)
     if proposed := [each.action for each in results if isinstance(each, _Proposed)]:
-        turn["reply"] = say(session.say("confirm", action="\n".join(proposed)), confirm=True)
+        # The model gets no further word, so the customer is told here what was refused.
+        refused = [str(each) for each in results if isinstance(each, _Refused)]
+        asking = session.say("confirm", action="\n".join(proposed))
+        turn["reply"] = say("\n".join([*refused, asking]), confirm=True)
     elif hand_off and route["tier"] != "cheap":
         turn |= {"reply": say(session.say("handed_off")), "hand_off": hand_off}
     elif hand_off or any(isinstance(each, BadCall) for each in results):
@@ -44,7 +51,7 @@ async def tools(state: State, session: Session) -> Step:
     return go("reply" if "reply" in turn else "compress", turn=turn)
 
 
-async def _call(session: Session, call: dict[str, Any], model: str) -> Any:
+async def _call(session: Session, call: dict[str, Any], state: State) -> Any:
     """The tool's result. An error is a result too, for the model to read."""
     kit, name = session.kit, call["function"]["name"]
     try:
@@ -54,9 +61,7 @@ async def _call(session: Session, call: dict[str, Any], model: str) -> Any:
         async with asyncio.timeout(TOOL_SECONDS):
             if not tool.risky:
                 return await tool.run(session, arguments)
-            plan = await tool.make_plan(session, arguments)
-        await kit.db.run(actions.propose, session, name, plan, model)
-        return _Proposed(plan.text)
+            return await _propose(session, name, arguments, state)
     except orjson.JSONDecodeError:
         return BadCall("The arguments are not valid JSON.")
     except ToolError as refusal:
@@ -66,3 +71,16 @@ async def _call(session: Session, call: dict[str, Any], model: str) -> Any:
         log.error("tool %s raised %s", name, type(error).__name__)
         log.debug("tool %s raised", name, exc_info=True)
         return ToolError(f"The tool failed ({type(error).__name__}).")
+
+
+async def _propose(session: Session, name: str, arguments: Any, state: State) -> _Proposed:
+    if any(call["function"]["name"] == "hand_off" for call in state["turn"]["calls"]):
+        raise ToolError("Not done: either act, or hand off.")
+    try:
+        plan = await session.kit.tools[name].make_plan(session, arguments)
+        await session.kit.db.run(actions.propose, session, name, plan, str(state["route"]["model"]))
+    except BadCall:
+        raise
+    except ToolError as refusal:
+        raise _Refused(*refusal.args) from None
+    return _Proposed(plan.text)

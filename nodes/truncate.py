@@ -1,11 +1,12 @@
-"""Take new messages into the view, shrinking tool results once, and hold the hard window."""
+"""Hold the hard window. New tool results were shrunk as `compress` took them in to size them."""
 
 from app.core.session import Session
 from app.core.state import State
-from nodes.common import Step, arrivals, go
+from nodes.common import Step, go
 
 
 async def truncate(state: State, session: Session) -> Step:
-    new = await arrivals(session, state["context"]["seen"])
-    context = session.kit.engine(session.who.shop).truncate(state["context"], new)
-    return go("router", context=context)
+    if "context" not in state:
+        return go("compress")  # resumed after a crash
+    engine = session.kit.engine(session.who.shop)
+    return go("router", context=engine.truncate(state["context"], []))

@@ -33,3 +33,8 @@ def main() -> None:
         build()()
     except FrugalError as error:
         sys.exit(f"frugal: {error}")
+    except Exception as error:
+        if not isinstance(error, OSError) and "sql" not in type(error).__module__:
+            raise
+        cause = str(error).partition("\n")[0]
+        sys.exit(f"frugal: {cause}. Check FRUGAL_HOME, FRUGAL_DATABASE_URL and any path given.")

@@ -25,8 +25,10 @@ def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     from app.core import actions
 
     with database() as connection:
-        found = actions.find(connection, actions.UNDER_WAY, **({"shop": shop} if shop else {}))
-    print_rows(found, ["id", "shop", "customer", "status", "text", "why", "verdict"], as_json)
+        found = actions.queue(connection, **({"shop": shop} if shop else {}))
+    print_rows(
+        found, ["id", "shop", "customer", "status", "text", "why", "verdict", "said_since"], as_json
+    )
 
 
 @approvals.command()
@@ -88,13 +90,15 @@ def _settle(action: dict[str, Any], staff: str, yes: bool, as_json: bool) -> Non
 
 
 @tickets.command("list")
-def list_tickets(shop: Shop = "sample", as_json: AsJson = False) -> None:
+def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Open tickets, oldest first."""
     from app.core.tickets import queue
 
     with database() as connection:
         found = queue(connection, shop)
-    print_rows(found, ["thread", "customer", "opened", "reason", "summary", "facts"], as_json)
+    print_rows(
+        found, ["thread", "shop", "customer", "opened", "reason", "summary", "facts"], as_json
+    )
 
 
 @tickets.command()

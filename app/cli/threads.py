@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from app.cli.options import AsJson, Shop, database, note, print_json, print_rows, printable
+from app.core.errors import FrugalError
 
 commands = typer.Typer()
 threads = typer.Typer(help="List, show and export conversations.")
@@ -17,6 +18,8 @@ OnlyCustomer = Annotated[str | None, typer.Option("--customer", help="Only this 
 def list_by_default(context: typer.Context, shop: Shop = "sample", as_json: AsJson = False) -> None:
     if context.invoked_subcommand is None:
         list_threads(shop, None, as_json)
+    # Options that stand before the subcommand count for it too.
+    context.default_map = {str(context.invoked_subcommand): {"shop": shop, "as_json": as_json}}
 
 
 @threads.command("list")
@@ -87,16 +90,31 @@ def export(
 def forget(
     customer: Annotated[str, typer.Option(help="Whose conversations to remove.")],
     shop: Shop = "sample",
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Its checkpoints go too.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Remove a customer's conversations and all that derives from them. Cost totals stay."""
     import asyncio
 
+    from app.core import actions
     from app.core.settings import load_settings
     from graphs.local import open_agent
 
     async def run() -> list[str]:
-        async with open_agent(load_settings()) as agent:
+        async with open_agent(settings := load_settings()) as agent:
+            for action in await agent.kit.db.run(actions.queue, shop=shop, customer=customer):
+                if action["status"] in ("approved", "running"):
+                    raise FrugalError(
+                        f"Action {action['id']} is half done. Finish it first, with "
+                        "`frugal approvals approve`."
+                    )
+                note(f"Withdrawn before staff had decided: {printable(action['text'])}")
+            if server:
+                from app.web.forget import forget_on_server
+
+                await forget_on_server(server, settings.home, shop, customer)
             return await agent.forget(shop, customer)
 
     forgotten = asyncio.run(run())

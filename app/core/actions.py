@@ -47,6 +47,7 @@ actions = sa.Table(
     sa.Column("why", sa.Text),  # why staff are needed
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
+    sa.Column("heard_at", sa.Integer),  # the transcript's length when the customer confirmed
     sa.Index("frugal_actions_by_thread", "shop", "thread", "status"),
 )
 audit = sa.Table(
@@ -83,11 +84,11 @@ def propose(
         "status": "proposed",
         "created": time.time(),
     }
-    rivals = sa.select(actions.c.text).where(
-        actions.c.subject == action["subject"], actions.c.status.in_(UNDER_WAY)
-    )
-    if rival := connection.scalar(rivals):
-        raise ToolError(session.say("waiting", action=rival))
+    for rival in find(connection, OPEN, subject=action["subject"]):
+        if rival["status"] != "proposed":
+            raise ToolError(session.say("waiting", action=rival["text"]))
+        if rival["thread"] == session.thread:
+            raise ToolError(session.say("one_at_a_time", action=plan.text))
     connection.execute(actions.insert(), action)
     _audit(connection, action, "proposed", proposer, plan.text)
     return action
@@ -128,6 +129,15 @@ def find(
     if statuses:
         query = query.where(actions.c.status.in_(statuses))
     return [row._asdict() for row in connection.execute(query)]
+
+
+def queue(connection: sa.Connection, /, **equal: str) -> list[Action]:
+    """What staff may have to decide, with all that the customer has said since confirming."""
+    found = find(connection, UNDER_WAY, **equal)
+    for action in found:
+        later = transcript.read(connection, action["shop"], action["thread"], action["heard_at"])
+        action["said_since"] = [each["content"] for each in later if each["role"] == "user"]
+    return found
 
 
 def trail(connection: sa.Connection, action: Action) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from app.core import actions
 from app.core.actions import Action
 from app.core.errors import ToolError
 from app.core.locks import hold
+from app.core.rules import Rules
 from app.core.session import Identity, Session
 
 if TYPE_CHECKING:
@@ -21,21 +22,34 @@ log = logging.getLogger(__name__)
 CONFIRM_WITHIN_SECONDS = 3600
 
 
-def hear_customer(connection: sa.Connection, session: Session, text: str) -> str | None:
+def hear_customer(
+    connection: sa.Connection, session: Session, text: str, length: int
+) -> str | None:
     """Apply a message to what was proposed just before it. Only a plain "yes" confirms, and
-    anything else drops the proposal. Gives "yes" or "no" when the message was only that."""
-    rules, said = session.kit.rules, session.kit.rules.plain(text)
-    word = next((name for name in ("yes", "no") if rules.pattern(name).fullmatch(said)), None)
+    anything else drops the proposal. Gives "yes", "no", "dropped", or None if nothing was asked."""
     heard = None
     for action in actions.find(connection, actions.OPEN, **session.place):
+        word = _word(session.kit.rules, text, action["tool"])
         if action["status"] == "proposed":
             in_time = time.time() - action["created"] < CONFIRM_WITHIN_SECONDS
-            status = "confirmed" if in_time and word == "yes" else "dropped"
-            actions.move(connection, action, status, f"customer:{action['customer']}")
-            heard = word if in_time else None
+            word = word if word and in_time else "dropped"
+            status = "confirmed" if word == "yes" else "dropped"
+            actions.move(
+                connection, action, status, f"customer:{action['customer']}", heard_at=length
+            )
+            heard = heard if heard == "yes" else word
         elif word == "yes" and action["status"] != "waiting":
             heard = word  # said again, after a run that was cut short
     return heard
+
+
+def _word(rules: Rules, text: str, tool: str) -> str | None:
+    """A "yes" may repeat the action's own verb, given as a pattern with the tool's name."""
+    said = rules.plain(text)
+    bare = " ".join(rules.cut(said, tool).split()) if tool in rules.patterns else said
+    if rules.pattern("yes").fullmatch(bare):
+        return "yes"
+    return "no" if rules.pattern("no").fullmatch(said) else None
 
 
 async def settle(kit: "Kit", action: Action, staff: str, yes: bool) -> Action:

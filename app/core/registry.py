@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from app.core.errors import BadCall, ToolError
+from app.core.schema import slim_schema
 
 if TYPE_CHECKING:
     from app.core.session import Session
@@ -52,7 +53,7 @@ class Tool:
         function = {
             "name": self.function.__name__,
             "description": " ".join((self.function.__doc__ or "").split()),
-            "parameters": _slim(self._arguments.model_json_schema()),
+            "parameters": slim_schema(self._arguments),
         }
         return {"type": "function", "function": function}
 
@@ -72,6 +73,8 @@ class Tool:
     ) -> Any:
         if self.personal and session.who.customer is None:
             raise ToolError(session.say("sign_in"))
+        if isinstance(arguments, dict):  # models send null for what they leave out
+            arguments = {name: value for name, value in arguments.items() if value is not None}
         try:
             checked = dict(self._arguments.model_validate(arguments))
         except ValidationError as error:
@@ -98,18 +101,3 @@ class Registry(dict[str, Tool]):
             return function
 
         return register
-
-
-def _slim(schema: dict[str, Any]) -> dict[str, Any]:
-    """Drop what pydantic adds and a model does not need: every call pays for the schema."""
-    choices = [choice for choice in schema.get("anyOf", []) if choice != {"type": "null"}]
-    if len(choices) == 1:
-        schema = {key: value for key, value in schema.items() if key != "anyOf"} | choices[0]
-    slim = {
-        key: value
-        for key, value in schema.items()
-        if key != "title" and value is not None and value is not False and value != ""
-    }
-    for key in slim.keys() & {"properties", "$defs"}:
-        slim[key] = {name: _slim(part) for name, part in slim[key].items()}
-    return slim

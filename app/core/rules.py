@@ -21,11 +21,11 @@ _INCLUDE = re.compile(r"\{([a-z_]+)\}")
 class Route(Config):
     tier: str
     reason: str
-    when: list[str]  # names of patterns, all of which must be found
-    unless: list[str] = []  # none of which may be found
+    when: tuple[str, ...]  # names of patterns, all of which must be found
+    unless: tuple[str, ...] = ()  # none of which may be found
     like: str | None = None  # examples that the message must be more like than `routine` ones
     margin: float = 0  # by this much, in log odds
-    ignore: list[str] = []  # names of patterns that are cut out of the message first
+    ignore: tuple[str, ...] = ()  # names of patterns that are cut out of the message first
     at_least: int = 1  # different matches of each pattern in `when`
     faq: bool = False  # a sure answer from the FAQ comes first
 

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from app.core import transcript
 from app.core.context.settings import ContextSettings
-from app.core.context.tokens import message_tokens
+from app.core.context.tokens import rough_tokens
 from app.core.messages import Message
 from app.core.rates import Rates
 
@@ -85,4 +85,4 @@ def by_layer(
 def _tokens(message: Message) -> int:
     if message.get("meta", {}).get("cards"):
         message = {"role": "assistant", "content": transcript.for_customer(message)}
-    return message_tokens(message)
+    return rough_tokens(message)

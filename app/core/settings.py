@@ -18,7 +18,7 @@ from app.core.text import Language
 
 SAMPLE_SHOP = "sample"
 
-Layer = Literal["free", "prefetch", "cache", "context", "routing"]
+Layer = Literal["free", "prefetch", "cache", "routing"]
 
 
 class ShopSettings(Config):

@@ -7,6 +7,7 @@ from operator import or_
 from typing import Annotated, Any
 
 from langchain_core.messages import AnyMessage
+from langgraph.channels import UntrackedValue
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
@@ -35,6 +36,7 @@ class Reply(TypedDict):
     text: str
     cards: list[Card]
     confirm: bool  # it asks the customer to confirm an action
+    aside: bool  # small talk, which no model needs to read
 
 
 class Turn(TypedDict):
@@ -51,6 +53,7 @@ class Turn(TypedDict):
     cache_key: str | None  # set while the turn holds a claim in the answer cache
     has_actions: bool  # the thread had open actions when the turn began
     acted: bool
+    dropped: bool  # this message was no answer to a proposal, which has lapsed
     troubled: bool  # a complaint, or the model could not finish
     hand_off: str | None  # the reason, when a ticket is to be opened
     reply: Reply | None
@@ -63,7 +66,7 @@ class Memory(TypedDict):
     language: Language
     shown: int  # how much of the transcript has reached `messages`
     last_shown: str | None  # any message after the one with this id is new input
-    only_question: str | None  # None while there is just small talk, "" after two questions
+    questions: list[int]  # checksums of up to two different ones, small talk apart
     asked_by: str | None  # the tier whose reply waits for an answer
     last_call: tuple[str, float]  # the model that the agent last asked for, and when
     strikes: int  # complaints and failures in a row
@@ -78,7 +81,7 @@ class Chat(TypedDict):
 
 
 class State(Chat):
-    context: Context
+    context: Annotated[Context, UntrackedValue]  # kept between turns by `contexts`
     route: Route
     meter: Annotated[Meter, add]
     turn: Annotated[Turn, or_]
@@ -99,6 +102,7 @@ def new_turn(**known: Any) -> Turn:
         cache_key=None,
         has_actions=False,
         acted=False,
+        dropped=False,
         troubled=False,
         hand_off=None,
         reply=None,
@@ -113,7 +117,7 @@ def new_memory(language: Language, length: int) -> Memory:
         language=language,
         shown=length,
         last_shown=None,
-        only_question="" if length else None,
+        questions=[0, 1] if length else [],
         asked_by=None,
         last_call=("", 0),
         strikes=0,

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import transcript
-from app.core.context.engine import Context, empty_context
+from app.core import contexts, transcript
 from app.core.errors import FrugalError
 from app.core.storage import metadata
 
@@ -34,20 +33,17 @@ def _open_in(shop: str) -> sa.ColumnElement[bool]:
     return (tickets.c.shop == shop) & tickets.c.closed.is_(None)
 
 
-def open_ticket(
-    connection: sa.Connection, session: "Session", reason: str, context: Context | None
-) -> None:
-    """With a summary and facts that cover the whole thread, also what was never folded."""
-    engine, context = session.kit.engine(session.who.shop), context or empty_context()
-    recent = transcript.read(connection, start=context["seen"], **session.place)
-    summary, facts = engine.digest(context, [transcript.for_model(each) for each in recent])
+def open_ticket(connection: sa.Connection, session: "Session", reason: str) -> None:
+    engine = session.kit.engine(session.who.shop)
+    summary, facts = engine.digest(*contexts.load(connection, **session.place))
     ticket = {"id": uuid.uuid4().hex, "customer": session.who.customer, "opened": time.time()}
     about = {"reason": reason, "summary": summary, "facts": facts}
     connection.execute(tickets.insert(), session.place | ticket | about)
 
 
-def queue(connection: sa.Connection, shop: str) -> list[dict[str, Any]]:
-    query = tickets.select().where(_open_in(shop)).order_by(tickets.c.opened)
+def queue(connection: sa.Connection, shop: str | None) -> list[dict[str, Any]]:
+    is_open = _open_in(shop) if shop else tickets.c.closed.is_(None)
+    query = tickets.select().where(is_open).order_by(tickets.c.opened)
     return [row._asdict() for row in connection.execute(query)]
 
 

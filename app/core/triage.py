@@ -1,5 +1,7 @@
 """Who answers a message: code, for nothing, or else which tier of model."""
 
+from functools import lru_cache
+
 from app.core import transcript
 from app.core.domain import Answer, Errand
 from app.core.messages import text_of
@@ -8,6 +10,7 @@ from app.core.session import Session
 
 # Each is a pattern and a phrase. Of several in one message, the first is answered.
 SMALL_TALK = ("browsing", "goodbye", "thanks", "busy", "greeting", "acknowledgement")
+SMALL_TALK_REASON = "small talk"
 # No longer message is answered by rules, which also bounds the time that they take.
 LONGEST_FREE = 300
 LONGEST_READ = 2000  # of a message, in deciding what to fetch and who answers
@@ -63,7 +66,7 @@ async def _answer(session: Session, text: str) -> Answer | Errand | None:
             is_answer = bool({"acknowledgement", "thanks", "busy"} & {*kinds}) and asks(
                 kit.rules, reply
             )
-        return None if is_answer else Answer(session.say(kinds[0]), "small talk")
+        return None if is_answer else Answer(session.say(kinds[0]), SMALL_TALK_REASON)
     if kit.domain.lookup and (answer := await kit.domain.lookup(session, text)):
         return answer
     return await _from_faq(session, text, plain)
@@ -115,6 +118,7 @@ async def _last_reply(session: Session) -> str:
     return next((text for _, reply in replies if (text := text_of(reply)) not in chat), "")
 
 
+@lru_cache(256)  # a turn asks more than once
 def _applies(rules: Rules, route: Route, plain: str) -> bool:
     plain = rules.cut(plain, *route.ignore)
     is_found = all(

@@ -77,7 +77,7 @@ def account(
     if turn["question"]:
         row = {**report, **session.place, "turn": turn["id"], "at": turn["started"]}
         connection.execute(replacing(turns), row)
-    if turn["steps"]:
+    if "context" in state:
         engine, context = kit.engine(session.who.shop), state["context"]
         report["view"] = engine.explain(context)
         view = {"request": engine.request(context), "explained": report["view"]}

@@ -165,6 +165,52 @@ async def test_instructions_in_data_cannot_waive_approval(
     assert (await order("1007"))["refunded"] == 0
 
 
+@limit_100
+@pytest.mark.parametrize(
+    ("reply", "refunded"),
+    [("Yes, refund it", 99), ("是的，退款", 99), ("确认取消", 0), ("refund it", 0)],
+)
+async def test_a_yes_may_name_its_own_action_and_a_drop_is_told(ask, say, order, reply, refunded):
+    await ask()
+    report = await say(reply)
+    assert (await order())["refunded"] == refunded
+    assert any(words in report["reply"] for words in ("not a confirmation", "未得到确认")) != bool(
+        refunded
+    )
+
+
+async def test_the_customer_hears_what_was_refused_beside_what_is_proposed(agent, say, model):
+    part = "refund_order", {"order_id": "1007", "amount": 20}
+    model.then([("cancel_order", {"order_id": "1001"}), part, part])
+    reply = (await say("Please sort out my purchase"))["reply"]
+    assert "not possible for order 1001" in reply and "again afterwards" in reply
+    assert (await only_action(agent))["status"] == "proposed"
+
+
+async def test_nothing_is_proposed_on_a_thread_that_goes_to_staff(agent, say, model):
+    model.then([("refund_order", {"order_id": "1003"}), ("hand_off", {"reason": "odd"})])
+    assert "staff" in (await say("I want my money back"))["reply"]
+    assert not await agent.kit.db.run(actions.find)
+
+
+async def test_staff_see_a_change_of_mind(agent, ask, say):
+    await ask()
+    await say("yes")
+    await say("I have changed my mind, keep it")
+    [waiting] = await agent.kit.db.run(actions.queue)
+    assert waiting["said_since"] == ["I have changed my mind, keep it"]
+
+
+async def test_the_verifier_sees_where_the_order_was_first_named(ask, say, model):
+    await say("Where is order 1003?")
+    for number in range(8):
+        await say(f"Tell me about lighthouse number {number}")
+    await ask()
+    await say("yes")
+    case = model.side_requests[-1]["messages"][1]["content"]
+    assert "Where is order 1003?" in case and "lighthouse number 0" not in case
+
+
 async def test_conditions_are_checked_again_when_it_runs(agent, ask, say, order):
     await ask("cancel_order", order_id="1002")
     await say("yes")

@@ -38,11 +38,14 @@ async def test_the_meter_in_state_equals_the_providers_count(agent, say, model):
     assert all(report["full"]["usd"] > 0 for report in reports)
 
 
-async def test_a_free_turn_calls_no_model_and_the_model_sees_it_later(say, model):
+async def test_a_free_turn_calls_no_model_and_the_model_sees_it_later(agent, say, model):
     free = await say("Where is order 1001?")
     assert (free["tier"], free["model_calls"], free["usd"]) == ("lookup", 0, 0)
+    await say("thanks")
     await say(ODD)
-    assert free["reply"] in [message["content"] for message in model.requests[0]["messages"]]
+    sent = [message["content"] for message in model.requests[0]["messages"][1:]]
+    assert sent == ["Where is order 1001?", free["reply"], ODD]
+    assert len(await stored(agent)) == 8  # with the order as it was fetched, and the thanks
 
 
 async def test_omitted_rows_can_be_recalled_after_a_restart(settings, agent, say, model):
@@ -168,6 +171,24 @@ async def test_a_thread_with_no_checkpoint_is_rebuilt_from_its_transcript(agent,
     await agent.saver.adelete_thread("sample/t")
     await say("And about tides?")
     assert model.requests[-1]["messages"][1]["content"] == ODD
+
+
+@pytest.mark.parametrize("node", ["truncate", "agent", "tools", "reply"])
+async def test_a_run_is_resumed_at_any_node(agent, model, node):
+    model.then(("get_product", {"product_id": "HP101"}))
+    asked = {"messages": [HumanMessage(ODD)]}
+    await agent.graph.ainvoke(asked, THREAD, context=DEMO, interrupt_before=[node])
+    resumed = await agent.graph.ainvoke(None, THREAD, context=DEMO)
+    assert [message.text for message in resumed["messages"]] == [ODD, "Noted."]
+
+
+async def test_two_processes_take_turns_on_a_thread(settings, agent, say, model):
+    async with open_agent(settings) as other:
+        other.kit.models.provider.rules = model
+        agent.kit.models.provider.latency = 0.1
+        reports = await asyncio.gather(say(ODD), other.chat("And about tides?", DEMO, "t"))
+    assert [(each["reply"], each["notices"]) for each in reports] == [("Noted.", [])] * 2
+    assert [message["role"] for message in await stored(agent)] == ["user", "assistant"] * 2
 
 
 async def test_messages_sent_at_once_are_answered_in_order(agent, say, model):

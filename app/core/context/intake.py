@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.core.context import tables, view
 from app.core.context.marks import Marks
 from app.core.context.settings import ContextSettings
-from app.core.context.tokens import media_blocks, message_tokens
+from app.core.context.tokens import media_blocks, rough_tokens
 from app.core.context.view import Context, Entry
 from app.core.messages import Message, text_of, to_json
 
@@ -20,14 +20,18 @@ class Intake:
     marks: Marks
 
     def take(self, context: Context, new: Sequence[Message]) -> Context:
-        """`new` starts at `seen`, and those that were taken before are passed over."""
+        """`new` starts at `seen`, and those that were taken before are passed over. A message
+        marked `aside` keeps its place in the transcript, and stays out of the view."""
         if not (new := new[context["taken"] - context["seen"] :]):
             return context
         entries, raw = list(context["view"]), context["raw_tokens"]
         for at, message in enumerate(new, context["taken"]):
+            if message.get("aside"):
+                raw += rough_tokens(message)
+                continue
             if message["role"] == "tool":
                 each = self._result(at, message, entries)
-                raw += message_tokens(message)
+                raw += rough_tokens(message)
             else:
                 each = view.entry(at, _sendable(message))
                 raw += each["tokens"]

@@ -16,6 +16,7 @@ MESSAGE_TOKENS = 4  # the role and its delimiters
 IMAGE_TOKENS = 800
 SLICE = 8192  # tiktoken is slow on one endless word
 SLICES = 32  # a longer text is sampled
+SAMPLE = 600
 
 # One match is about one token of o200k_base.
 _PIECE = re.compile(
@@ -97,6 +98,14 @@ def message_tokens(message: Message) -> int:
     if reasoning := message.get("reasoning_content"):
         total += count(str(reasoning))
     return total
+
+
+def rough_tokens(message: Message) -> int:
+    """For reports, not for the window: a long text is judged by its start."""
+    text = text_of(message)
+    if len(text) <= SAMPLE:
+        return message_tokens(message)
+    return MESSAGE_TOKENS + count(text[:SAMPLE]) * len(text) // SAMPLE
 
 
 def prefix(text: str, most: int) -> str:

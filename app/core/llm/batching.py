@@ -13,6 +13,7 @@ from app.core.cache_settings import BatchSettings
 from app.core.llm.errors import BadOutput
 from app.core.llm.meter import Tab
 from app.core.messages import text_of, to_json
+from app.core.schema import slim_schema
 
 if TYPE_CHECKING:
     from app.core.llm.client import Models
@@ -105,7 +106,7 @@ class Batcher:
 
     async def _call(self, kind: _Kind, items: list[_Item]) -> list[Any]:
         """A validated object for each item, or None."""
-        each = kind.schema.model_json_schema()
+        each = slim_schema(kind.schema)
         shared = {"$defs": each.pop("$defs")} if "$defs" in each else {}
         schema = to_json({"type": "object", "additionalProperties": each, **shared})
         asked = {str(number): item.question for number, item in enumerate(items, 1)}

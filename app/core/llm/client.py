@@ -21,6 +21,7 @@ from app.core.llm.reply import Draft
 from app.core.llm.request import Body
 from app.core.messages import Message, text_of, to_json
 from app.core.rates import Rates
+from app.core.schema import slim_schema
 from app.core.settings import Settings
 from app.core.storage import Database
 
@@ -133,7 +134,7 @@ class Models:
     ) -> Schema:
         """The schema goes in the prompt, as `response_format` is not portable."""
         system = [text_of(each) for each in messages[:1] if each["role"] == "system"]
-        form = f"Reply with one JSON object.\nJSON schema: {to_json(schema.model_json_schema())}"
+        form = f"Reply with one JSON object.\nJSON schema: {to_json(slim_schema(schema))}"
         asked = [
             {"role": "system", "content": "\n".join([*system, form])},
             *messages[len(system) :],

@@ -94,11 +94,13 @@ def _stock(session: Session, product: Row) -> str | None:
 _TERMS = ("price", _price), ("stock", _stock)
 
 
+def status_in_words(session: Session, order: Row) -> str:
+    phrase = f"status_{order.get('status')}"
+    return session.say(phrase) if phrase in session.kit.rules.phrases else order.get("status", "?")
+
+
 def _order_line(session: Session, order: Row, wants_tracking: bool) -> str:
-    status = order["status"]
-    if f"status_{status}" in session.kit.rules.phrases:
-        status = session.say(f"status_{status}")
-    parts = [status]
+    parts = [status_in_words(session, order)]
     parts += [
         session.say(key, value=order[key]) for key in ("carrier", "tracking") if order.get(key)
     ]

@@ -5,6 +5,7 @@ from decimal import Decimal
 from app.core.errors import ToolError
 from app.core.registry import Plan, Registry
 from app.core.session import Session
+from app.domains.shop.answers import status_in_words
 from app.domains.shop.backend import (
     CANCELLABLE,
     READDRESSABLE,
@@ -68,9 +69,8 @@ async def get_order(session: Session, order_id: str) -> Row:
 async def _eligible(session: Session, order_id: str, statuses: frozenset[str]) -> Row:
     order = await get_order(session, order_id)
     if order.get("status") not in statuses:
-        raise ToolError(
-            session.say("not_eligible", order=order["order_id"], status=order.get("status"))
-        )
+        status = status_in_words(session, order)
+        raise ToolError(session.say("not_eligible", order=order["order_id"], status=status))
     return order
 
 
@@ -88,13 +88,15 @@ def _money_plan(
     )
 
 
-def _remaining(order: Row) -> Decimal:
-    return Decimal(str(order.get("amount", 0))) - Decimal(str(order.get("refunded", 0)))
+def _remaining(session: Session, order: Row) -> Decimal:
+    if "amount" not in order:
+        raise ToolError(session.say("no_amount", order=order["order_id"]))
+    return Decimal(str(order["amount"])) - Decimal(str(order.get("refunded", 0)))
 
 
 async def plan_refund(session: Session, order_id: str, amount: float | None = None) -> Plan:
     order = await _eligible(session, order_id, REFUNDABLE)
-    remaining = _remaining(order)
+    remaining = _remaining(session, order)
     asked = remaining if amount is None else Decimal(str(amount))
     if not 0 < asked <= remaining or asked != asked.quantize(CENT):
         raise ToolError(session.say("bad_amount", remaining=f"{remaining:.2f}"))
@@ -114,7 +116,7 @@ async def plan_cancel(session: Session, order_id: str) -> Plan:
     order = await _eligible(session, order_id, CANCELLABLE)
     if order["status"] == "unpaid":
         return _money_plan(session, "plan_cancel_unpaid", order, Decimal(0))
-    return _money_plan(session, "plan_cancel", order, _remaining(order))
+    return _money_plan(session, "plan_cancel", order, _remaining(session, order))
 
 
 @tools.add(risky=True, plan=plan_cancel)

@@ -13,7 +13,7 @@ from app.domains.trading.account import Account
 from app.domains.trading.desk import now
 from graphs.local import open_agent
 
-AGENT, VERIFIER = "You assist with", "Another assistant proposes"
+AGENT, VERIFIER = "You assist with", "Check an action"
 ORDER = {"pair": "BTC", "action": "buy", "confidence": 0.8, "reason": "RSI", "risk_level": "low"}
 ME = Identity("sample", "demo")
 
