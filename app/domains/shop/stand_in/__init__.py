@@ -4,12 +4,22 @@ from app.core.messages import Message
 from app.domains.shop.stand_in.reading import Reading, Row, Stop
 from app.domains.shop.stand_in.turn import answer
 
+KNOWN_TOOLS = {
+    *("search_products", "get_product", "list_orders", "get_order"),
+    *("refund_order", "cancel_order", "change_address", "recall", "search_faq", "hand_off"),
+}
+
 
 def reply(request: Row, *, ids_only: bool = False) -> Message | None:
     """With `ids_only` it cites products as the prompt asks, and leaves the rest to the cards."""
     if not request.get("tools"):
         return None
+    chat = Reading(request, ids_only)
+    # A tool that was added to the shop is left to the generic rules, when a message names it.
+    added = [name.split("_") for name in chat.tools - KNOWN_TOOLS]
+    if any(len(word) > 4 and word in chat.plain for name in added for word in name):
+        return None
     try:
-        return {"role": "assistant", "content": answer(Reading(request, ids_only))}
+        return {"role": "assistant", "content": answer(chat)}
     except Stop as stop:
         return {"role": "assistant", **stop.args[0]}
