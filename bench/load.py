@@ -22,7 +22,7 @@ from app.core.llm.meter import PICO
 from app.domains.shop.store import orders
 from bench.cluster import Cluster, Process
 
-LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.06
+LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.006
 TOML = f"""
 [shops.sample]
 approval_limit = 100
@@ -165,7 +165,8 @@ async def cases(cluster: Cluster, size: int, report: Callable[[str, Case], None]
     counts = {"confirmed": confirmed, "waiting_for_staff": waiting, "paid": paid}
     report("refunds", counts | {"wrong": not paid or paid + waiting != confirmed})
 
-    tight = await measure(cluster, crowd(size, "tight", slice(4, 5)), "agent", "values")
+    # Enough of the cheap model's turns, all at once, to want more than the budget.
+    tight = await measure(cluster, crowd(200, "tight", slice(1, 2)), "agent", "values")
     spent = ask("SELECT sum(picodollars) FROM frugal_ledger WHERE shop = 'tight'") / PICO
     refused = ask("SELECT count(*) FROM frugal_turns WHERE reason = 'over_budget'")
     outcome = {"limit_usd": BUDGET_USD, "spent_usd": spent, "refused_turns": refused}
