@@ -22,7 +22,7 @@ from app.core.llm.meter import PICO
 from app.domains.shop.store import orders
 from bench.cluster import Cluster, Process
 
-LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.006
+LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.003
 TOML = f"""
 [shops.sample]
 approval_limit = 100
