@@ -1,5 +1,7 @@
 """The `frugal` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -27,6 +29,9 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Most objects come from imports and live to the end, so collecting them only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in sys.stdout, sys.stderr:
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")
     try:
