@@ -134,10 +134,10 @@ def _tariff(model: str) -> prices.Tariff:
 
 
 class _Whole(Engine):
-    async def compress(self, context: Context, *_: Any, **__: Any) -> Context:
+    def truncate(self, context: Context, *_: Any, **__: Any) -> Context:
         return context
 
-    def truncate(self, context: Context, new: Sequence[Message], **_: Any) -> Context:
+    async def compress(self, context: Context, new: Sequence[Message], **_: Any) -> Context:
         added = [view.entry(at, message) for at, message in enumerate(new, context["seen"])]
         return context | {"view": context["view"] + added, "seen": context["seen"] + len(new)}
 

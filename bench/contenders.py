@@ -98,9 +98,8 @@ def _peer(name: str, agent: Agent, middleware: Any) -> Callable[[str, str, str],
         use_responses_api=False,
         http_async_client=kit.models.provider.async_client(),
     )
-    summarising = partial(
-        SummarizationMiddleware, model, trigger=("tokens", 4000), keep=("messages", 6)
-    )
+    summariser: Any = SummarizationMiddleware
+    summarising = partial(summariser, model, trigger=("tokens", 4000), keep=("messages", 6))
     layers: dict[str, list[Any]] = {
         SUMMARISING: [summarising()],
         TEXTBOOK: [summarising(summary_prompt=SUMMARY_PROMPT)],

@@ -9,9 +9,10 @@ from weakref import WeakValueDictionary
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from app.core import threads
 from app.core.errors import FrugalError
 from app.core.kit import Kit
+from app.core.locks import hold
+from app.core.records import threads
 from app.core.session import Identity
 from app.core.settings import Settings
 from graphs.agent import build_graph
@@ -36,7 +37,8 @@ class Agent:
         """One turn, and its report. `on_text` gets each piece of text with its message's id.
         Input that is refused raises FrugalError, and leaves the thread as it was."""
         name = checkpoint_name(who.shop, thread)
-        async with self._turns.setdefault(name, asyncio.Lock()):
+        # The first lock keeps this process's messages in order; the second bars other processes.
+        async with self._turns.setdefault(name, asyncio.Lock()), hold(self.kit.db, name):
             events = self.graph.astream(
                 {"messages": [HumanMessage(text)]},
                 {"configurable": {"thread_id": name}},

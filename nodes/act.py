@@ -1,6 +1,6 @@
 """Carry out the thread's approved actions, each exactly once."""
 
-from app.core import actions, approvals
+from app.core.records import actions, approvals
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, go

@@ -8,9 +8,9 @@ from langchain_core.messages import AIMessageChunk
 from langgraph.config import get_config
 from langgraph.graph.message import push_message
 
-from app.core import transcript
 from app.core.llm.errors import BadOutput, ModelError, OverBudget
 from app.core.messages import Message, text_of
+from app.core.records import transcript
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, apologise, go, say, store

@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from app.core import actions, approvals
+from app.core.records import actions, approvals
 from app.core.session import Session
 from app.core.state import Route, State, new_turn
 from nodes.common import Step, go

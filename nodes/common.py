@@ -6,10 +6,10 @@ from typing import Any
 
 from langgraph.types import Command
 
-from app.core import transcript
 from app.core.domain import Card
 from app.core.llm.errors import OverBudget
 from app.core.messages import Message
+from app.core.records import transcript
 from app.core.session import Session
 from app.core.state import Reply, Route
 

@@ -3,8 +3,8 @@
 import math
 import time
 
-from app.core import contexts
 from app.core.messages import Message, text_of
+from app.core.records import contexts
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, go

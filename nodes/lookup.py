@@ -2,7 +2,7 @@
 
 from zlib import crc32
 
-from app.core import sharing, triage
+from app.core.answers import sharing, triage
 from app.core.domain import Errand
 from app.core.llm.errors import ModelError, OverBudget
 from app.core.session import Session

@@ -4,9 +4,9 @@ from langchain_core.messages import AnyMessage, RemoveMessage
 from langgraph.graph import END
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from app.core import approvals, threads
 from app.core.errors import FrugalError
 from app.core.messages import Message, text_of
+from app.core.records import approvals, threads
 from app.core.session import Session
 from app.core.state import Route, State, new_memory, new_turn
 from app.core.text import language_of

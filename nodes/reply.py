@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from langchain_core.messages import AIMessage
 from langgraph.graph import END
 
-from app.core import actions, contexts, sharing, tickets, transcript, triage, turns
+from app.core.answers import sharing, triage
 from app.core.messages import Message
-from app.core.savings import History
+from app.core.records import actions, contexts, tickets, transcript, turns
+from app.core.records.savings import History
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, go

@@ -1,6 +1,6 @@
 """Choose the turn's model from risk, difficulty and budget, and say why."""
 
-from app.core import triage
+from app.core.answers import triage
 from app.core.session import Session
 from app.core.state import Route, State
 from nodes.common import Step, go

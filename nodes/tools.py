@@ -10,9 +10,9 @@ from typing import Any
 
 import orjson
 
-from app.core import actions
 from app.core.builtin_tools import HandOff
 from app.core.errors import BadCall, ToolError
+from app.core.records import actions
 from app.core.session import Session, result_message
 from app.core.state import State
 from nodes.common import Step, go, say, store

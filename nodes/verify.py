@@ -4,12 +4,12 @@ from decimal import Decimal
 
 from pydantic import BaseModel, StrictBool
 
-from app.core import actions, contexts
-from app.core.actions import Action
 from app.core.context import view
 from app.core.context.engine import Context
 from app.core.llm.errors import ModelError, OverBudget
 from app.core.messages import to_json
+from app.core.records import actions, contexts
+from app.core.records.actions import Action
 from app.core.session import Session
 from app.core.state import State
 from nodes.common import Step, go

@@ -13,7 +13,7 @@ from app.cli.options import AsJson, database, dollars, note, print_rows
 from app.core.errors import FrugalError
 
 if TYPE_CHECKING:
-    from app.core.costs import Tokens
+    from app.core.records.costs import Tokens
 
 commands, group = typer.Typer(), typer.Typer()
 commands.add_typer(group, name="costs")
@@ -46,8 +46,8 @@ def costs(
         if shop or days or as_json or as_csv:
             raise FrugalError("Put the options after `project`.")
         return
-    from app.core import cache
-    from app.core.costs import savings, spending
+    from app.core.answers import cache
+    from app.core.records.costs import savings, spending
 
     since = time.time() - days * 86_400 if days else 0
     with database() as connection:
@@ -80,7 +80,7 @@ def project(
     as_csv: AsCsv = False,
 ) -> None:
     """Project a month's bill on several models, with the full history and with this agent."""
-    from app.core import costs
+    from app.core.records import costs
     from app.core.settings import load_settings
 
     if before or after:
@@ -103,7 +103,7 @@ def project(
 
 
 def _tokens(option: str, text: str | None) -> "Tokens":
-    from app.core.costs import Tokens
+    from app.core.records.costs import Tokens
 
     found = re.fullmatch(r"(\d{1,12}),(\d{1,12}),(\d{1,12})", (text or "").replace(" ", ""))
     if not found or int(found[2]) > int(found[1]):

@@ -87,7 +87,8 @@ async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) ->
 
 
 async def _totals(session: "Session", turns: list[Report]) -> Report:
-    from app.core import cache, savings, transcript
+    from app.core.answers import cache
+    from app.core.records import savings, transcript
 
     kit, shop, strong = session.kit, session.who.shop, session.kit.models.rates("strong")
     counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"

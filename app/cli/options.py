@@ -42,7 +42,7 @@ def dollars(usd: float | None) -> str:
 
 def read_lines(file: IO[bytes]) -> list[str]:
     """The lines of a file of messages, blank ones included."""
-    from app.core.grids import decode
+    from app.core.files.grids import decode
 
     if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
         raise FrugalError(f"The file is over {MAX_BYTES >> 20} MB. Split it.")

@@ -64,7 +64,7 @@ def route(
 
 
 async def _decide(session: "Session", text: str) -> dict[str, Any]:
-    from app.core import triage
+    from app.core.answers import triage
     from app.core.domain import Answer
 
     kit, reply = session.kit, None

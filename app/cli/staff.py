@@ -22,7 +22,7 @@ ActionId = Annotated[str, typer.Argument(metavar="ID")]
 @approvals.command("list")
 def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """What waits, and any action that a crash left half-way."""
-    from app.core import actions
+    from app.core.records import actions
 
     with database() as connection:
         found = actions.queue(connection, **({"shop": shop} if shop else {}))
@@ -48,7 +48,7 @@ def reject(id_: ActionId, shop: OnlyShop = None, by: Staff = None, as_json: AsJs
 @approvals.command()
 def audit(id_: ActionId, shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Each step of an action, and who took it."""
-    from app.core import actions
+    from app.core.records import actions
 
     action = _action(id_, shop)
     with database() as connection:
@@ -56,7 +56,7 @@ def audit(id_: ActionId, shop: OnlyShop = None, as_json: AsJson = False) -> None
 
 
 def _action(id_: str, shop: str | None) -> dict[str, Any]:
-    from app.core import actions
+    from app.core.records import actions
 
     with database() as connection:
         for action in actions.find(connection, id=id_):
@@ -69,8 +69,8 @@ def _settle(action: dict[str, Any], staff: str, yes: bool, as_json: bool) -> Non
     import asyncio
     from contextlib import aclosing
 
-    from app.core.approvals import settle
     from app.core.kit import Kit
+    from app.core.records.approvals import settle
     from app.core.settings import load_settings
 
     async def run() -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _settle(action: dict[str, Any], staff: str, yes: bool, as_json: bool) -> Non
 @tickets.command("list")
 def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Open tickets, oldest first."""
-    from app.core.tickets import queue
+    from app.core.records.tickets import queue
 
     with database() as connection:
         found = queue(connection, shop)
@@ -104,7 +104,7 @@ def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 @tickets.command()
 def reply(thread: str, text: str, shop: Shop = "sample", by: Staff = None) -> None:
     """Write to the customer on a thread that was handed off."""
-    from app.core.tickets import answer
+    from app.core.records.tickets import answer
 
     with database() as connection:
         answer(connection, shop, thread, by or getpass.getuser(), text)
@@ -113,7 +113,7 @@ def reply(thread: str, text: str, shop: Shop = "sample", by: Staff = None) -> No
 @tickets.command()
 def close(thread: str, shop: Shop = "sample") -> None:
     """Hand the thread back to the agent."""
-    from app.core.tickets import hand_back
+    from app.core.records.tickets import hand_back
 
     with database() as connection:
         hand_back(connection, shop, thread)

@@ -27,7 +27,7 @@ def list_threads(
     shop: Shop = "sample", customer: OnlyCustomer = None, as_json: AsJson = False
 ) -> None:
     """A shop's threads, latest first."""
-    from app.core.threads import listing
+    from app.core.records.threads import listing
 
     with database() as connection:
         found = listing(connection, shop, customer)
@@ -37,8 +37,8 @@ def list_threads(
 @threads.command()
 def show(thread: str, shop: Shop = "sample", as_json: AsJson = False) -> None:
     """A thread's whole transcript."""
-    from app.core import transcript
-    from app.core.threads import require
+    from app.core.records import transcript
+    from app.core.records.threads import require
 
     with database() as connection:
         require(connection, shop, thread)
@@ -66,10 +66,10 @@ def export(
     """Threads as JSON Lines, in the form that `frugal replay` reads."""
     from functools import cache
 
-    from app.core import transcript
     from app.core.kit import Kit
+    from app.core.records import transcript
+    from app.core.records.threads import listing, require
     from app.core.settings import load_settings
-    from app.core.threads import listing, require
 
     kit_for = cache(lambda domain: Kit(load_settings(), domain))
     with database() as connection:
@@ -98,7 +98,7 @@ def forget(
     """Remove a customer's conversations and all that derives from them. Cost totals stay."""
     import asyncio
 
-    from app.core import actions
+    from app.core.records import actions
     from app.core.settings import load_settings
     from graphs.local import open_agent
 

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from app.core import transcript
 from app.core.context.recall import recall as search
+from app.core.records import transcript
 from app.core.registry import Registry
 from app.core.session import Session
 

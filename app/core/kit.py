@@ -5,17 +5,17 @@ from functools import cache
 from typing import Any
 
 from app.core import builtin_tools
-from app.core.cache import AnswerCache
+from app.core.answers.cache import AnswerCache
+from app.core.answers.faq import Faq
+from app.core.answers.rules import CORE_FILES, Rules
 from app.core.context import tokens
 from app.core.context.engine import Engine
 from app.core.domain import load_domain
-from app.core.faq import Faq
 from app.core.llm.batching import Batcher
 from app.core.llm.client import Models
 from app.core.llm.meter import Tab
 from app.core.messages import to_json
 from app.core.registry import Registry
-from app.core.rules import CORE_FILES, Rules
 from app.core.session import Identity, Session
 from app.core.settings import SAMPLE_SHOP, Settings
 from app.core.storage import Database

@@ -1,10 +1,13 @@
 """Named locks that hold across processes, and that a dead process lets go of."""
 
 import asyncio
+import fcntl
+import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from weakref import WeakKeyDictionary
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from hashlib import sha256
 
 import sqlalchemy as sa
 
@@ -12,68 +15,84 @@ from app.core.storage import Database
 
 POLL_SECONDS = 0.02
 
-_TAKE = sa.text("SELECT pg_try_advisory_lock(hashtextextended(:name, 0))")
-_RELEASE = sa.text("SELECT pg_advisory_unlock(hashtextextended(:name, 0))")
+_TAKE = sa.text("SELECT pg_try_advisory_lock(:number)")
+_RELEASE = sa.text("SELECT pg_advisory_unlock(:number)")
 
 
-class _Keeper:
-    """All of a process's PostgreSQL locks, on one connection: a run holds its lock while it waits
-    for a model, and hundreds may be waiting."""
+class _FileLocks:
+    """For SQLite: each lock is one byte of a file that stays empty."""
 
-    def __init__(self, engine: sa.Engine) -> None:
-        self.engine = engine.execution_options(isolation_level="AUTOCOMMIT")
-        self.worker = ThreadPoolExecutor(1, "locks")
+    def __init__(self, database: str) -> None:
+        self.file = os.open(f"{database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+    def take(self, number: int) -> bool:
+        with suppress(BlockingIOError, PermissionError):
+            fcntl.lockf(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+            return True
+        return False
+
+    def release(self, number: int) -> None:
+        fcntl.lockf(self.file, fcntl.LOCK_UN, 1, number)
+
+
+class _AdvisoryLocks:
+    """For PostgreSQL, all on one connection: hundreds of runs may hold one while they wait."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self.engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
         self.connection: sa.Connection | None = None
-        self.holders: dict[str, object] = {}  # a connection is granted its own lock again
 
-    def take(self, name: str, holder: object) -> bool:
-        if name in self.holders:
-            return False
+    def take(self, number: int) -> bool:
         try:
-            taken = self._ask(_TAKE, name)
+            return self._ask(_TAKE, number)
         except sa.exc.DBAPIError:
-            taken = self._ask(_TAKE, name)  # the database may have restarted since the last use
-        if taken:
-            self.holders[name] = holder
-        return taken
+            return self._ask(_TAKE, number)  # the database may have restarted since the last use
 
-    def release(self, name: str, holder: object) -> None:
-        if self.holders.get(name) is holder:
-            del self.holders[name]
-            with suppress(sa.exc.DBAPIError):  # a lost connection has let go already
-                self._ask(_RELEASE, name)
+    def release(self, number: int) -> None:
+        with suppress(sa.exc.DBAPIError):  # a lost connection has let go already
+            self._ask(_RELEASE, number)
 
-    def _ask(self, statement: sa.TextClause, name: str) -> bool:
+    def _ask(self, statement: sa.TextClause, number: int) -> bool:
         self.connection = self.connection or self.engine.connect()
         try:
-            return bool(self.connection.scalar(statement, {"name": name}))
+            return bool(self.connection.scalar(statement, {"number": number}))
         except sa.exc.DBAPIError:
             self.connection.invalidate()
             self.connection = None
             raise
 
 
-_keepers: WeakKeyDictionary[Database, _Keeper] = WeakKeyDictionary()
+@cache
+def _locks(url: sa.URL) -> _FileLocks | _AdvisoryLocks:
+    is_sqlite = url.get_backend_name() == "sqlite"
+    return _FileLocks(str(url.database)) if is_sqlite else _AdvisoryLocks(url)
 
 
-def _file_lock(db: Database) -> AbstractAsyncContextManager[object]:
-    """One machine, and the holders are rare and brief, so every name shares one file."""
-    from filelock import AsyncFileLock  # importing it writes to disk
+# Either kind grants a process its own lock again, so its holders are told apart here.
+_holders: dict[tuple[sa.URL, int], object] = {}
+_worker = ThreadPoolExecutor(1, "locks")
 
-    return AsyncFileLock(f"{db.engine.url.database}.lock")
+
+def _take(url: sa.URL, number: int, holder: object) -> bool:
+    if (url, number) in _holders or not _locks(url).take(number):
+        return False
+    _holders[url, number] = holder
+    return True
+
+
+def _release(url: sa.URL, number: int, holder: object) -> None:
+    if _holders.get((url, number)) is holder:
+        del _holders[url, number]
+        _locks(url).release(number)
 
 
 @asynccontextmanager
 async def hold(db: Database, name: str) -> AsyncIterator[None]:
-    if db.is_sqlite:
-        async with await asyncio.to_thread(_file_lock, db):
-            yield
-        return
-    keeper, holder = _keepers.get(db) or _keepers.setdefault(db, _Keeper(db.engine)), object()
+    lock = db.engine.url, int.from_bytes(sha256(name.encode()).digest()[:7]), object()
     try:
-        while not await asyncio.wrap_future(keeper.worker.submit(keeper.take, name, holder)):
+        while not await asyncio.wrap_future(_worker.submit(_take, *lock)):
             await asyncio.sleep(POLL_SECONDS)
         yield
     finally:
         # Queued behind any `take` in flight, so that a cancelled waiter strands nothing.
-        keeper.worker.submit(keeper.release, name, holder)
+        _worker.submit(_release, *lock)

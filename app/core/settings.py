@@ -9,7 +9,7 @@ from typing import Any, Literal
 from dotenv import load_dotenv
 from pydantic import Field, ValidationError
 
-from app.core.cache_settings import BatchSettings, CacheSettings
+from app.core.answers.cache_settings import BatchSettings, CacheSettings
 from app.core.config import Config
 from app.core.context.settings import ContextSettings
 from app.core.errors import FrugalError

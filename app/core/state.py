@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from app.core.context.engine import Context
 from app.core.domain import Card
 from app.core.llm.meter import Meter, add
-from app.core.savings import History
+from app.core.records.savings import History
 from app.core.text import Language
 
 RECENT_MESSAGES = 20

@@ -4,13 +4,13 @@ import io
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
+from app.core.answers.rules import CORE_FILES, Rules
 from app.core.context import tokens
 from app.core.domain import load_domain
 from app.core.errors import FrugalError
 from app.core.llm import prices
 from app.core.llm.endpoints import resolve
 from app.core.rates import Rates
-from app.core.rules import CORE_FILES, Rules
 from app.core.settings import Settings
 from app.replay import logs, outputs
 from app.replay.bill import Bill

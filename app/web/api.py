@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from app.core import actions, approvals, costs, threads, tickets, transcript
 from app.core.llm import budget
 from app.core.messages import text_of
-from app.core.turns import turns, views
+from app.core.records import actions, approvals, contexts, costs, threads, tickets, transcript
+from app.core.records.turns import turns
 from app.web.bodies import Text
 from app.web.tokens import Claims
 from graphs import metrics
@@ -59,8 +59,12 @@ async def inspect(who: Who, thread: Text) -> Any:
     def read(connection: sa.Connection) -> Any:
         place = {"shop": who.shop, "thread": thread}
         each_turn = connection.execute(turns.select().filter_by(**place).order_by(turns.c.at))
-        view = connection.execute(views.select().filter_by(**place)).first()
-        return {"turns": [row._asdict() for row in each_turn], "view": view and view._asdict()}
+        rows, view = [row._asdict() for row in each_turn], None
+        context, _ = contexts.load(connection, who.shop, thread)
+        if context["seen"]:
+            engine = kits[threads.require(connection, **place)["domain"]].engine(who.shop)
+            view = {"request": engine.request(context), "explained": engine.explain(context)}
+        return {"turns": rows, "view": view}
 
     return await db.run(read)
 
@@ -78,7 +82,7 @@ async def spend(who: Who) -> Any:
 @router.get("/staff/queue")
 async def queue(who: Who) -> Any:
     return {
-        "approvals": await db.run(actions.find, actions.UNDER_WAY, shop=who.shop),
+        "approvals": await db.run(actions.queue, shop=who.shop),
         "tickets": await db.run(tickets.queue, who.shop),
     }
 

@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.core import threads
 from app.core.errors import FrugalError
+from app.core.records import threads
 from app.core.settings import SAMPLE_SHOP
 from app.web import bodies, rate, tokens
 from app.web.auth import SECRET

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import build
-from app.core import faq
+from app.core.answers import faq
 from app.core.llm.stand_in import rules
 
 QUESTIONS = ["可以开发票吗？", "Do you gift wrap, or not?", *(f"问题 {n}" for n in range(43))]

@@ -9,7 +9,7 @@ from app.cli import build
 from app.core.errors import FrugalError
 from app.core.llm import ledger
 from app.core.llm.meter import Usage
-from app.core.turns import turns
+from app.core.records.turns import turns
 
 PROJECT = "project", "--conversations", "800000", "--json", "--model", "gpt-4.1"
 

@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from app.core import transcript
 from app.core.context.recall import RECALL_SCHEMA
 from app.core.context.tokens import message_tokens
 from app.core.errors import FrugalError
 from app.core.llm import ledger
 from app.core.llm.meter import totals
+from app.core.records import transcript
 from app.core.session import Identity
 from graphs.local import open_agent
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from app.core.cache_settings import BatchSettings
+from app.core.answers.cache_settings import BatchSettings
 from app.core.llm.errors import BadOutput
 from app.core.llm.meter import Tab
 from app.core.messages import text_of, to_json

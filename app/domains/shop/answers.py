@@ -2,8 +2,8 @@
 
 import re
 
+from app.core.answers.rules import Rules
 from app.core.domain import Answer
-from app.core.rules import Rules
 from app.core.session import Session
 from app.core.text import language_of
 from app.domains.shop.cards import card, price

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from app.core import transcript
 from app.core.domain import Card
 from app.core.errors import ToolError
 from app.core.messages import Message
+from app.core.records import transcript
 from app.core.session import Session
 from app.domains.shop.shown import Row, rows_of
 

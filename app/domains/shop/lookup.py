@@ -7,12 +7,12 @@ answers are cut out. So a second request, a complaint or a doubt always reaches 
 from contextlib import suppress
 from typing import Any
 
+from app.core.answers.triage import LONGEST_FREE, LONGEST_READ
 from app.core.domain import Answer
 from app.core.errors import ToolError
 from app.core.messages import text_of
 from app.core.session import Session
 from app.core.text import normalise
-from app.core.triage import LONGEST_FREE, LONGEST_READ
 from app.domains.shop import wording
 from app.domains.shop.answers import about_orders, about_product
 from app.domains.shop.cards import card, current

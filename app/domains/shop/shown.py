@@ -7,10 +7,10 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from app.core import transcript
+from app.core.answers.triage import small_talk_replies
 from app.core.messages import Message, text_of
+from app.core.records import transcript
 from app.core.session import Session
-from app.core.triage import small_talk_replies
 from app.domains.shop.wording import LAST
 
 Row = dict[str, Any]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from app.core.rules import Rules
+from app.core.answers.rules import Rules
 from app.core.text import HAN, normalise
 
 LAST = -1  # the place of "the last one"

@@ -6,7 +6,7 @@ A decision is only ever words in a reply. An order comes from `place_order` alon
 import asyncio
 import math
 
-from app.core.cache import Scope
+from app.core.answers.cache import Scope
 from app.core.llm.errors import BadOutput
 from app.core.llm.meter import totals
 from app.core.messages import to_json

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from app.core import triage
+from app.core.answers import triage
 from app.core.domain import Answer, Errand
 from app.core.session import Session
 from app.domains.trading.advice import SIGNAL, advise

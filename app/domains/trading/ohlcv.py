@@ -8,9 +8,9 @@ from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from pathlib import Path
 
-from app.core.cells import day_reader
 from app.core.errors import FrugalError
-from app.core.sheets import Record, read_sheet
+from app.core.files.cells import day_reader
+from app.core.files.sheets import Record, read_sheet
 from app.domains.trading.market import FEWEST, MOST, Market, Series
 
 COLUMNS = {

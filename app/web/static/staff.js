@@ -79,12 +79,12 @@ function queue(chat, { approvals, tickets }) {
       notes.map((note) => note && el("small", note)),
       el("div", buttons, button(say("open"), () => chat.open(thread, true))),
     );
-  const approval = ({ id, thread, text, customer, status, why, verdict }) => {
+  const approval = ({ id, thread, text, customer, status, why, verdict, said_since }) => {
     const isUndecided = ["confirmed", "waiting"].includes(status);
     return item(
       thread,
       text,
-      [`${customer} · ${why ?? status}`, verdict?.reason],
+      [`${customer} · ${why ?? status}`, verdict?.reason, ...said_since.map((said) => `> ${said}`)],
       post(isUndecided ? "approve" : "retry", "decide", { action: id, approve: true }, ".main"),
       isUndecided && post("reject", "decide", { action: id, approve: false }),
     );

@@ -4,7 +4,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from app.core.cache_settings import BatchSettings
+from app.core.answers.cache_settings import BatchSettings
 from app.core.llm.batching import Batcher
 from app.core.llm.client import Models
 from app.core.llm.errors import BadOutput, ModelError

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from app.core import costs, transcript
 from app.core.llm.ledger import calls
 from app.core.messages import text_of
+from app.core.records import costs, transcript
 from app.core.settings import Settings
 
 KINDS = "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"

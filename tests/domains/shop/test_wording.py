@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.core.rules import CORE_FILES, Rules
+from app.core.answers.rules import CORE_FILES, Rules
 from app.domains.shop import wording
 from app.domains.shop.domain import domain
 

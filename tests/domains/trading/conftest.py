@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 import orjson
 import pytest
 
-from app.core import actions
 from app.core.messages import tool_call
+from app.core.records import actions
 from graphs.local import open_agent
 
 LEVELS = {"BTC": 50_000, "ETH": 2_000, "SOL": 100, "BNB": 500, "XRP": 0.5}

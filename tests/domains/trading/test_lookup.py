@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import app.cli
-from app.core import triage
+from app.core.answers import triage
 from app.core.errors import FrugalError
 from app.core.session import Identity
 

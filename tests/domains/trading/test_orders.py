@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.core import approvals, transcript
 from app.core.errors import ToolError
+from app.core.records import approvals, transcript
 from app.core.session import Identity
 from app.domains.trading.account import Account
 from app.domains.trading.desk import now

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from app.core import questions
-from app.core.cache import SAME_QUESTION
+from app.core.answers import questions
+from app.core.answers.cache import SAME_QUESTION
 from app.core.llm.batching import FORM
 from app.core.messages import Message, text_of, to_json, tool_call
 

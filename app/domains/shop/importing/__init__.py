@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from app.core import faq
-from app.core.sheets import Sheet
+from app.core.answers import faq
+from app.core.files.sheets import Sheet
 from app.core.storage import Database
 from app.core.text import normalise
 from app.domains.shop.importing.common import Report, check, read

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from app.core.errors import FrugalError
-from app.core.sheets import Record, Sheet, bare, read_sheet
+from app.core.files.sheets import Record, Sheet, bare, read_sheet
 from app.domains.shop.store.tables import Kind
 
 NAMES = tomllib.loads(Path(__file__).with_name("names.toml").read_text("utf-8"))

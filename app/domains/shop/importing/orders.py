@@ -3,8 +3,8 @@
 from contextlib import suppress
 from decimal import Decimal
 
-from app.core.cells import day_reader
-from app.core.sheets import Record, Sheet, bare
+from app.core.files.cells import day_reader
+from app.core.files.sheets import Record, Sheet, bare
 from app.core.text import HAN
 from app.domains.shop.importing.common import Report, check, identifier, money, words
 from app.domains.shop.store.orders import order_key

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from app.core import faq
+from app.core.answers import faq
 from app.core.settings import SAMPLE_SHOP
 from app.core.storage import Database
 from app.domains.shop.store import catalog, orders

@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
+from app.core.answers.rules import CORE_FILES, Rules
 from app.core.context.tables import expand
 from app.core.messages import text_of, tool_call
-from app.core.rules import CORE_FILES, Rules
 from app.core.text import Language, language_of
 from app.domains.shop.shown import rows_in
 

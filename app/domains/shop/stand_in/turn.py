@@ -5,7 +5,7 @@ import unicodedata
 
 import orjson
 
-from app.core.triage import SMALL_TALK, is_small_talk
+from app.core.answers.triage import SMALL_TALK, is_small_talk
 from app.domains.shop import wording
 from app.domains.shop.shown import rows_in
 from app.domains.shop.stand_in.reading import RULES, Reading, Row

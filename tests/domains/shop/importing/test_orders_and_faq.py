@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
+from app.core.answers.faq import Faq
 from app.core.errors import FrugalError, ToolError
-from app.core.faq import Faq
 from app.domains.shop import sample
 from app.domains.shop.backend import backend_for
 

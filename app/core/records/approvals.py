@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from app.core import actions
-from app.core.actions import Action
+from app.core.answers.rules import Rules
 from app.core.errors import ToolError
 from app.core.locks import hold
-from app.core.rules import Rules
+from app.core.records import actions
+from app.core.records.actions import Action
 from app.core.session import Identity, Session
 
 if TYPE_CHECKING:

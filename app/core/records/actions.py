@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import transcript
 from app.core.errors import ToolError
+from app.core.records import transcript
 from app.core.registry import Plan
 from app.core.storage import metadata
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from app.core import cache as module
-from app.core.cache import AnswerCache, Hit, Scope, stats
-from app.core.cache_settings import CacheSettings
-from app.core.cache_store import entries
+from app.core.answers import cache as module
+from app.core.answers.cache import AnswerCache, Hit, Scope, stats
+from app.core.answers.cache_settings import CacheSettings
+from app.core.answers.cache_store import entries
 from app.core.llm.client import Models
 from app.core.llm.meter import Tab, totals
 from app.core.llm.settings import Budget, ModelSettings

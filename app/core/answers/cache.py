@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import cache_store as store
-from app.core import questions
-from app.core.cache_settings import CacheSettings
-from app.core.cache_store import Row, stats
-from app.core.cache_vectors import Vectors, lexical, pack
+from app.core.answers import cache_store as store
+from app.core.answers import questions
+from app.core.answers.cache_settings import CacheSettings
+from app.core.answers.cache_store import Row, stats
+from app.core.answers.cache_vectors import Vectors, lexical, pack
+from app.core.answers.questions import shareable
 from app.core.llm.errors import ModelError, OverBudget
 from app.core.llm.meter import Tab
 from app.core.messages import text_of, to_json
-from app.core.questions import shareable
 from app.core.storage import Database
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from app.core import transcript
+from app.core.answers.rules import Route, Rules
 from app.core.domain import Answer, Errand
 from app.core.messages import text_of
-from app.core.rules import Route, Rules
+from app.core.records import transcript
 from app.core.session import Session
 
 # Each is a pattern and a phrase. Of several in one message, the first is answered.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import contexts, transcript
 from app.core.errors import FrugalError
+from app.core.records import contexts, transcript
 from app.core.storage import metadata
 
 if TYPE_CHECKING:

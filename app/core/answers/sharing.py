@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from app.core.cache import Scope, shareable
+from app.core.answers.cache import Scope, shareable
 from app.core.domain import Answer
 from app.core.messages import Message, text_of, to_json
 from app.core.session import Session

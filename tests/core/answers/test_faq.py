@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.core.faq import Faq, replace
-from app.core.faq_index import Index
+from app.core.answers.faq import Faq, replace
+from app.core.answers.faq_index import Index
 from app.core.storage import Database
 from bench import faq as bench
 

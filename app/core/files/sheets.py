@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from app.core.cells import number_reader
 from app.core.errors import FrugalError
-from app.core.grids import HEADER_WITHIN, Grid, Line, read_grids
+from app.core.files.cells import number_reader
+from app.core.files.grids import HEADER_WITHIN, Grid, Line, read_grids
 from app.core.text import normalise
 
 # How exports keep a spreadsheet from taking an id for a number.

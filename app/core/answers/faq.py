@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import sqlalchemy as sa
 
-from app.core.faq_index import Index, Match
+from app.core.answers.faq_index import Index, Match
 from app.core.messages import to_json
 from app.core.storage import Database, metadata, upsert
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 from langgraph.types import Command
 
-from app.core import actions, approvals
+from app.core.records import actions, approvals
 from app.core.session import Identity
 from app.domains.shop.backend import backend_for
 from graphs.local import open_agent
@@ -257,7 +257,7 @@ async def test_two_threads_at_once_refund_once(any_settings, model):
 
 DIES_BEFORE = """
 import os, signal, sys
-from app.core import actions
+from app.core.records import actions
 from app.cli import main
 
 move, fatal = actions.move, sys.argv.pop(1)

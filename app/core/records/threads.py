@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import transcript
-from app.core.actions import OPEN, actions
 from app.core.errors import FrugalError
 from app.core.messages import Message
+from app.core.records import transcript
+from app.core.records.actions import OPEN, actions
+from app.core.records.tickets import tickets
+from app.core.records.transcript import threads
 from app.core.storage import metadata, upsert
-from app.core.tickets import tickets
-from app.core.transcript import threads
 
 if TYPE_CHECKING:
     from app.core.session import Identity

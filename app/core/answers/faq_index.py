@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from app.core import questions
+from app.core.answers import questions
 from app.core.text import HAN
 
 SURE = 0.5  # the likeness that a sure answer needs

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import app
+from app.core.answers.rules import CORE_FILES, Rules
 from app.core.errors import FrugalError
-from app.core.rules import CORE_FILES, Rules
 
 RULES = Rules([*CORE_FILES, Path(app.__file__).parent / "domains/shop/rules.toml"])
 

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from app.core.cells import Exact
 from app.core.errors import FrugalError
+from app.core.files.cells import Exact
 
 MAX_BYTES = 500 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
-from app.core import questions
-from app.core.cache_settings import CacheSettings
-from app.core.cache_store import Row
+from app.core.answers import questions
+from app.core.answers.cache_settings import CacheSettings
+from app.core.answers.cache_store import Row
 
 LEXICAL_SIZE = 256
 

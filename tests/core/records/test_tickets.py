@@ -1,7 +1,7 @@
 import pytest
 
-from app.core import tickets
 from app.core.errors import FrugalError
+from app.core.records import tickets
 
 ODD = "Tell me something about lighthouses"
 

@@ -11,7 +11,7 @@ from app.core.llm import prices
 from app.core.llm.ledger import calls
 from app.core.llm.meter import PICO, Usage
 from app.core.llm.settings import ModelSettings
-from app.core.turns import turns
+from app.core.records.turns import turns
 
 GROUPS = "day", "shop", "provider", "model", "purpose", "tier"
 LAYERS = "free", "cache", "prefetch", "context"  # these save on the same model; routing does not

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.core.questions import agree, plain, shareable, words
+from app.core.answers.questions import agree, plain, shareable, words
 
 
 @pytest.mark.parametrize(

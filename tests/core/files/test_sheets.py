@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.core.cells import Exact, day_reader, number_reader
 from app.core.errors import FrugalError
-from app.core.sheets import read_sheet
+from app.core.files.cells import Exact, day_reader, number_reader
+from app.core.files.sheets import read_sheet
 
 ALIASES = {"id": ["id", "编号"], "name": ["name", "名称"], "price": ["price", "cost", "价格"]}
 CLEAN = "id,name,price\n007,水壶,12.50\n8,Café mug,3\n"

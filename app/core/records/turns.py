@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from app.core import savings
 from app.core.llm.meter import totals
 from app.core.messages import Message
+from app.core.records import savings
 from app.core.storage import metadata, replacing
 
 if TYPE_CHECKING:
@@ -33,15 +33,6 @@ turns = sa.Table(
     sa.Column("error", sa.Text),
     sa.Index("frugal_turns_by_thread", "shop", "thread", "at"),
     info={"keeps_totals": True},
-)
-# What the model last saw of each thread, for the staff's inspector.
-views = sa.Table(
-    "frugal_views",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
-    sa.Column("request", sa.JSON, nullable=False),
-    sa.Column("explained", sa.JSON, nullable=False),
 )
 
 
@@ -78,8 +69,5 @@ def account(
         row = {**report, **session.place, "turn": turn["id"], "at": turn["started"]}
         connection.execute(replacing(turns), row)
     if "context" in state:
-        engine, context = kit.engine(session.who.shop), state["context"]
-        report["view"] = engine.explain(context)
-        view = {"request": engine.request(context), "explained": report["view"]}
-        connection.execute(replacing(views), session.place | view)
+        report["view"] = kit.engine(session.who.shop).explain(state["context"])
     return report, history

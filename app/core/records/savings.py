@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
-from app.core import transcript
 from app.core.context.settings import ContextSettings
 from app.core.context.tokens import rough_tokens
 from app.core.messages import Message
 from app.core.rates import Rates
+from app.core.records import transcript
 
 SHORTEST_CACHED = ContextSettings().cache_min_tokens
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from app.core.answers.likeness import Likeness
 from app.core.config import Config
 from app.core.errors import FrugalError
-from app.core.likeness import Likeness
 from app.core.text import Language, normalise
 
 CORE_FILES = [Path(__file__).with_name("phrases.toml"), Path(__file__).with_name("rules.toml")]

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import sqlalchemy as sa
 
-from app.core import transcript
 from app.core.context.engine import Context, empty_context
 from app.core.messages import Message
+from app.core.records import transcript
 from app.core.storage import metadata, replacing
 
 contexts = sa.Table(

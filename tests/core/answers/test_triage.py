@@ -1,6 +1,6 @@
 import pytest
 
-from app.core import faq, triage
+from app.core.answers import faq, triage
 from app.core.session import Identity
 
 RETURNS = "Send it back within 30 days."

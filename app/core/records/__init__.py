@@ -1,0 +1,1 @@
+"""What is kept of conversations: transcripts, actions, tickets and costs."""
