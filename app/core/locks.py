@@ -89,10 +89,16 @@ def _release(url: sa.URL, number: int, holder: object) -> None:
 @asynccontextmanager
 async def hold(db: Database, name: str) -> AsyncIterator[None]:
     lock = db.engine.url, int.from_bytes(sha256(name.encode()).digest()[:7]), object()
+    # A file lock never waits, and a hop to a thread would cost far more than it does.
+    inline = db.is_sqlite
     try:
-        while not await asyncio.wrap_future(_worker.submit(_take, *lock)):
+        while not (
+            _take(*lock) if inline else await asyncio.wrap_future(_worker.submit(_take, *lock))
+        ):
             await asyncio.sleep(POLL_SECONDS)
         yield
     finally:
-        # Queued behind any `take` in flight, so that a cancelled waiter strands nothing.
-        _worker.submit(_release, *lock)
+        if inline:
+            _release(*lock)
+        else:  # queued behind any `take` in flight, so that a cancelled waiter strands nothing
+            _worker.submit(_release, *lock)
