@@ -7,7 +7,7 @@ from nodes.common import Step, go
 
 
 async def act(state: State, session: Session) -> Step:
-    ready = await session.kit.db.run(actions.find, ["approved", "running"], **session.place)
+    ready = await session.kit.db.run(actions.find, ("approved", "running"), **session.place)
     for action in ready:
         await approvals.carry_out(session.kit, action["id"])
     return go("reply", turn={"acted": True})

@@ -29,7 +29,7 @@ class Verdict(BaseModel):
 
 async def verify(state: State, session: Session) -> Step:
     db = session.kit.db
-    for action in await db.run(actions.find, ["confirmed"], **session.place):
+    for action in await db.run(actions.find, ("confirmed",), **session.place):
         verdict = await _second_opinion(session, action)
         why = _why_staff(action, verdict, session.shop.approval_limit)
         await db.run(

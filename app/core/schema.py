@@ -1,10 +1,12 @@
 """JSON Schema without what pydantic adds and a model does not need: every call pays for it."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
 
 
+@cache
 def slim_schema(model: type[BaseModel]) -> dict[str, Any]:
     return _slim(model.model_json_schema())
 

@@ -1,9 +1,16 @@
+import shutil
+from pathlib import Path
+
 import pytest
 import sqlalchemy as sa
 
 from app.core import storage
 from app.core.errors import FrugalError
+from app.core.records import actions, approvals, contexts, tickets, transcript
+from app.core.session import Identity
 from app.core.storage import Database, format_version
+from app.domains.shop.backend import backend_for
+from graphs.local import open_agent
 
 
 def stored_version(settings):
@@ -23,3 +30,21 @@ def test_a_migration_runs_once_and_an_older_program_then_refuses(any_settings, m
     assert len(ran) == 1
     with pytest.raises(FrugalError, match="Upgrade frugal-agent"):
         stored_version(any_settings)
+
+
+@pytest.mark.parametrize("version", range(1, len(storage.MIGRATIONS) + 2))
+async def test_data_in_each_format_opens_whole(settings, version):
+    shutil.unpack_archive(Path(__file__).parent / f"formats/{version}.zip", settings.home)
+    async with open_agent(settings) as agent:
+        db, who = agent.kit.db, Identity("old", "c1")
+        said = await db.run(transcript.read, "old", "refund")
+        assert sum(message["role"] == "user" for message in said) == 6
+        assert (await db.run(contexts.load, "old", "refund"))[0]["folds"]
+        assert [ticket["customer"] for ticket in await db.run(tickets.queue, "old")] == ["c2"]
+
+        found = await agent.chat("Show me a kettle under 50", who, "refund")
+        assert "Steel kettle" in found["reply"] and found["thread_usd"] > found["usd"] > 0
+        assert (await agent.chat("Do you wrap gifts?", who, "refund"))["reply"] == "Yes, for free."
+        [waiting] = await db.run(actions.find, id=found["pending"]["id"])
+        assert (await approvals.settle(agent.kit, waiting, "desk", True))["status"] == "done"
+        assert (await backend_for(db, "old").order("c1", "7001"))["refunded"] == 40

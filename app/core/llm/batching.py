@@ -106,7 +106,7 @@ class Batcher:
 
     async def _call(self, kind: _Kind, items: list[_Item]) -> list[Any]:
         """A validated object for each item, or None."""
-        each = slim_schema(kind.schema)
+        each = dict(slim_schema(kind.schema))
         shared = {"$defs": each.pop("$defs")} if "$defs" in each else {}
         schema = to_json({"type": "object", "additionalProperties": each, **shared})
         asked = {str(number): item.question for number, item in enumerate(items, 1)}

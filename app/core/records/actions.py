@@ -9,7 +9,7 @@ Each move is a conditional UPDATE with an audit row, so a repeated or concurrent
 
 import secrets
 import time
-from collections.abc import Collection
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -123,12 +123,17 @@ def move(
 
 
 def find(
-    connection: sa.Connection, /, statuses: Collection[str] = (), **equal: str
+    connection: sa.Connection, /, statuses: tuple[str, ...] = (), **equal: str
 ) -> list[Action]:
-    query = actions.select().filter_by(**equal).order_by(actions.c.created)
+    return [row._asdict() for row in connection.execute(_query(statuses, *equal), equal)]
+
+
+@cache
+def _query(statuses: tuple[str, ...], *columns: str) -> sa.Executable:
+    query = actions.select().where(*(actions.c[name] == sa.bindparam(name) for name in columns))
     if statuses:
-        query = query.where(actions.c.status.in_(statuses))
-    return [row._asdict() for row in connection.execute(query)]
+        query = query.where(sa.or_(*(actions.c.status == each for each in statuses)))
+    return query.order_by(actions.c.created)
 
 
 def queue(connection: sa.Connection, /, **equal: str) -> list[Action]:

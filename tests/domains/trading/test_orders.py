@@ -1,6 +1,8 @@
 import asyncio
+import shutil
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -202,3 +204,10 @@ def test_cash_and_cost_always_add_up_to_the_start_and_the_profit(steps):
         account = Account(**account.after(coin, bought, price).model_dump(mode="json"))
     cost = sum(each.quantity * each.cost for each in account.held.values())
     assert abs(account.cash + cost - 1000 - account.realised) < Decimal("1e-12")
+
+
+async def test_an_account_stored_in_format_1_opens(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[2] / "core/formats/1.zip", tmp_path / "old")
+    async with open_agent(Settings(home=tmp_path / "old"), "trading") as agent:
+        report = await agent.chat("balance", Identity("old", "c3"), "trade")
+    assert "0.01549385 BTC" in report["reply"]
