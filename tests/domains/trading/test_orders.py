@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from app.core.errors import ToolError
 from app.core.records import approvals, transcript
 from app.core.session import Identity
+from app.core.settings import Settings
 from app.domains.trading.account import Account
 from app.domains.trading.desk import now
 from graphs.local import open_agent
