@@ -7,13 +7,15 @@ from pathlib import Path
 from app.core.context import tokens
 from app.core.kit import Kit
 from app.core.messages import to_json
+from app.core.rates import Rates
 from app.core.settings import SAMPLE_SHOP, Settings
 from app.replay.run import make_setup, replay_log
 from bench import faq, search
 from bench.contenders import ON_STAND_IN
 from bench.traffic import Row
 
-REPLAYED = "saved_usd_cache_pct", "saved_usd_no_cache_pct", "whole_pct", "peak_tokens"
+REPLAYED = "saved_usd_cache_pct", "whole_pct", "peak_tokens"
+PRICES = Rates(2.5, 0.1, 10), Rates(2, 2, 8)
 
 
 def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
@@ -21,7 +23,8 @@ def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
     yield "Search", search.run(data)
     yield "FAQ", faq.run(data)
     if logs := sorted(data.glob("logs/*.jsonl*")) if data else []:
-        yield "Replay, against the full history", [_replayed(log, settings) for log in logs]
+        rows = [_replayed(log, settings, rates) for log in logs for rates in PRICES]
+        yield "Replay, against the full history", rows
     tokens.load()
     kit = Kit(settings)
     texts = {"prompt": kit.system(SAMPLE_SHOP), "tool schemas": to_json(kit.schemas)}
@@ -29,8 +32,9 @@ def run(data: Path | None) -> Iterator[tuple[str, list[Row]]]:
     yield "Tokens in every call of the shop", [counts | {"exact": tokens.is_exact()}]
 
 
-def _replayed(log: Path, settings: Settings) -> Row:
-    setup = make_setup(settings, None, ["search_products"], "shop")
+def _replayed(log: Path, settings: Settings, rates: Rates) -> Row:
+    setup = make_setup(settings, rates, ["search_products"], "shop")
     with log.open("rb") as file:
         totals = asyncio.run(replay_log(file, setup, warn=lambda _: None))
-    return {"case": log.name.partition(".")[0]} | {name: totals[name] for name in REPLAYED}
+    case = {"case": log.name.partition(".")[0], "prices": ",".join(map(str, rates))}
+    return case | {name: totals[name] for name in REPLAYED}
