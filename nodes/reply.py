@@ -30,8 +30,8 @@ async def reply(state: State, session: Session) -> Step:
 
     earlier, own, report, history = await kit.db.run(_close, state, session)
     if key := turn["cache_key"]:
-        is_sound = route["model"] and not (turn["error"] or turn["troubled"] or turn["hand_off"])
-        await sharing.give(session, key, turn["question"], own if is_sound else [], report["usd"])
+        shared = own if _stands_alone(state) else []
+        await sharing.give(session, key, turn["question"], shared, report["usd"])
 
     notices, replies = _for_customer(earlier), _for_customer(own)
     shown = [*notices, *replies]
@@ -71,6 +71,14 @@ def _close(
     unseen = transcript.read(connection, start=shown, **session.place)
     earlier, own = unseen[: turn["start"] - shown], unseen[turn["start"] - shown :]
     return earlier, own, *turns.account(connection, state, session, earlier, own)
+
+
+def _stands_alone(state: State) -> bool:
+    """Whether a model answered well, having seen nothing from before this turn."""
+    turn, context = state["turn"], state.get("context")
+    if not context or turn["error"] or turn["troubled"] or turn["hand_off"]:
+        return False
+    return not context["head"] and all(each["at"] >= turn["start"] for each in context["view"])
 
 
 def _for_customer(messages: Sequence[Message]) -> list[AIMessage]:

@@ -5,6 +5,7 @@ A risky call is not run here. It is planned, and put to the customer to confirm.
 
 import asyncio
 import logging
+import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,9 +68,9 @@ async def _call(session: Session, call: dict[str, Any], state: State) -> Any:
     except ToolError as refusal:
         return refusal
     except Exception as error:
-        # Only its kind is passed on: its text may hold a key, or someone's data.
-        log.error("tool %s raised %s", name, type(error).__name__)
-        log.debug("tool %s raised", name, exc_info=True)
+        # Only its kind and place are told: its text may hold a key, or someone's data.
+        where = "".join(traceback.format_tb(error.__traceback__)[1:])
+        log.error("tool %s raised %s\n%s", name, type(error).__name__, where)
         return ToolError(f"The tool failed ({type(error).__name__}).")
 
 

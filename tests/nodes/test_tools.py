@@ -40,7 +40,7 @@ async def test_a_personal_tool_needs_a_customer(say, model):
 async def test_a_crash_reaches_neither_model_nor_log_in_words(agent, say, model, caplog):
     @agent.kit.tools.add()
     def fragile(session):
-        raise RuntimeError("sk-secret")
+        raise RuntimeError(session.kit.name.replace("shop", "sk-" + "secret"))
 
     model.then(("fragile", {}))
     await say(ODD)

@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from app.core.records import tickets
+
 ASKED = "Are lighthouses painted every year?"
 
 
@@ -25,6 +27,21 @@ async def test_identical_questions_in_flight_share_one_call(agent, say, model):
 @pytest.mark.parametrize("tool", ["list_orders", "recall"])
 async def test_what_drew_on_a_person_is_not_shared(say, model, tool):
     model.then((tool, {"query": "x"} if tool == "recall" else {}), "PRIVATE")
+    await say(ASKED)
+    assert (await say(ASKED, thread="u", customer="other"))["reply"] == "Noted."
+
+
+async def test_a_repeat_that_is_answered_from_the_view_is_not_shared(say, model):
+    model.then(("list_orders", {}), "PRIVATE", "PRIVATE, as I said")
+    await say(ASKED)
+    await say(ASKED)
+    assert (await say(ASKED, thread="u", customer="other"))["reply"] == "Noted."
+
+
+async def test_what_was_said_to_staff_is_not_shared(agent, say, model):
+    await say("I want to talk to a person")
+    await agent.kit.db.run(tickets.hand_back, "sample", "t")
+    model.then("PRIVATE")
     await say(ASKED)
     assert (await say(ASKED, thread="u", customer="other"))["reply"] == "Noted."
 
