@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|diff) (\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -18,6 +20,7 @@ def chat(lines, *options):
     return [json.loads(line) for line in run.stdout.splitlines()]
 
 
+@pytest.mark.skipif((ROOT / "nodes/screen.py").exists(), reason="the guide has been followed here")
 def test_the_guides_code_works_without_trading(tmp_path):
     for package in "app", "graphs", "nodes":
         shutil.copytree(ROOT / package, package, ignore=shutil.ignore_patterns("trading"))

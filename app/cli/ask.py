@@ -48,7 +48,7 @@ def ask(
     kit = Kit(settings, domain)
     kit.prepare(shop)
     if kit.models.is_stand_in:
-        note("No provider is set, so the stand-in answers, by rules.")
+        note("No provider is set, so the stand-in answers. It only echoes each question.")
     if failed := asyncio.run(_answer_all(kit, shop, questions, as_json)):
         raise FrugalError(f"{failed} of the questions got no valid answer. Ask those again.")
 

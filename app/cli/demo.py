@@ -88,6 +88,7 @@ async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) ->
 
 async def _totals(session: "Session", turns: list[Report]) -> Report:
     from app.core.answers import cache
+    from app.core.context import tokens
     from app.core.records import savings, transcript
 
     kit, shop, strong = session.kit, session.who.shop, session.kit.models.rates("strong")
@@ -96,6 +97,7 @@ async def _totals(session: "Session", turns: list[Report]) -> Report:
     cached = await kit.db.run(cache.stats, shop)
     totals |= {
         "stand_in": kit.models.is_stand_in,
+        "exact_tokens": tokens.is_exact(),
         "turns": len(turns),
         "cache_hits": cached["hits"],
         "cache_misses": cached["misses"],
@@ -163,6 +165,8 @@ def _show_totals(totals: Report) -> None:
     if totals["stand_in"]:
         print()
         _row("These figures are the stand-in's, and say nothing of answer quality.", style="yellow")
+    if not totals["exact_tokens"]:
+        _row("Token counts are estimates: tiktoken has no vocabulary here.", style="yellow")
 
 
 def _row(text: str, *figures: str, margin: str = "", style: str = "", brief: bool = False) -> None:

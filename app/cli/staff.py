@@ -1,11 +1,12 @@
 """`frugal approvals` and `frugal tickets`: what waits for a person."""
 
 import getpass
+import json
 from typing import Annotated, Any
 
 import typer
 
-from app.cli.options import AsJson, Shop, database, print_json, print_rows
+from app.cli.options import AsJson, Shop, database, print_json, print_rows, printable
 from app.core.errors import FrugalError
 
 commands = typer.Typer()
@@ -26,7 +27,7 @@ def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 
     with database() as connection:
         found = actions.queue(connection, **({"shop": shop} if shop else {}))
-    print_rows(
+    _print_cases(
         found, ["id", "shop", "customer", "status", "text", "why", "verdict", "said_since"], as_json
     )
 
@@ -96,9 +97,7 @@ def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 
     with database() as connection:
         found = queue(connection, shop)
-    print_rows(
-        found, ["thread", "shop", "customer", "opened", "reason", "summary", "facts"], as_json
-    )
+    _print_cases(found, ["thread", "shop", "customer", "reason", "summary", "facts"], as_json)
 
 
 @tickets.command()
@@ -117,3 +116,16 @@ def close(thread: str, shop: Shop = "sample") -> None:
 
     with database() as connection:
         hand_back(connection, shop, thread)
+
+
+def _print_cases(cases: list[dict[str, Any]], fields: list[str], as_json: bool) -> None:
+    """A block for each, as they hold too much text for a table."""
+    for case in cases:
+        if as_json:
+            print_json(case)
+            continue
+        for name in (name for name in fields if case[name]):
+            value = case[name]
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            print(f"{name:<11}" + printable(text).replace("\n", "\n" + " " * 11))
+        print()

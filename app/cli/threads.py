@@ -74,7 +74,9 @@ def export(
     kit_for = cache(lambda domain: Kit(load_settings(), domain))
     with database() as connection:
         named = [require(connection, shop, name) for name in names or ()]
-        for thread in named or listing(connection, shop, customer):
+        chosen = named or listing(connection, shop, customer)
+        note(f"{len(chosen)} threads of shop {shop!r}.")
+        for thread in chosen:
             kit, stored = (
                 kit_for(thread["domain"]),
                 transcript.read(connection, shop, thread["thread"]),
@@ -99,6 +101,7 @@ def forget(
     import asyncio
 
     from app.core.records import actions
+    from app.core.records.threads import listing
     from app.core.settings import load_settings
     from graphs.local import open_agent
 
@@ -114,7 +117,8 @@ def forget(
             if server:
                 from app.web.forget import forget_on_server
 
-                await forget_on_server(server, settings.home, shop, customer)
+                known = [each["thread"] for each in await agent.kit.db.run(listing, shop, customer)]
+                await forget_on_server(server, settings.home, shop, customer, known)
             return await agent.forget(shop, customer)
 
     forgotten = asyncio.run(run())

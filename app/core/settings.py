@@ -51,7 +51,10 @@ class Settings(Config):
 
 
 def load_settings() -> Settings:
-    load_dotenv(".env", encoding="utf-8-sig")
+    try:
+        load_dotenv(".env", encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise FrugalError(".env is not UTF-8 text. Save it as UTF-8.") from None
     path = Path(os.getenv("FRUGAL_CONFIG") or "frugal.toml")
     try:
         values: dict[str, Any] = {}

@@ -60,10 +60,15 @@ def test_an_unreachable_endpoint_is_named(frugal, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("toml", "cause"), [("[context]\nwindw = 1", "context.windw"), ("window = ", "TOML")]
+    ("name", "text", "cause"),
+    [
+        ("frugal.toml", b"[context]\nwindw = 1", "context.windw"),
+        ("frugal.toml", b"window = ", "TOML"),
+        (".env", "# 模型".encode("gbk"), ".env is not UTF-8"),
+    ],
 )
-def test_a_bad_setting_gives_one_line(frugal, tmp_path, toml, cause):
-    (tmp_path / "frugal.toml").write_text(toml)
+def test_a_bad_setting_gives_one_line(frugal, tmp_path, name, text, cause):
+    (tmp_path / name).write_bytes(text)
     run = frugal("chat", "hello")
     [line] = run.stderr.splitlines()
     assert run.returncode == 1 and cause in line

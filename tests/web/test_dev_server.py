@@ -31,7 +31,7 @@ def token(server, **claims):
     return tokens.issue(secret, tokens.Claims(**claims), 600)
 
 
-def test_a_developer_needs_no_token_and_sees_the_meter(server):
+def test_a_developer_needs_no_token_and_sees_the_meter(server, frugal, monkeypatch):
     developer = get_sync_client(url=server.url, api_key=None)
     graphs = json.loads((ROOT / "langgraph.json").read_text())["graphs"]
     assert {each["graph_id"] for each in developer.assistants.search()} == set(graphs)
@@ -51,6 +51,10 @@ def test_a_developer_needs_no_token_and_sees_the_meter(server):
     assert status("/api/me", origin="https://shop.example") == 401
     assert status("/api/me", host="tunnel.example") == 401
     assert status("/api/me", authorization="Bearer wrong") == 401
+
+    monkeypatch.setenv("FRUGAL_HOME", str(server.folder / ".frugal"))
+    assert frugal("forget", "--customer", "demo", "--server", server.url).returncode == 0
+    assert status(f"/threads/{thread}/state", **studio) == 404
 
 
 @pytest.fixture

@@ -116,7 +116,7 @@ class Engine:
         """A summary and facts of the whole thread, for a person. No model is asked."""
         context = self.truncate(context, new)
         whole = self._fold(context, len(context["view"]), self.settings.window)
-        return whole["summary"], facts.render("", whole["facts"])
+        return whole["summary"], facts.render("", whole["facts"]).partition("\n")[2]
 
     @cached_property
     def system_tokens(self) -> int:
