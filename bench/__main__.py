@@ -1,6 +1,5 @@
 import logging
 import os
-from collections.abc import Iterator
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
@@ -14,8 +13,6 @@ from app.core.messages import to_json
 from bench import bill, interfaces, speed
 
 SHARED = Path("../shared/data")
-
-Tables = Iterator[tuple[str, list[dict[str, Any]]]]
 
 
 class Which(StrEnum):

@@ -32,14 +32,15 @@ async def verify(state: State, session: Session) -> Step:
     for action in await db.run(actions.find, ("confirmed",), **session.place):
         verdict = await _second_opinion(session, action)
         why = _why_staff(action, verdict, session.shop.approval_limit)
+        given = verdict and verdict.model_dump()
         await db.run(
             actions.move,
             action,
             "waiting" if why else "approved",
             "verifier",
-            detail=verdict and verdict.model_dump(),
+            detail=given,
             notice=why and session.say("waiting", action=action["text"]),
-            verdict=verdict and verdict.model_dump(),
+            verdict=given,
             why=why,
         )
     return go("act")

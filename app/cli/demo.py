@@ -114,13 +114,11 @@ async def _totals(session: "Session", turns: list[Report]) -> Report:
         *earlier, reply = stored[start:end]
         made, past = savings.plain_calls(past, earlier, [reply], prompt, "strong")
         calls += made
-    fresh = totals["input_tokens"] - totals["cached_tokens"]
-    repriced = strong.usd(fresh, totals["cached_tokens"], totals["output_tokens"])
     return totals | {
         "full_usd": turns[-1]["thread_full_usd"],
         "saved": {name: sum(turn["saved"].get(name, 0) for turn in turns) for name in LAYERS},
         "strong_usd": savings.bill(calls, strong)["usd"],
-        "saved_by_cheaper_models": repriced - totals["usd"],
+        "saved_by_cheaper_models": savings.repriced(totals, strong) - totals["usd"],
     }
 
 

@@ -21,6 +21,12 @@ def text_of(message: Mapping[str, Any]) -> str:
     return "\n".join(part if isinstance(part, str) else part.get("text", "") for part in content)
 
 
+def json_in(message: Mapping[str, Any]) -> str:
+    """The JSON object in a reply, without any words or fences around it."""
+    text = text_of(message)
+    return text[text.find("{") : text.rfind("}") + 1]
+
+
 def tool_call(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     function = {"name": name, "arguments": to_json(arguments)}
     return {"id": f"call_{secrets.token_hex(5)}", "type": "function", "function": function}

@@ -54,8 +54,6 @@ class Hit:
 
 
 class AnswerCache:
-    shareable = staticmethod(shareable)
-
     def __init__(self, db: Database, settings: CacheSettings, models: "Models") -> None:
         self._db, self._settings, self._models = db, settings, models
         self._vectors = Vectors(settings)

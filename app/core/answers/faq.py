@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from app.core.answers.faq_index import Index, Match
 from app.core.messages import to_json
-from app.core.storage import Database, metadata, upsert
+from app.core.storage import Database, metadata, replacing
 
 faqs = sa.Table(
     "frugal_faqs",
@@ -23,9 +23,8 @@ _WHOLE = _VERSION.add_columns(faqs.c.pairs)
 def replace(connection: sa.Connection, shop: str, pairs: Sequence[tuple[str, str]]) -> None:
     """Make these questions and answers the shop's whole FAQ. Rows with one answer are one entry."""
     rows = [list(pair) for pair in dict.fromkeys(pairs)]
-    values = {"version": sha256(to_json(rows).encode()).hexdigest()[:16], "pairs": rows}
-    insert = upsert(connection, faqs).values(shop=shop, **values)
-    connection.execute(insert.on_conflict_do_update(index_elements=["shop"], set_=values))
+    version = sha256(to_json(rows).encode()).hexdigest()[:16]
+    connection.execute(replacing(faqs), {"shop": shop, "version": version, "pairs": rows})
 
 
 class Faq:

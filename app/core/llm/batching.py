@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from app.core.answers.cache_settings import BatchSettings
 from app.core.llm.errors import BadOutput
 from app.core.llm.meter import Tab
-from app.core.messages import text_of, to_json
+from app.core.messages import json_in, to_json
 from app.core.schema import slim_schema
 
 if TYPE_CHECKING:
@@ -120,8 +120,7 @@ class Batcher:
             reply = await self._models.complete(
                 kind.role, messages, items[0].tab, purpose="batch", max_tokens=cap
             )
-            text = text_of(reply.message)
-            given = orjson.loads(text[text.find("{") : text.rfind("}") + 1])
+            given = orjson.loads(json_in(reply.message))
         return [_valid(kind.schema, given.get(key)) for key in asked]
 
 

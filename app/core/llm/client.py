@@ -19,7 +19,7 @@ from app.core.llm.errors import ONE_REQUESTS_OWN, PASSING, BadOutput, Fault, Mod
 from app.core.llm.meter import Tab
 from app.core.llm.reply import Draft
 from app.core.llm.request import Body
-from app.core.messages import Message, text_of, to_json
+from app.core.messages import Message, json_in, text_of, to_json
 from app.core.rates import Rates
 from app.core.schema import slim_schema
 from app.core.settings import Settings
@@ -143,9 +143,8 @@ class Models:
             message, model = await self.complete(
                 role, asked, tab, purpose=purpose, unlike=unlike, max_tokens=max_tokens
             )
-            text = text_of(message)
             try:
-                return schema.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+                return schema.model_validate_json(json_in(message))
             except ValidationError as error:
                 first = error.errors()[0]
                 note = f"Your last reply was invalid: {list(first['loc'])} {first['msg']}."

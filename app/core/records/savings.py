@@ -76,10 +76,14 @@ def by_layer(
     prefetch = sum(rates.usd(0, c.fresh + c.cached, c.output) for c in calls if c.by_code)
     saved = {"prefetch": prefetch, "context": gain - prefetch}
     if strong and tier == "cheap":
-        cached = paid["cached_tokens"]
-        used = paid["input_tokens"] - cached, cached, paid["output_tokens"]
-        saved["routing"] = strong.usd(*used) - rates.usd(*used)
+        saved["routing"] = repriced(paid, strong) - repriced(paid, rates)
     return saved
+
+
+def repriced(paid: dict[str, Any], rates: Rates) -> float:
+    """What the same tokens would cost at these rates."""
+    cached = paid["cached_tokens"]
+    return rates.usd(paid["input_tokens"] - cached, cached, paid["output_tokens"])
 
 
 def _tokens(message: Message) -> int:

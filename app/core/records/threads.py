@@ -44,9 +44,9 @@ def require(connection: sa.Connection, shop: str, thread: str) -> dict[str, Any]
 
 
 def listing(
-    connection: sa.Connection, shop: str, customer: str | None = None, limit: int | None = None
+    connection: sa.Connection, shop: str, customer: str | None = None
 ) -> list[dict[str, Any]]:
-    query = _OVERVIEW.where(threads.c.shop == shop).order_by(threads.c.updated.desc()).limit(limit)
+    query = _OVERVIEW.where(threads.c.shop == shop).order_by(threads.c.updated.desc())
     if customer is not None:
         query = query.where(threads.c.customer == customer)
     return [row._asdict() for row in connection.execute(query)]

@@ -1,7 +1,9 @@
 """Every message of every thread, whole and in order. What a model sees is derived from it.
 
-A stored message may carry `meta`, which no provider sees: `tool` on a result, `cards` on a reply,
-`notice` on news of an action, `staff` on what a person wrote, and `id` on all that a customer sees.
+A stored message may carry `meta`, which no provider sees: `tool` and `failed` on a result,
+`by_code` on a call that no model made, `cards` and `confirm` on a reply, `notice` on news of an
+action, `staff` on what a person wrote, `aside` on what no model need read, and `id` on all that a
+customer sees.
 """
 
 import time
