@@ -22,7 +22,6 @@ from pydantic import SecretStr
 from bench import scripted
 from bench.recorded.playback import MODEL
 from bench.traffic import Row, Traffic, Turn, install
-from frugal.graph.local import Agent, open_agent
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.middleware import FrugalMiddleware
@@ -30,6 +29,7 @@ from frugal.models.endpoints import STAND_IN
 from frugal.session import Identity
 from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.testing import BASE_URL, StandIn
+from frugal.turn.local import Agent, open_agent
 
 Send = Callable[[str, Identity, str], Awaitable[str]]  # from a text and its thread to the reply
 

@@ -7,24 +7,24 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START
 
-from frugal.graph.builder import AgentGraph
 from frugal.graph.state import Graph
 from frugal.kit import Kit
 from frugal.settings import load_settings
-from nodes.act import act
+from frugal.turn.act import act
+from frugal.turn.approve import after_approve, approve
+from frugal.turn.builder import AgentGraph
+from frugal.turn.listen import after_listen, listen
+from frugal.turn.lookup import lookup
+from frugal.turn.read_ahead import read_ahead
+from frugal.turn.receive import after_receive, receive
+from frugal.turn.reply import after_reply, reply
+from frugal.turn.tools import after_tools, tools
+from frugal.turn.verify import verify
 from nodes.agent import after_agent, agent
-from nodes.approve import after_approve, approve
 from nodes.common import has_reply
 from nodes.compress import compress
-from nodes.listen import after_listen, listen
-from nodes.lookup import lookup
-from nodes.read_ahead import read_ahead
-from nodes.receive import after_receive, receive
-from nodes.reply import after_reply, reply
 from nodes.router import router
-from nodes.tools import after_tools, tools
 from nodes.truncate import truncate
-from nodes.verify import verify
 
 
 def wire(kit: Kit, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Graph:

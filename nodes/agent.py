@@ -6,9 +6,7 @@ from typing import Any
 from frugal.answers.citations import Citations
 from frugal.context.engine import Context, Engine
 from frugal.context.intake import take
-from frugal.graph.accounting import note_request
 from frugal.graph.state import Route, State, Update
-from frugal.graph.stream import ReplyStream
 from frugal.kit import Kit
 from frugal.messages import Message, text_of
 from frugal.models.errors import BadOutput, ModelError, OverBudget
@@ -16,8 +14,10 @@ from frugal.routing import tiers
 from frugal.session import Session
 from frugal.storage import contexts, transcript
 from frugal.tools.builtin import PASS_UP
-from nodes.common import apologise, say, store
-from nodes.tools import why_pass_up
+from frugal.turn.accounting import note_request
+from frugal.turn.replies import apologise, say, store
+from frugal.turn.stream import ReplyStream
+from frugal.turn.tools import why_pass_up
 
 QUESTION_TOKENS = 300  # added to a halved request, so that the question always fits
 

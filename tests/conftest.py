@@ -13,11 +13,11 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from frugal.context import tokens
-from frugal.graph.local import open_agent
 from frugal.messages import tool_call
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage.database import Database
+from frugal.turn.local import open_agent
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -17,13 +17,13 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from bench.recorded.playback import Playback, RecordedModel, Recording
-from frugal.graph.binding import FORWARD_ONLY
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.middleware import FrugalMiddleware
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.tools.tool import Tool
+from frugal.turn.binding import FORWARD_ONLY
 from graphs.agent import wire
 
 # Takes a message and its thread. Gives the agent's own estimate of the full-history bill, if any.

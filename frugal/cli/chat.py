@@ -20,8 +20,8 @@ from frugal.cli.options import (
 from frugal.errors import FrugalError
 
 if TYPE_CHECKING:
-    from frugal.graph.local import Agent
     from frugal.session import Identity
+    from frugal.turn.local import Agent
 
 commands = typer.Typer()
 
@@ -53,8 +53,8 @@ def chat(
     import asyncio
     from contextlib import AsyncExitStack
 
-    from frugal.graph.local import open_agent
     from frugal.settings import load_settings
+    from frugal.turn.local import open_agent
 
     settings, thread, failed = load_settings(), thread or secrets.token_hex(4), False
     # Input is read between runs of the loop, so that Ctrl-C works at the prompt.

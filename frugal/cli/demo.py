@@ -59,8 +59,8 @@ def demo(domain: DomainName = "shop", live: Live = False, as_json: AsJson = Fals
 
 
 async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) -> None:
-    from frugal.graph.local import open_agent
     from frugal.settings import SAMPLE_SHOP
+    from frugal.turn.local import open_agent
 
     async with open_agent(settings, domain) as agent:
         kit, turns, before = agent.kit, [], Counter[str]()
@@ -92,8 +92,8 @@ async def _totals(kit: "Kit", session: "Session", turns: list[Report]) -> Report
     from frugal.cache import cache
     from frugal.context import tokens
     from frugal.cost import savings
-    from frugal.graph.accounting import plain_agent
     from frugal.storage import transcript
+    from frugal.turn.accounting import plain_agent
 
     shop, strong = session.who.shop, session.models.rates("strong")
     counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"

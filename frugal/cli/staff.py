@@ -125,8 +125,8 @@ def close(thread: str, shop: Shop = "sample", by: Staff = None) -> None:
     """Hand the thread back to the agent, which answers any question that is still open."""
     from frugal import project
     from frugal.conversations import desk, threads
-    from frugal.graph.binding import checkpoint_name
     from frugal.storage.locks import hold
+    from frugal.turn.binding import checkpoint_name
 
     with database() as connection:
         domain = threads.require(connection, shop, thread)["domain"]

@@ -109,8 +109,8 @@ def forget(
 
     from frugal.actions import actions
     from frugal.conversations.threads import listing
-    from frugal.graph.local import open_agent
     from frugal.settings import load_settings
+    from frugal.turn.local import open_agent
 
     async def run() -> list[str]:
         async with open_agent(settings := load_settings()) as agent:
@@ -141,8 +141,8 @@ def expire(server: Server = None, as_json: AsJson = False) -> None:
 
     from frugal.conversations import retention
     from frugal.conversations.threads import find
-    from frugal.graph.local import open_agent
     from frugal.settings import load_settings
+    from frugal.turn.local import open_agent
 
     settings = load_settings()
     if not any(shop.keep_days for shop in settings.shops.values()):

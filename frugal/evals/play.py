@@ -15,13 +15,13 @@ from frugal.cost.meter import PICO, Payer
 from frugal.evals import checks
 from frugal.evals.cases import Case, Turn
 from frugal.evals.scratch import GuardedKit
-from frugal.graph.local import Agent
 from frugal.messages import to_json
 from frugal.models.client import Models
 from frugal.models.errors import ModelError
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage import transcript
+from frugal.turn.local import Agent
 
 THREAD = "eval"
 JUDGE = (

@@ -19,10 +19,10 @@ from frugal.evals import scratch
 from frugal.evals.cases import Case, read_toml
 from frugal.evals.play import Outcome, Play
 from frugal.evals.runner import Runner, rates_of
-from frugal.graph.local import Agent
 from frugal.models.roles import resolve
 from frugal.settings import Layer, Settings, load_settings
 from frugal.storage.database import Database
+from frugal.turn.local import Agent
 
 NO_SAVINGS = "no-savings"
 LIKELY_TOKENS = 500, 100  # of a call's messages beside the prompt, and of its reply

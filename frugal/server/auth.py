@@ -5,8 +5,8 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from frugal.errors import FrugalError
-from frugal.graph.binding import DEVELOPER
 from frugal.server import hosting, tokens
+from frugal.turn.binding import DEVELOPER
 
 SECRET = tokens.load_secret(hosting.settings.home)
 

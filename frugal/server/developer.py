@@ -5,10 +5,10 @@ import re
 
 from starlette.requests import HTTPConnection
 
-from frugal.graph.binding import DEVELOPER
 from frugal.server import hosting, tokens
 from frugal.server.tokens import Claims
 from frugal.settings import SAMPLE_SHOP
+from frugal.turn.binding import DEVELOPER
 
 DEMO = Claims(shop=SAMPLE_SHOP, customer=hosting.any_kit.domain.sample_customer, role="staff")
 CLAIMS = DEMO.model_copy(update={"owner": DEVELOPER})

@@ -8,10 +8,10 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph_sdk.runtime import ServerRuntime
 
-from frugal.graph.binding import DEVELOPER
 from frugal.graph.state import Graph
 from frugal.kit import Kit
 from frugal.server import aegra, hosting, metrics
+from frugal.turn.binding import DEVELOPER
 
 
 def served(wire: Callable[[Kit], Graph]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from frugal.errors import FrugalError
 
-FORMAT = 2  # raise it in any release that changes a stored shape
+FORMAT = 3  # raise it in any release that changes a stored shape
 SCHEMA_LOCK = 0x66727567
 
 _own = sa.MetaData()

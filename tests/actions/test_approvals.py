@@ -11,10 +11,10 @@ from langgraph.types import Command
 
 from app.domains.shop.backend import backend_for
 from frugal.actions import actions, approvals
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.settings.shop import ShopSettings
 from frugal.tools.plan import Plan
+from frugal.turn.local import open_agent
 
 THREAD = {"configurable": {"thread_id": "sample/t"}}
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})

@@ -5,9 +5,9 @@ import pytest
 from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk
 from frugal.errors import FrugalError
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.storage import transcript
+from frugal.turn.local import open_agent
 from graphs.agent import wire
 
 ODD = "Tell me something about lighthouses"

@@ -5,10 +5,10 @@ import sqlalchemy as sa
 
 from frugal.actions import actions
 from frugal.conversations import retention, threads
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.settings.shop import ShopSettings
 from frugal.storage import transcript
+from frugal.turn.local import open_agent
 
 DEMO = Identity("sample", "demo")
 

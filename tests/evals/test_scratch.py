@@ -13,12 +13,12 @@ from frugal.cost import ledger, reports
 from frugal.evals.cases import Case, load_cases
 from frugal.evals.scratch import copy_shop
 from frugal.evals.suite import run_case
-from frugal.graph.local import open_agent
 from frugal.session import Identity, Session
 from frugal.settings.models import Budget
 from frugal.storage.database import Database, metadata
 from frugal.testing.server import Served, serving
 from frugal.tools.registry import Registry
+from frugal.turn.local import open_agent
 
 APPROVED = [{"say": "yes"}, {"staff": "approve"}]
 

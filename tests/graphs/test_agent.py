@@ -13,10 +13,10 @@ from frugal.context.tokens import message_tokens
 from frugal.cost import ledger
 from frugal.cost.meter import totals
 from frugal.errors import FrugalError
-from frugal.graph.binding import FORWARD_ONLY
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.storage import transcript
+from frugal.turn.binding import FORWARD_ONLY
+from frugal.turn.local import open_agent
 
 THREAD = {"configurable": {"thread_id": "sample/t", FORWARD_ONLY: True}}
 DEMO = Identity("sample", "demo")

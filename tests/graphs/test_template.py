@@ -10,10 +10,10 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 
-from frugal.graph.binding import FORWARD_ONLY
 from frugal.graph.state import RECENT_MESSAGES
 from frugal.kit import Kit
 from frugal.messages import text_of
+from frugal.turn.binding import FORWARD_ONLY
 from graphs.agent import build_graph, wire
 
 THREAD = {"configurable": {"thread_id": "t"}}

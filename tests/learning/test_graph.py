@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 from frugal.cli import build
 from frugal.errors import ToolError
-from frugal.graph.local import open_agent
 from frugal.learning import reads, store
 from frugal.learning.tallies import Tallies
 from frugal.messages import text_of, tool_call
 from frugal.session import Identity, Session
 from frugal.settings import Settings
+from frugal.turn.local import open_agent
 
 
 def model(request):

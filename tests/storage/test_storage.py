@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from app.domains.shop.backend import backend_for
 from frugal.actions import actions, approvals, staff, tickets
 from frugal.errors import FrugalError
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.storage import contexts, migrations, transcript
 from frugal.storage.database import Database
+from frugal.turn.local import open_agent
 
 
 def stored_version(settings):

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from frugal.errors import FrugalError, ToolError
-from frugal.graph.local import open_agent
 from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.settings import load_settings
+from frugal.turn.local import open_agent
 
 SERVER = str(Path(__file__).with_name("hotel_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER]}

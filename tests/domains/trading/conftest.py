@@ -6,8 +6,8 @@ import orjson
 import pytest
 
 from frugal.actions import actions
-from frugal.graph.local import open_agent
 from frugal.messages import tool_call
+from frugal.turn.local import open_agent
 
 LEVELS = {"BTC": 50_000, "ETH": 2_000, "SOL": 100, "BNB": 500, "XRP": 0.5}
 

@@ -12,10 +12,10 @@ from app.domains.trading.account import Account
 from app.domains.trading.desk import now
 from frugal.actions import approvals
 from frugal.errors import ToolError
-from frugal.graph.local import open_agent
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage import transcript
+from frugal.turn.local import open_agent
 
 AGENT, VERIFIER = "You assist with", "Check an action"
 ORDER = {"pair": "BTC", "action": "buy", "confidence": 0.8, "reason": "RSI", "risk_level": "low"}

@@ -2,12 +2,12 @@
 
 from frugal.actions import actions
 from frugal.answers import sharing, triage
-from frugal.graph.closing import close_turn, for_customer
 from frugal.graph.state import State, Update
 from frugal.kit import Kit
 from frugal.routing.tiers import asks
 from frugal.session import Session
-from nodes.read_ahead import learn_from_turn
+from frugal.turn.closing import close_turn, for_customer
+from frugal.turn.read_ahead import learn_from_turn
 
 SEEN_BY_CUSTOMER = "id", "tool", "text", "amount"  # of an action
 

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 from langchain_core.messages import AIMessage
 
 from frugal.actions import tickets
-from frugal.graph.accounting import account
 from frugal.graph.state import State
 from frugal.kit import Kit
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import contexts, transcript
+from frugal.turn.accounting import account
 
 
 class ClosedTurn(NamedTuple):

@@ -5,7 +5,7 @@ from frugal.actions import actions, intent, prompts, tickets, withdrawal
 from frugal.actions.actions import NOT_BEGUN, Action
 from frugal.graph.state import Route, State, Update
 from frugal.session import Session
-from nodes.common import answer_by_code, say, store
+from frugal.turn.replies import answer_by_code, say, store
 
 WITH_STAFF = Route(tier="none", reason="with staff", model=None)
 CHECKING = Route(tier="strong", reason="checks a confirmed action", model=None)

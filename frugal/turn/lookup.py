@@ -6,8 +6,8 @@ from frugal.graph.state import Route, State, Update
 from frugal.kit import Kit
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
-from nodes.common import apologise, say, store
-from nodes.router import choose_route
+from frugal.turn.replies import apologise, say, store
+from frugal.turn.routing import choose_route
 
 
 async def lookup(state: State, session: Session, kit: Kit) -> Update:

@@ -12,8 +12,8 @@ from frugal.learning.guesses import Call
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import transcript
-from nodes.common import store
-from nodes.router import choose_route
+from frugal.turn.replies import store
+from frugal.turn.routing import choose_route
 
 log = logging.getLogger(__name__)
 

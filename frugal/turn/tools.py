@@ -20,7 +20,7 @@ from frugal.kit import Kit
 from frugal.messages import result_message
 from frugal.session import Session
 from frugal.tools.builtin import HandOff
-from nodes.common import say, store
+from frugal.turn.replies import say, store
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from frugal import project
 from frugal.conversations import erasure, retention
 from frugal.errors import FrugalError
-from frugal.graph.binding import FORWARD_ONLY, checkpoint_name
 from frugal.graph.state import Graph
 from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage.locks import hold
+from frugal.turn.binding import FORWARD_ONLY, checkpoint_name
 
 
 class Agent:

@@ -15,12 +15,12 @@ from langgraph.types import Command
 from frugal import background
 from frugal.cost.meter import Payer, add
 from frugal.errors import FrugalError
-from frugal.graph import branches
 from frugal.graph.state import State, Update, keep_recent, new_memory, new_turn
 from frugal.kit import Kit
 from frugal.session import Identity, Session
 from frugal.settings import SAMPLE_SHOP
 from frugal.storage import transcript
+from frugal.turn import branches
 
 Returned = Update | Command[Any]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from langgraph.graph import START, StateGraph
 
-from frugal.graph.binding import Node
 from frugal.graph.state import Chat, Graph, State
 from frugal.kit import Kit
 from frugal.privacy.arrival import MaskedInput
+from frugal.turn.binding import Node
 
 
 class AgentGraph(StateGraph[State, Any, Chat, State]):

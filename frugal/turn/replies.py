@@ -1,0 +1,46 @@
+"""What the nodes share. A node takes any of `state`, `session` and `kit`, and returns an update."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from frugal.domain import Card
+from frugal.graph.state import Reply, Route, State, Update
+from frugal.messages import Message
+from frugal.models.errors import OverBudget
+from frugal.session import Session
+from frugal.storage import transcript
+
+
+def say(
+    text: str,
+    cards: Sequence[Card] = (),
+    *,
+    confirm: bool = False,
+    aside: bool = False,
+    failed: bool = False,
+) -> Reply:
+    id_ = uuid.uuid4().hex
+    return Reply(id=id_, text=text, cards=list(cards), confirm=confirm, aside=aside, failed=failed)
+
+
+def answer_by_code(text: str, reason: str, **turn: Any) -> Update:
+    """The update of a node that answers with no model."""
+    route = Route(tier="lookup", reason=reason, model=None)
+    return {"turn": turn | {"reply": say(text)}, "route": route}
+
+
+def apologise(session: Session, error: Exception) -> Update:
+    """With no model to answer, the customer gets a polite line and the operator the cause."""
+    reason = "over_budget" if isinstance(error, OverBudget) else "unavailable"
+    turn = {"reply": say(session.say(reason), failed=True), "error": str(error)}
+    return {"turn": turn, "route": Route(tier="none", reason=reason, model=None)}
+
+
+def has_reply(state: State) -> str:
+    return "answered" if state["turn"]["reply"] else "unanswered"
+
+
+async def store(session: Session, messages: Sequence[Message]) -> None:
+    if messages:
+        await session.db.run(transcript.append, new=messages, **session.place)
