@@ -60,16 +60,16 @@ async def _measure(
     start = time.process_time()
     for pairs in faqs:
         await db.run(faq.replace, "s", pairs)
-        shelf = await knowledge.load("s")
+        loaded = await knowledge.load("s")
         questions = {answer: question for question, answer in reversed(pairs)}
         for message, label in asked:
-            canned = shelf.entries.answer(message)
+            canned = loaded.entries.answer(message)
             rows = await knowledge.search("s", message, Payer("s", "t"), is_guess=True)
             n.update(asked=1, canned=int(canned is not None), right=int(canned == label))
             n.update(rows=len(rows))
             if label in questions:
                 is_found = any(row["answer"] == label for row in rows)
-                is_listed = " ".join(questions[label].split()) in shelf.prompt
+                is_listed = " ".join(questions[label].split()) in loaded.prompt
                 n.update(answerable=1, found=int(is_found), seen=int(is_found or is_listed))
     return {
         "asked": n["asked"],
@@ -78,7 +78,7 @@ async def _measure(
         "question_or_answer_seen": round(n["seen"] / n["answerable"], 3),
         "answer_seen": round(n["found"] / n["answerable"], 3),
         "entries_fetched": round(n["rows"] / n["asked"], 2),
-        "prompt_bytes": len(shelf.prompt.encode()),
+        "prompt_bytes": len(loaded.prompt.encode()),
         "cpu_ms": round(1000 * (time.process_time() - start) / n["asked"], 3),
     }
 

@@ -34,11 +34,6 @@ class Article(TypedDict):
     sections: list[tuple[list[str], str]]  # the headings above each text, outermost first
 
 
-def version(connection: sa.Connection, shop: str) -> str:
-    """Changes whenever the articles do; empty for a shop that has none."""
-    return connection.scalar(sa.select(table.c.version).filter_by(shop=shop)) or ""
-
-
 def titles(connection: sa.Connection, shop: str) -> list[str]:
     return connection.scalar(sa.select(table.c.titles).filter_by(shop=shop)) or []
 

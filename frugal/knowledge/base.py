@@ -11,7 +11,7 @@ from frugal.knowledge import articles, faq
 from frugal.knowledge.embeddings import MeaningIndex
 from frugal.knowledge.faq import Entries
 from frugal.knowledge.index import Row, WordIndex
-from frugal.knowledge.search import Search
+from frugal.knowledge.search import Found, Search
 from frugal.models.client import Models
 from frugal.storage.database import Database
 
@@ -36,12 +36,25 @@ MOST_EMBEDDED = 10_000  # passages; a larger collection is searched by words alo
 # bar is higher for a listed FAQ, as the model sees every question anyway.
 COVERAGE, COVERAGE_IF_LISTED = 0.1, 0.2
 
+# One statement, built once, as every turn runs it.
+_VERSION = sa.select(
+    *(
+        sa.select(value).where(table.c.shop == sa.bindparam("shop")).scalar_subquery()
+        for table, value in (
+            (faq.faqs, faq.faqs.c.version),
+            (faq.additions, sa.func.count(faq.additions.c.at)),
+            (faq.additions, sa.func.max(faq.additions.c.at)),
+            (articles.table, articles.table.c.version),
+        )
+    )
+)
+
 
 @dataclass
-class Shelf:
+class Knowledge:
     """One version of one shop's FAQ and articles."""
 
-    version: tuple[str, str] = ("", "")
+    version: tuple[object, ...] = ()
     entries: Entries = field(default_factory=lambda: Entries([]))
     is_listed: bool = False  # the FAQ's questions are in the prompt
     has_articles: bool = False
@@ -54,14 +67,14 @@ class KnowledgeBase:
     def __init__(self, db: Database, models: Models, domain: str, window: int) -> None:
         self._db, self._models, self._domain = db, models, domain
         self._list_bytes = min(QUESTION_LIST_BYTES, window)  # at most a quarter of the window
-        self._shelves: dict[str, Shelf] = {}
+        self._of_shop: dict[str, Knowledge] = {}
 
-    async def load(self, shop: str) -> Shelf:
-        """What is stored now. Only its version is read, unless an import has changed that."""
-        return await self._db.run(self._load, shop)
+    async def load(self, shop: str) -> Knowledge:
+        """As `refresh`, in a transaction of its own."""
+        return await self._db.run(self.refresh, shop)
 
-    def loaded(self, shop: str) -> Shelf:
-        return self._shelves.get(shop) or Shelf()
+    def loaded(self, shop: str) -> Knowledge:
+        return self._of_shop.get(shop) or Knowledge()
 
     def prompt(self, shop: str) -> str:
         """For the system message, as of the last `load`. Empty if there is nothing to search."""
@@ -70,16 +83,24 @@ class KnowledgeBase:
     async def search(
         self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False
     ) -> list[Row]:
+        """The rows that `find` gives."""
+        return (await self.find(shop, text, payer, is_guess=is_guess)).rows
+
+    async def find(
+        self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False
+    ) -> Found:
         """FAQ entries and sections of articles. `is_guess` means that the text is a customer's
         message, which may be about neither. With no payer, no embedding model is called."""
-        shelf, found = self.loaded(shop), []
-        for kind, search in (await self._searches(shop, shelf)).items():
-            least = COVERAGE_IF_LISTED if kind == "faq" and shelf.is_listed else COVERAGE
+        knowledge, found = self.loaded(shop), [Found(0, [])]
+        for kind, search in (await self._searches(shop, knowledge)).items():
+            least = COVERAGE_IF_LISTED if kind == "faq" and knowledge.is_listed else COVERAGE
             found.append(await search.find(text, least if is_guess else 0, payer))
-        return [row for each in sorted(found, key=lambda each: -each.coverage) for row in each.rows]
+        found.sort(key=lambda each: -each.relevance)
+        return Found(found[0].relevance, [row for each in found for row in each.rows])
 
-    def _load(self, connection: sa.Connection, shop: str) -> Shelf:
-        version = faq.version(connection, shop), articles.version(connection, shop)
+    def refresh(self, connection: sa.Connection, shop: str) -> Knowledge:
+        """What is stored now. Only its version is read, unless that has changed."""
+        version = tuple(connection.execute(_VERSION, {"shop": shop}).one())
         if version != self.loaded(shop).version:
             entries = Entries(faq.read(connection, shop, self._domain))
             titles = articles.titles(connection, shop)
@@ -91,30 +112,30 @@ class KnowledgeBase:
                 named = "; ".join(titles).encode()[: min(TITLE_LIST_BYTES, self._list_bytes // 4)]
                 lines.append(f"{CITE_ARTICLES} {named.decode(errors='ignore')}")
             prompt = "\n".join(lines)
-            self._shelves[shop] = Shelf(version, entries, bool(listed), bool(titles), prompt)
+            self._of_shop[shop] = Knowledge(version, entries, bool(listed), bool(titles), prompt)
         return self.loaded(shop)
 
-    async def _searches(self, shop: str, shelf: Shelf) -> dict[str, Search]:
+    async def _searches(self, shop: str, knowledge: Knowledge) -> dict[str, Search]:
         def prepare(kind: str, words: WordIndex, most: int, may_embed: bool) -> Search:
             if not (may_embed and self._models.has("embeddings") and len(words) <= MOST_EMBEDDED):
                 return Search(words, None, most)
             meaning = MeaningIndex(self._db, self._models, shop, kind, words.passages())
             return Search(words, meaning, most)
 
-        async with shelf.opening:
-            if shelf.entries.by_number and "faq" not in shelf.searches:
-                words = await asyncio.to_thread(WordIndex.of, shelf.entries.by_number.values())
-                most = 3 if shelf.is_listed else 5
-                shelf.searches["faq"] = await asyncio.to_thread(
-                    prepare, "faq", words, most, may_embed=not shelf.is_listed
+        async with knowledge.opening:
+            if knowledge.entries.by_number and "faq" not in knowledge.searches:
+                words = await asyncio.to_thread(WordIndex.of, knowledge.entries.by_number.values())
+                most = 3 if knowledge.is_listed else 5
+                knowledge.searches["faq"] = await asyncio.to_thread(
+                    prepare, "faq", words, most, may_embed=not knowledge.is_listed
                 )
-            if shelf.has_articles and "docs" not in shelf.searches:
+            if knowledge.has_articles and "docs" not in knowledge.searches:
                 packed = await self._db.run(articles.packed_index, shop)
                 words = await asyncio.to_thread(WordIndex.unpack, packed)
-                shelf.searches["docs"] = await asyncio.to_thread(
+                knowledge.searches["docs"] = await asyncio.to_thread(
                     prepare, "docs", words, 3, may_embed=True
                 )
-        return shelf.searches
+        return knowledge.searches
 
 
 def _question_list(entries: Entries, most_bytes: int) -> list[str]:

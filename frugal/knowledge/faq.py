@@ -1,14 +1,17 @@
 """A shop's FAQ: stored as pairs of a question and its answer, and read as entries."""
 
+import time
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 import sqlalchemy as sa
 
+from frugal.errors import FrugalError
 from frugal.knowledge.index import Passage, numbered
 from frugal.knowledge.words import wording
 from frugal.messages import to_json
 from frugal.storage.database import metadata, put
+from frugal.text import encodable
 
 LONGEST_QUESTION = 1000  # characters; a longer message is never an entry's own question
 
@@ -20,6 +23,15 @@ faqs = sa.Table(
     sa.Column("pairs", sa.JSON, nullable=False),
     sa.Column("sample_of", sa.Text),  # the domain whose sample this is; no other domain uses it
 )
+# What staff have added. It is kept apart from the imported pairs, so that an import leaves it.
+additions = sa.Table(
+    "frugal_faq_additions",
+    metadata,
+    sa.Column("shop", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),  # of the question's wording
+    sa.Column("pair", sa.JSON, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+)
 
 
 def replace(
@@ -28,20 +40,38 @@ def replace(
     pairs: Sequence[tuple[str, str]],
     sample_of: str | None = None,
 ) -> None:
-    """Make these questions and answers the shop's whole FAQ."""
+    """Make these questions and answers the shop's whole FAQ, apart from what staff added."""
     rows = [list(pair) for pair in dict.fromkeys(pairs)]
     digest = sha256(to_json([rows, sample_of]).encode()).hexdigest()[:16] if rows else ""
     put(connection, faqs, {"shop": shop, "version": digest, "pairs": rows, "sample_of": sample_of})
 
 
+def add(connection: sa.Connection, shop: str, question: str, answer: str) -> None:
+    """Add staff's answer to a question. It overrules any other answer to the same question."""
+    question, answer = encodable(question).strip(), encodable(answer).strip()
+    if not (wording(question) and answer) or len(question) >= LONGEST_QUESTION:
+        raise FrugalError(f"Give an answer, and a question under {LONGEST_QUESTION} characters.")
+    row = {"shop": shop, "digest": sha256(wording(question).encode()).hexdigest()[:32]}
+    put(connection, additions, row | {"pair": [question, answer], "at": time.time()})
+
+
+def added(connection: sa.Connection, shop: str) -> list[list[str]]:
+    query = sa.select(additions.c.pair).filter_by(shop=shop)
+    return list(connection.scalars(query.order_by(*additions.c["at", "digest"])))
+
+
 def version(connection: sa.Connection, shop: str) -> str:
-    """Changes whenever the FAQ does; empty for a shop that has none."""
+    """Changes whenever the imported FAQ does; empty for a shop that has none."""
     return connection.scalar(sa.select(faqs.c.version).filter_by(shop=shop)) or ""
 
 
 def read(connection: sa.Connection, shop: str, domain: str) -> list[list[str]]:
+    """The imported pairs, and then staff's."""
     is_usable = sa.func.coalesce(faqs.c.sample_of, domain) == domain
-    return connection.scalar(sa.select(faqs.c.pairs).filter_by(shop=shop).where(is_usable)) or []
+    pairs = connection.scalar(sa.select(faqs.c.pairs).filter_by(shop=shop).where(is_usable)) or []
+    by_staff = {wording(pair[0]): pair for pair in added(connection, shop)}
+    kept = (pair for pair in pairs if wording(pair[0][:LONGEST_QUESTION]) not in by_staff)
+    return [*kept, *by_staff.values()]
 
 
 class Entries:

@@ -47,6 +47,13 @@ def import_faq(db: Database, job: ImportJob) -> Report:
         if faq.version(connection, job.shop):
             report.notes.append("This takes the place of the shop's earlier FAQ.")
         faq.replace(connection, job.shop, list(pairs.values()))
+        if job.replace:
+            connection.execute(faq.additions.delete().filter_by(shop=job.shop))
+        if added := faq.added(connection, job.shop):
+            report.notes.append(
+                f"Kept, and put before the file's answers: {len(added):,} that staff added."
+                " --replace removes them."
+            )
     return report
 
 

@@ -19,7 +19,7 @@ EMBEDDING_SECONDS = 5
 
 
 class Found(NamedTuple):
-    coverage: float  # the largest share of the question's words that one passage has
+    relevance: float  # 0 to 1: the largest share of the question's words that one passage has
     rows: list[Row]  # best first
 
 

@@ -16,9 +16,12 @@ def knowledge_tools(knowledge: KnowledgeBase) -> Registry:
     @tools.add(read_only=True)
     async def search_faq(session: Session, query: str) -> list[Row]:
         """Look up policies and help, by words or FAQ number."""
-        entries = (await knowledge.load(session.who.shop)).entries.by_number
+        shop = session.who.shop
+        if not knowledge.loaded(shop).version:  # a turn has loaded it already
+            await knowledge.load(shop)
+        entries = knowledge.loaded(shop).entries.by_number
         numbers = map(int, re.findall("[0-9]{1,9}", query) if _NUMBERS.fullmatch(query) else ())
         rows = [entries[number].row for number in numbers if number in entries]
-        return rows or await knowledge.search(session.who.shop, query, session.payer)
+        return rows or await knowledge.search(shop, query, session.payer)
 
     return tools

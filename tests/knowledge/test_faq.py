@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from frugal.answers.citations import Citations
 from frugal.cost.meter import Payer
+from frugal.errors import FrugalError
 from frugal.knowledge import faq
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.faq import Entries
@@ -132,8 +133,8 @@ async def test_a_shop_with_no_faq_pays_nothing_for_it_until_an_import(agent, say
 async def test_a_sample_faq_is_for_its_own_domain_only(db, settings):
     await db.run(faq.replace, "s", FAQ, sample_of="shop")
     for domain in "shop", "hotel":
-        shelf = await KnowledgeBase(db, Models(settings, db), domain, 8000).load("s")
-        assert bool(shelf.prompt) == (domain == "shop")
+        loaded = await KnowledgeBase(db, Models(settings, db), domain, 8000).load("s")
+        assert bool(loaded.prompt) == (domain == "shop")
 
 
 async def test_a_large_faq_is_searched_and_not_listed(agent, say, model):
@@ -180,3 +181,31 @@ async def test_import(load, db):
     report = load({"faq.csv": rows}, "faq", "faq.csv")
     assert (report.imported, len(report.skipped)) == (3, 2)
     assert Entries(await db.run(faq.read, "s", "shop")).answer("要运费吗") == "包邮。"
+
+
+async def test_what_staff_add_is_seen_at_once_and_outlives_an_import(load, any_db, settings):
+    def imported(**options):
+        rows = {"faq.csv": "question,answer\nOpen on Sunday?,No.\nParking?,Free.\n"}
+        return load(rows, "faq", "faq.csv", into=any_db, **options)
+
+    async def answers():
+        entries = (await knowledge.load("s")).entries
+        return [entries.answer(each) for each in ("Open on Sunday?", "Parking?", "Dogs?")]
+
+    knowledge = KnowledgeBase(any_db, Models(settings, any_db), "shop", 8000)
+    await any_db.run(faq.add, "s", "Dogs?", "Small ones.")
+    await any_db.run(faq.add, "other", "Parking?", "None.")
+    assert await answers() == [None, None, "Small ones."]
+    await any_db.run(faq.add, "s", "dogs", "Any.")
+    assert await answers() == [None, None, "Any."]
+    await any_db.run(faq.add, "s", "open on sunday", "Until noon.")
+    assert "2 that staff added" in imported().notes[-1]
+    assert await answers() == ["Until noon.", "Free.", "Any."]
+    imported(replace=True)
+    assert await answers() == ["No.", "Free.", None]
+
+
+@pytest.mark.parametrize("pair", [(" ?", "Yes."), ("Open?", " "), ("a" * 1000, "Yes.")])
+async def test_an_addition_needs_a_question_and_an_answer(db, pair):
+    with pytest.raises(FrugalError, match="Give an answer"):
+        await db.run(faq.add, "s", *pair)
