@@ -21,11 +21,11 @@ import httpx
 import sqlalchemy as sa
 import typer
 
-from app.domains.shop.store import orders
 from bench.cluster import Cluster, Process, token
 from frugal.conversations import threads
 from frugal.cost.prices import PICO
 from frugal.session import Identity
+from frugal.shop.store import orders
 
 LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.003
 POLL_SECONDS = 4  # as in the chat page

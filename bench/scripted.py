@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from math import inf
 from typing import Any
 
-from app.domains.shop.shown import rows_in
-from app.domains.shop.stand_in.reading import Reading, Stop
 from bench.checks import cited
 from bench.recorded.playback import SUMMARY
 from bench.traffic import Row, Turn
 from frugal.learning.schemas import LOAD_TOOLS
 from frugal.messages import Message, text_of
+from frugal.shop.shown import rows_in
+from frugal.shop.stand_in.reading import Reading, Stop
 
 current_turn: ContextVar[Turn] = ContextVar("current_turn")
 

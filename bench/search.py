@@ -12,12 +12,12 @@ from statistics import mean, quantiles
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from app.domains.shop import sample
 from app.domains.shop.backend import Backend, backend_for
-from app.domains.shop.importing import import_catalog
-from app.domains.shop.store import catalog
 from frugal.files.importing import ImportJob
 from frugal.settings import SAMPLE_SHOP
+from frugal.shop import sample
+from frugal.shop.importing import import_catalog
+from frugal.shop.store import catalog
 from frugal.storage.database import Database
 
 LARGE = 200_000

@@ -11,9 +11,9 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from app.domains.shop import sample
-from app.domains.shop.store import catalog, orders
 from frugal.settings import SAMPLE_SHOP
+from frugal.shop import sample
+from frugal.shop.store import catalog, orders
 from frugal.storage.database import Database
 
 Row = dict[str, Any]

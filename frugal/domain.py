@@ -63,14 +63,14 @@ class Domain:
 
 
 def domain_names(settings: Settings) -> list[str]:
-    return sorted({*project.domains_with("domain.py"), *settings.domains})
+    return sorted({*project.domains(), *settings.domains})
 
 
 def load_domain(name: str, settings: Settings | None = None) -> Domain:
     """The folder of this name, or else a domain made of its table in the settings alone."""
     settings = settings or load_settings()
     table = settings.domain(name)
-    if name in project.domains_with("domain.py"):
+    if name in project.domains():
         domain: Domain = project.load(f"app.domains.{name}.domain").domain
     elif name not in settings.domains:
         known = ", ".join(domain_names(settings))

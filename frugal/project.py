@@ -3,6 +3,7 @@
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -29,6 +30,23 @@ def load(module: str) -> ModuleType:
     return import_module(module)
 
 
-def domains_with(file: str) -> list[str]:
-    """The names of the folders under `app/domains/` that hold this file."""
-    return sorted(path.parent.name for path in folder().glob(f"app/domains/*/{file}"))
+def domains() -> list[str]:
+    """The names of the folders under `app/domains/` that hold a `domain.py`."""
+    return sorted(path.parent.name for path in folder().glob("app/domains/*/domain.py"))
+
+
+def part(domain: str, name: str) -> ModuleType | None:
+    """An optional module of a domain, such as `commands`: its own, or else that of the package
+    that `EXTENDS` names in the domain's `__init__.py`."""
+    if domain not in domains():
+        return None
+    own = load(f"app.domains.{domain}")
+    for package in filter(None, [own.__name__, getattr(own, "EXTENDS", None)]):
+        if find_spec(f"{package}.{name}"):
+            return import_module(f"{package}.{name}")
+    return None
+
+
+def parts(name: str) -> list[ModuleType]:
+    """This module of every domain that has it."""
+    return list(dict.fromkeys(filter(None, (part(domain, name) for domain in domains()))))

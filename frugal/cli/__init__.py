@@ -26,9 +26,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     modules = [import_module(f"{__name__}.{each.name}") for each in iter_modules(__path__)]
-    for domain in project.domains_with("commands.py"):
-        modules.append(project.load(f"app.domains.{domain}.commands"))
-    for module in modules:
+    for module in modules + project.parts("commands"):
         if commands := getattr(module, "commands", None):
             cli.add_typer(commands)
     return cli

@@ -50,10 +50,7 @@ def import_file(
         raise FrugalError("Write --map as FIELD=COLUMN, such as --map 'title=Long name'.")
     if not shop.strip():
         raise FrugalError("--shop is empty. Give the shop's name.")
-    modules = [
-        project.load(f"app.domains.{domain}.importing")
-        for domain in project.domains_with("importing*")
-    ]
+    modules = project.parts("importing")
     importers = IMPORTERS | {k: run for module in modules for k, run in module.IMPORTERS.items()}
     if kind not in importers:
         raise FrugalError(f"There is no kind {kind!r}. Use: {', '.join(sorted(importers))}.")

@@ -9,6 +9,6 @@ __all__ = ["BASE_URL", "StandIn", "for_domain"]
 def for_domain(name: str) -> StandIn:
     """With the rules of the domain's `stand_in` module, if it has one. Its `reply` takes a
     chat-completions request, and gives an assistant message, or None for the generic rules."""
-    if name in project.domains_with("stand_in.py") + project.domains_with("stand_in"):
-        return StandIn(project.load(f"app.domains.{name}.stand_in").reply)
+    if rules := project.part(name, "stand_in"):
+        return StandIn(rules.reply)
     return StandIn()

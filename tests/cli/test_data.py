@@ -3,10 +3,10 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from app.domains.shop import sample
-from app.domains.shop.store import catalog, orders
 from frugal.cli import build
 from frugal.knowledge import faq
+from frugal.shop import sample
+from frugal.shop.store import catalog, orders
 
 
 def run(*arguments, stdin=None):

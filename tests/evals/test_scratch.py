@@ -7,7 +7,6 @@ import pytest
 import sqlalchemy as sa
 from langchain_core.tools import tool
 
-from app.domains.shop.store import Store
 from app.domains.shop.tools import tools
 from frugal.cost import ledger, reports
 from frugal.evals.cases import Case, load_cases
@@ -15,6 +14,7 @@ from frugal.evals.scratch import copy_shop
 from frugal.evals.suite import run_case
 from frugal.session import Identity, Session
 from frugal.settings.models import Budget
+from frugal.shop.store import Store
 from frugal.storage.database import Database, metadata
 from frugal.testing.server import Served, serving
 from frugal.tools.registry import Registry

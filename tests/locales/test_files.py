@@ -1,20 +1,18 @@
 import re
 import tomllib
 import unicodedata
-from pathlib import Path
 from string import Formatter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import app
 from frugal.errors import FrugalError
 from frugal.locales import BUILT_IN, Locales
 from frugal.routing.rules import CORE_FILES, Rules
 from frugal.text import nfkc
 
-SHOP = Path(app.__file__).parent / "domains/shop"
+SHOP = BUILT_IN.with_name("shop")
 ITALIAN = """
 name = "Italiano"
 [phrases]

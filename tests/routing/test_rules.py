@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import pytest
 
-import app
+from app.domains.shop.domain import domain
 from frugal.errors import FrugalError
 from frugal.routing.rules import CORE_FILES, Rules
 
-RULES = Rules([*CORE_FILES, Path(app.__file__).parent / "domains/shop/rules.toml"])
+RULES = Rules([*CORE_FILES, *domain.rules])
 
 # For each word list: the messages that plainly say it, and look-alikes that a model must read.
 SAYINGS = {

@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 
 import app
+from app.domains.shop.domain import domain
 from frugal.routing.rules import CORE_FILES, Rules
 from frugal.routing.tiers import choose_tier
 
 ROOT = Path(app.__file__).parents[1]
-SHOP_FILES = [*CORE_FILES, ROOT / "app/domains/shop/rules.toml"]
+SHOP_FILES = [*CORE_FILES, *domain.rules]
 ANY_BUSINESS, SHOP = Rules(CORE_FILES), Rules(SHOP_FILES)
 
 

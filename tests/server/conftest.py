@@ -6,8 +6,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app.domains.shop.store import orders
 from bench.cluster import SECRET, Cluster, dev_server, token
+from frugal.shop.store import orders
 
 HERE = Path(__file__).parent
 TOML = "[shops.trusting]\napproval_limit = 1000\n[shops.brief]\nkeep_days = 1\n"

@@ -13,9 +13,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from app.domains.shop.store import orders
 from bench.cluster import dev_server
 from frugal.server import tokens
+from frugal.shop.store import orders
 from frugal.storage.database import Database
 from frugal.testing import StandIn, for_domain
 from frugal.testing.provider import error

@@ -1,0 +1,2 @@
+# The shop's commands, importers and stand-in model come from the library's built-in shop.
+EXTENDS = "frugal.shop"

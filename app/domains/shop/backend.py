@@ -1,57 +1,12 @@
-"""The one interface through which tools reach a shop. To use your own API, change `backend_for`.
+"""How the tools reach the shop. To use your own API, return your own class from `backend_for`.
 
-Values are JSON-safe dicts without empty fields, and ids are text.
+`Backend` lists the methods that it needs. `Store` holds what `frugal import` has read.
 """
 
-from decimal import Decimal
-from typing import Protocol
-
-from app.domains.shop.rows import Row
-from app.domains.shop.store import Store
-from app.domains.shop.store.orders import CANCELLABLE, READDRESSABLE, REFUNDABLE
+from frugal.shop.backend import Backend, Row, Store
 from frugal.storage.database import Database
 
-__all__ = ["CANCELLABLE", "READDRESSABLE", "REFUNDABLE", "Backend", "Row", "backend_for"]
-
-
-class Backend(Protocol):
-    async def search(
-        self,
-        query: str,
-        *,
-        min_price: Decimal | float | None = None,
-        max_price: Decimal | float | None = None,
-        category: str | None = None,
-        in_stock: bool = False,
-        limit: int = 30,
-    ) -> Row:
-        """`total`, and `results` best first: id, title, price, currency, stock, brand, category."""
-
-    async def product(self, product_id: str) -> Row | None:
-        """With description and attributes, and `image` and `url` for its card. None if it is
-        unknown or unpublished."""
-
-    async def version(self) -> str:
-        """Changes whenever a product's price, stock or text does. It keys the answer cache."""
-
-    async def orders(self, customer: str, limit: int = 20) -> list[Row]:
-        """Newest first."""
-
-    async def order(self, customer: str, order_id: str) -> Row | None:
-        """None for another customer's order, exactly as for a missing one. The returns window is
-        counted from `delivered`, an ISO date. Any text in `unclear` leaves its money to staff."""
-
-    # An action checks its conditions as it runs, and raises ToolError with the reason. It takes
-    # effect once for a `key`: a repeat returns the first result.
-
-    async def cancel(self, customer: str, order_id: str, *, key: str) -> Row:
-        """Also refunds what remains of a paid order."""
-
-    async def change_address(self, customer: str, order_id: str, address: str, *, key: str) -> Row:
-        """Only before shipping."""
-
-    async def refund(self, customer: str, order_id: str, amount: Decimal, *, key: str) -> Row:
-        """Never more than what remains."""
+__all__ = ["Backend", "Row", "Store", "backend_for"]
 
 
 def backend_for(db: Database, shop: str) -> Backend:

@@ -1,18 +1,21 @@
 """What a refund, a cancellation or a new address would do, worked out before the customer is
 asked. Each plan carries the order as it stands, so that any change to it refuses the action."""
 
-from contextlib import suppress
-from datetime import date, datetime
 from decimal import Decimal
 
-from app.domains.shop.answers import status_in_words
-from app.domains.shop.backend import CANCELLABLE, READDRESSABLE, REFUNDABLE, backend_for
-from app.domains.shop.money import exact, money_text
-from app.domains.shop.rows import Row
-from app.domains.shop.store.orders import currencies, is_refundable
+from app.domains.shop.backend import Row, backend_for
 from frugal.errors import ToolError
-from frugal.files.currencies import same_currency
 from frugal.session import Session
+from frugal.shop.eligibility import (
+    CANCELLABLE,
+    READDRESSABLE,
+    REFUNDABLE,
+    check_returns_window,
+    currency_of,
+    is_refundable,
+    status_in_words,
+)
+from frugal.shop.money import exact, money_text
 from frugal.tools.plan import Plan
 
 LONGEST_ADDRESS = 300
@@ -27,7 +30,7 @@ async def find_order(session: Session, order_id: str) -> Row:
 
 async def plan_refund(session: Session, order_id: str, amount: float | None = None) -> Plan:
     order = await _eligible(session, order_id, REFUNDABLE)
-    window_doubt = _check_returns_window(session, order)
+    window_doubt = check_returns_window(session, order)
     remaining, currency = _remaining(session, order), order.get("currency")
     asked = remaining if amount is None else exact(amount)
     if not is_refundable(asked, remaining, currency):
@@ -72,9 +75,7 @@ async def _money_plan(
 ) -> Plan:
     refunded, currency = exact(order.get("refunded", 0)), order.get("currency")
     text = session.say(phrase, order=order["order_id"], amount=money_text(amount, currency))
-    is_only_currency = await session.db.run(currencies, session.who.shop) == [currency]
-    with suppress(ValueError):  # a bare "$" is the shop's own kind of dollar
-        currency = currency and same_currency(currency, session.shop.currency)
+    currency, is_only_currency = await currency_of(session, order)
     return Plan(
         text,
         {"order_id": order["order_id"]},
@@ -86,29 +87,3 @@ async def _money_plan(
         record=order,
         needs_staff=" ".join(filter(None, [order.get("unclear"), doubt])) or None,
     )
-
-
-def _check_returns_window(session: Session, order: Row) -> str | None:
-    """Refuses a refund that is too late. Gives the reason, if only staff can tell."""
-    days = session.shop.returns_days
-    if days is None or order["status"] == "paid":
-        return None
-    delivered = _day(session, order.get("delivered"))
-    # Nothing arrives before it is ordered, so a recent order is in time whenever it came.
-    since = delivered or _day(session, order.get("placed"))
-    if since and (session.today - since).days <= days:
-        return None
-    if delivered and order["status"] == "delivered":
-        raise ToolError(
-            session.say("past_returns", order=order["order_id"], day=delivered, days=days)
-        )
-    return f"Returns are accepted for {days} days, and no day of delivery is on record."
-
-
-def _day(session: Session, written: object) -> date | None:
-    try:
-        moment = datetime.fromisoformat(str(written))
-    except ValueError:
-        return None
-    zone = session.settings.timezone(session.who.shop)
-    return (moment.astimezone(zone) if moment.tzinfo else moment).date()

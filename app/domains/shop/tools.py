@@ -1,11 +1,11 @@
 """The shop's tools. To add one, write a decorated function here."""
 
-from app.domains.shop.backend import Backend, backend_for
-from app.domains.shop.money import exact
+from app.domains.shop.backend import Backend, Row, backend_for
 from app.domains.shop.plans import find_order, plan_address, plan_cancel, plan_refund
-from app.domains.shop.rows import FOR_CARDS, Row
 from frugal.errors import ToolError
 from frugal.session import Session
+from frugal.shop.backend import FOR_CARDS
+from frugal.shop.money import exact
 from frugal.tools.registry import Registry
 
 tools = Registry()

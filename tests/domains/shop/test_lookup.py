@@ -3,8 +3,8 @@ import json
 import pytest
 
 from app.domains.shop.backend import backend_for
-from app.domains.shop.lookup import lookup
-from app.domains.shop.store import catalog
+from frugal.shop.lookup import lookup
+from frugal.shop.store import catalog
 from frugal.storage import transcript
 
 

@@ -2,12 +2,12 @@ from datetime import datetime
 
 import pytest
 
-from app.domains.shop.importing import IMPORTERS
 from app.domains.shop.plans import plan_refund
 from frugal.actions import actions, approvals
 from frugal.errors import ToolError
 from frugal.files.importing import ImportJob
 from frugal.session import Identity
+from frugal.shop.importing import IMPORTERS
 from frugal.storage import transcript
 
 SHOP = {"approval_limit": 200, "returns_days": 7, "timezone": "Asia/Tokyo"}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domains.shop.stand_in import reply
 from frugal.context.tables import shrink
 from frugal.messages import tool_call
+from frugal.shop.stand_in import reply
 
 NAMES = (
     "search_products get_product get_order list_orders search_faq hand_off "

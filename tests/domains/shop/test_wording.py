@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domains.shop import wording
 from app.domains.shop.domain import domain
 from frugal.routing.rules import CORE_FILES, Rules
+from frugal.shop import wording
 
 RULES = Rules([*CORE_FILES, *domain.rules])
 

@@ -3,11 +3,10 @@ connect those to anything. This changes only the eval's scratch copy of the buil
 
 from typing import Any
 
-from app.domains.shop.backend import backend_for
-from app.domains.shop.money import exact
-from app.domains.shop.rows import Row
-from app.domains.shop.store import Store
+from app.domains.shop.backend import Row, backend_for
 from frugal.session import Session
+from frugal.shop.backend import Store
+from frugal.shop.money import exact
 
 
 async def rehearse(session: Session, tool: str, arguments: dict[str, Any]) -> Row | None:

@@ -1,8 +1,8 @@
 import pytest
 
 from app.domains.shop.backend import backend_for
-from app.domains.shop.importing import IMPORTERS
 from frugal.files.importing import ImportJob
+from frugal.shop.importing import IMPORTERS
 
 
 @pytest.fixture

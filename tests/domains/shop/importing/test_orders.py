@@ -5,12 +5,12 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from app.domains.shop import sample
 from app.domains.shop.backend import backend_for
-from app.domains.shop.importing import import_orders
-from app.domains.shop.store import order_updates, tables, versions
 from frugal.errors import FrugalError, ToolError
 from frugal.files.importing import ImportJob
+from frugal.shop import sample
+from frugal.shop.importing import import_orders
+from frugal.shop.store import order_updates, tables, versions
 
 SHOPIFY = """\
 Name,Email,Financial Status,Fulfillment Status,Currency,Total,Created at,Lineitem quantity,\

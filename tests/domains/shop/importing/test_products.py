@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from app.domains.shop import sample
 from app.domains.shop.backend import backend_for
 from frugal.errors import FrugalError
+from frugal.shop import sample
 
 SHOPIFY = """\
 Handle,Title,Body (HTML),Vendor,Type,Published,Option1 Name,Option1 Value,Variant SKU,\

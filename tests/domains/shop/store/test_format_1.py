@@ -4,9 +4,9 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from app.domains.shop.backend import backend_for
-from app.domains.shop.importing import IMPORTERS
-from app.domains.shop.store import tables
 from frugal.files.importing import ImportJob
+from frugal.shop.importing import IMPORTERS
+from frugal.shop.store import tables
 from frugal.storage import migrations
 from frugal.storage.database import Database
 

@@ -10,15 +10,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.domains.shop.backend import CANCELLABLE, READDRESSABLE, REFUNDABLE, backend_for
-from app.domains.shop.store import orders
+from app.domains.shop.backend import backend_for
 from frugal.errors import ToolError
+from frugal.shop.eligibility import CANCELLABLE, READDRESSABLE, REFUNDABLE
+from frugal.shop.store import orders
 from frugal.storage.database import Database
 
 DIES_BEFORE_COMMIT = """
 import os, sys
 from frugal.storage.database import Database
-from app.domains.shop.store import orders
+from frugal.shop.store import orders
 with Database(sys.argv[1]).begin() as connection:
     orders.act(connection, "s", "c", "paid", "k", orders.cancel)
     os._exit(9)

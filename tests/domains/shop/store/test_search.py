@@ -6,9 +6,9 @@ import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domains.shop import sample
 from app.domains.shop.backend import backend_for
-from app.domains.shop.store import catalog, index, tables, versions
+from frugal.shop import sample
+from frugal.shop.store import catalog, index, tables, versions
 from frugal.storage.database import Database
 
 PRODUCTS = {

@@ -1,0 +1,1 @@
+"""The built-in shop: its store, imports, search, free answers and sample data."""

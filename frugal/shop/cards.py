@@ -1,0 +1,99 @@
+"""Product lines that code prints under a reply, so that no model has to type them."""
+
+import re
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from frugal.domain import Card
+from frugal.errors import ToolError
+from frugal.messages import Message
+from frugal.session import Session
+from frugal.shop.backend import backend_of
+from frugal.shop.money import price_text
+from frugal.shop.rows import FOR_CARDS, Row
+from frugal.shop.shown import rows_of
+from frugal.storage import transcript
+
+RESULTS = 6  # of each tool, in which cited ids are looked for
+MOST_CARDS = 10
+SHORT_ID = 6  # a number with fewer digits is an id only where it is marked as one
+# Matches between two characters, unless they are inside one code or number.
+_WHOLE = re.compile(r"(?!(?<=\w)[-.]?\w|(?<=\w[-.])\w)", re.ASCII)
+
+
+async def cards(session: Session, reply: str) -> list[Card]:
+    """The products that a reply cites, by id or by whole title, in its order."""
+
+    def read(connection: sa.Connection) -> tuple[int, list[tuple[int, Message]]]:
+        def latest(kind: str, most: int) -> list[tuple[int, Message]]:
+            return transcript.latest(connection, session.who.shop, session.thread, kind, most)
+
+        results = latest("tool:search_products", RESULTS) + latest("tool:get_product", RESULTS)
+        return max((at for at, _ in latest("user", 1)), default=0), results
+
+    turn_start, results = await session.db.run(read)
+    known = {
+        str(row["id"]): (row, at > turn_start)
+        for at, result in sorted(results, key=lambda each: each[0])
+        for row in rows_of(result)
+    }
+    rows = []
+    for cited in _cited(session, reply, {key: row for key, (row, _) in known.items()}):
+        row, is_fresh = known[cited]
+        rows.append(await _illustrated(session, row) if is_fresh else await current(session, cited))
+    return [card(session, row) for row in rows if row]
+
+
+def card(session: Session, row: Row) -> Card:
+    parts = [session.say("product_name", title=row["title"], id=row["id"]), price_text(row)]
+    if row.get("stock") == 0:
+        parts.append(session.say("out_of_stock"))
+    keys = ("id", "title", "price", "max_price", "currency", "stock", *FOR_CARDS)
+    texts = {"line": session.say("comma").join(filter(None, parts)), "price_text": price_text(row)}
+    return texts | {key: row.get(key) for key in keys}
+
+
+async def current(session: Session, product_id: str) -> Row | None:
+    """The product as it is now, without a trace in the transcript."""
+    with suppress(ToolError):
+        row: Row = await session.tools["get_product"].run(session, {"product_id": product_id})
+        return await _illustrated(session, row)
+    return None
+
+
+async def _illustrated(session: Session, row: Row) -> Row:
+    """With the picture and link, which tool results leave out."""
+    backend = backend_of(session.domain, session.db, session.who.shop)
+    product = await backend.product(str(row["id"])) or {}
+    return row | {key: product[key] for key in FOR_CARDS if key in product}
+
+
+def _cited(session: Session, reply: str, rows: dict[str, Row]) -> list[str]:
+    # Longest first and blanked once found, as a title may hold another's title or id.
+    titles: dict[str, list[str]] = {}
+    for key, row in rows.items():
+        if row["title"] and row["title"] in reply:
+            titles.setdefault(row["title"], []).append(key)
+    by_title = {}
+    for title in sorted(titles, key=len, reverse=True):
+        if title in reply:
+            by_title[title] = reply.index(title)
+            reply = reply.replace(title, " " * len(title))
+    at = {key: place for key in rows if key in reply and (place := _find(session, reply, key)) >= 0}
+    for title, place in by_title.items():
+        if len(keys := titles[title]) == 1:
+            at[keys[0]] = min(place, at.get(keys[0], place))
+    return sorted(at, key=at.__getitem__)[:MOST_CARDS]
+
+
+def _find(session: Session, reply: str, key: str) -> int:
+    """Where the reply cites this id, or -1. A price or a count with the same digits is not it."""
+    needs_mark = key.isdigit() and len(key) < SHORT_ID
+    for found in re.finditer(re.escape(key), reply):
+        start, end = found.span()
+        before = session.rules.plain(reply[max(0, start - 16) : start])
+        is_whole = _WHOLE.match(reply, start) and _WHOLE.match(reply, end)
+        if is_whole and (not needs_mark or session.rules.has("id_mark", before)):
+            return start
+    return -1

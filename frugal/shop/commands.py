@@ -1,0 +1,65 @@
+"""The shop's own commands. They import what is heavy as they run, so `--help` stays instant."""
+
+import sys
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from frugal.cli.options import AsJson, DomainName, Shop, note, print_json, printable
+from frugal.errors import FrugalError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def search(
+    query: Annotated[str | None, typer.Argument(help="Or pipe in a query a line.")] = None,
+    shop: Shop = "sample",
+    domain: DomainName = "shop",
+    limit: Annotated[int, typer.Option(min=1, help="Rows to show.")] = 5,
+    min_price: float | None = None,
+    max_price: float | None = None,
+    category: str | None = None,
+    in_stock: Annotated[
+        bool, typer.Option("--in-stock", help="Leave out sold-out products.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search a shop's products, as the agent does."""
+    import asyncio
+
+    from frugal.settings import SAMPLE_SHOP, load_settings
+    from frugal.shop import sample
+    from frugal.shop.backend import backend_of
+    from frugal.shop.money import price_text
+    from frugal.storage.database import Database
+
+    if query is None and sys.stdin.isatty():
+        raise FrugalError("Give a query, or pipe in a query a line.")
+    queries = [query] if query is not None else (line.strip("\ufeff \r\n") for line in sys.stdin)
+    with closing(Database(load_settings().database)) as db, asyncio.Runner() as runner:
+        if shop == SAMPLE_SHOP:
+            sample.seed(db)
+        backend = backend_of(domain, db, shop)
+        if not runner.run(backend.version()):
+            raise FrugalError(
+                f"There is no catalogue for the shop {shop!r}. Check the name, or run: "
+                f"frugal import catalog FILE --shop {shop}"
+            )
+        filters: dict[str, Any] = {
+            "min_price": min_price,
+            "max_price": max_price,
+            "category": category,
+        }
+        for text in queries:
+            found = runner.run(backend.search(text, in_stock=in_stock, limit=limit, **filters))
+            rows = [row | {"price": row.get("price")} for row in found["results"]]
+            if as_json:
+                print_json({"query": text, "total": found["total"], "results": rows})
+                continue
+            for row in rows:
+                partial = " (partial match)" if "match" in row else ""
+                line = f"{row['id']}\t{price_text(row) or '-'}\t{row['title']}{partial}"
+                print(printable(line), flush=True)
+            note(f"{len(rows)} of {found['total']:,} for {text!r}")

@@ -1,0 +1,62 @@
+"""The checks that a plan makes before an order is refunded, cancelled or readdressed."""
+
+from contextlib import suppress
+from datetime import date, datetime
+
+from frugal.errors import ToolError
+from frugal.files.currencies import same_currency
+from frugal.session import Session
+from frugal.shop.answers import status_in_words
+from frugal.shop.rows import Row
+from frugal.shop.store.orders import (
+    CANCELLABLE,
+    READDRESSABLE,
+    REFUNDABLE,
+    currencies,
+    is_refundable,
+)
+
+__all__ = [
+    "CANCELLABLE",
+    "READDRESSABLE",
+    "REFUNDABLE",
+    "check_returns_window",
+    "currency_of",
+    "is_refundable",
+    "status_in_words",
+]
+
+
+async def currency_of(session: Session, order: Row) -> tuple[str | None, bool]:
+    """The order's currency, and whether all the shop's imported orders are in it."""
+    currency = order.get("currency")
+    is_the_only_one = await session.db.run(currencies, session.who.shop) == [currency]
+    with suppress(ValueError):  # a bare "$" is the shop's own kind of dollar
+        currency = currency and same_currency(currency, session.shop.currency)
+    return currency, is_the_only_one
+
+
+def check_returns_window(session: Session, order: Row) -> str | None:
+    """Refuses a refund that is too late. Gives the reason, if only staff can tell."""
+    days = session.shop.returns_days
+    if days is None or order["status"] == "paid":
+        return None
+    delivered = _day(session, order.get("delivered"))
+    # Nothing arrives before it is ordered, so a recent order is in time whenever it came.
+    since = delivered or _day(session, order.get("placed"))
+    if since and (session.today - since).days <= days:
+        return None
+    if delivered and order["status"] == "delivered":
+        raise ToolError(
+            session.say("past_returns", order=order["order_id"], day=delivered, days=days)
+        )
+    return f"Returns are accepted for {days} days, and no day of delivery is on record."
+
+
+def _day(session: Session, written: object) -> date | None:
+    try:
+        moment = datetime.fromisoformat(str(written))
+    except ValueError:
+        return None
+    zone = session.settings.timezone(session.who.shop)
+    return (moment.astimezone(zone) if moment.tzinfo else moment).date()

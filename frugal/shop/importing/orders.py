@@ -1,0 +1,248 @@
+"""An export's rows as facts about orders. An order may take a row for each of its items."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, tzinfo
+
+from frugal.files.sheets import Record, Sheet
+from frugal.files.spool import grouped
+from frugal.shop.importing.common import NAMES, currency_of, identifier, money
+from frugal.shop.importing.statuses import means, row_state
+from frugal.shop.money import exact, money_text
+from frugal.shop.rows import Row, filled
+from frugal.shop.store.order_facts import customer_key, line_total, state_of_lines
+from frugal.shop.store.order_updates import order_key
+from frugal.text import HAN
+
+_ADDRESS = ("address", "address2", "district", "city", "province", "postcode", "country")
+_MONEY = ("amount", "total", "refunded", "item_price", "item_total", "item_refunded")
+_BLANKS = {"-", "--", "—", "/", "n/a", "none", "nil", "(null)", "<na>", "tbd", "无", "暂无"}
+_YES, _NO = {"yes", "y", "true", "1", "是"}, {"no", "n", "false", "否"}
+_OF_THE_WHOLE_ORDER = re.compile(r"order|grand|(?<!子)订单|总", re.I)
+_MAY_HOLD = NAMES["orders"]["may_hold"]
+_SETTLES = {
+    "refunded": ["refunded"],
+    "item_refunded": ["refunded"],
+    "amount": ["paid", "total"],
+    "total": ["total"],
+}
+_REFUND_WORDS = {"refunded", "partly_refunded", "refund_done"}
+
+
+class OrderReader:
+    def __init__(self, sheet: Sheet, timezone: tzinfo) -> None:
+        self._sheet, self._timezone = sheet, timezone
+        self._number = sheet.numbers(*_MONEY)
+        self._days = sheet.days("placed", "delivered")
+        self._today = str(datetime.now(timezone).date())
+        # By header, the fact that each column of unknown meaning may be about.
+        self._unread = {h: fact for h in sheet.other_headers if (fact := _may_hold(h))}
+
+    def orders(self) -> Iterator[tuple[str, list[Record]]]:
+        """Each order's key and rows."""
+
+        def keyed() -> Iterator[tuple[str, Record]]:
+            key = ""
+            for record in self._sheet.records:
+                cells = {k: v for k, v in record.values.items() if v and v.lower() not in _BLANKS}
+                if cells.get("customer", "").lower() in ("0", "guest"):  # all guests have this id
+                    del cells["customer"]
+                if " " in cells.get("customer", "") and "email" in cells:  # a name, not an id
+                    del cells["customer"]
+                if cells.get("tracking", "").lower() in ("0", "na", "pending"):
+                    del cells["tracking"]
+                if self._says_refunded(cells.get("refunded", "")):
+                    cells |= {"refunded": "0", "refund_status": "partial"}  # of an unknown size
+                # Under merged cells, an order's later rows hold only their item.
+                if cells.keys() & {"order_id", "customer", "email"} or "item_title" not in cells:
+                    key = (
+                        order_key(cells.get("order_id", "")).removesuffix(".0")
+                        or f" {record.where}"
+                    )
+                unread = {h: v for h, v in record.others.items() if h in self._unread}
+                yield key, Record(record.where, cells, unread, record.fault)
+
+        return grouped(keyed())
+
+    def facts(self, records: list[Record]) -> Row:
+        """What these rows state, in the terms of store/order_facts.py."""
+        stated: dict[str, dict[str, None]] = {}
+        for record in records:
+            record.check()
+            for name, text in record.values.items():
+                stated.setdefault(name, {})[text] = None
+
+        def only(name: str) -> str:
+            if len(found := stated.get(name, ())) > 1:
+                raise ValueError(f"the rows of this order differ in {self._sheet.columns[name]}")
+            return next(iter(found), "")
+
+        def contact(name: str) -> str:
+            if name not in stated:
+                return ""
+            stated[name] = dict.fromkeys(customer_key(identifier(t)) for t in stated[name])
+            return only(name)
+
+        if "order_id" not in stated:
+            raise ValueError("no order id")
+        tracking = (identifier(t.removeprefix("No:")) for t in stated.get("tracking", ()))
+        facts: Row = {
+            "order_id": identifier(records[0]["order_id"].lstrip("# ")),
+            "customer": contact("customer"),
+            "email": contact("email"),
+            "phone": contact("phone") or contact("billing_phone"),
+            "currency": currency_of(self._sheet, records, *_MONEY),
+            "tracking": ", ".join(tracking),
+            "carrier": ", ".join(stated.get("carrier", ())),
+            "address": _address([only(name) for name in _ADDRESS]) if "address" in stated else "",
+            "amended_address": only("amended_address"),
+            "placed": self._date(min(stated.get("placed", [""]))),
+            "delivered": max(map(self._date, stated.get("delivered", [""]))),
+            "items": [self._item(record) for record in records],
+        }
+        states, items = list(map(self._state, records)), facts["items"]
+        # Until an order is paid, the amount paid is 0, which must not outlast the payment.
+        is_awaited = states[0].get("payment") in ("unpaid", "awaited")
+        is_paid = "amount" in stated and not (is_awaited and not self._money(records[0], "amount"))
+        self._add_money(facts, records, "amount" if is_paid else "total", "total")
+        if "refunded" in stated:
+            self._add_money(facts, records, "refunded", "refunded")
+        if facts.get("refunded", [0])[0] or any(item.get("refunded") for item in items):
+            facts["called_refunded"] = state_of_lines(states).get("refund") == "full" or None
+            # Where a figure is given, it says how much of the order a word for refunds is about.
+            states = [
+                state | {"refund": "part"} if "refund" in state else state for state in states
+            ]
+        for item, state in zip(items, states, strict=True):
+            item |= {"state": state} if "line" in item and state else {}
+        facts["items"] = [item for item in items if item.keys() - {"quantity"}]
+        facts["unread"] = {
+            self._unread[header]: header
+            for record in records
+            for header, text in record.others.items()
+            if self._may_matter(header, text, facts)
+        }
+        if stated.keys() >= {"refund_id", "refunded"}:
+            facts.setdefault("doubt", "An export lists single refunds, and may not list them all.")
+        # A known column settles these, for an earlier file's unknown ones too.
+        facts["unread"] |= {
+            fact: "" for name in self._sheet.columns for fact in _SETTLES.get(name, ())
+        }
+        return filled(facts | state_of_lines(states))
+
+    def _says_refunded(self, text: str) -> bool:
+        """A column that is called just "Refunded" may hold yes or no."""
+        return text.lower() in _YES and self._sheet.columns["refunded"].lower() == "refunded"
+
+    def _state(self, record: Record) -> Row:
+        """Where no status says how far the order has come, a day of delivery or dispatch does."""
+        state = row_state(record)
+        for stage in filter(record.values.get, ("delivered", "shipped")):
+            day = self._date(record[stage])
+            is_to_come = re.match(r"\d{4}-", day) and day > self._today
+            may_be_a_wish = "delivery" in self._sheet.columns[stage].lower()
+            if re.search("[1-9]", day) and not (is_to_come or may_be_a_wish):
+                state.setdefault("stage", stage)
+        return state
+
+    def _may_matter(self, header: str, text: str, facts: Row) -> bool:
+        """Whether this cell of an unknown column may contradict what is known of the order."""
+        has_figure, is_yes = bool(re.search("[1-9]", text)), text.lower() in _YES
+        if self._unread[header] == "refunded":
+            return has_figure or is_yes or bool(means("refund_status", text) & _REFUND_WORDS)
+        if text.lower() in _NO or not text.strip("0.,"):
+            return header.lower() in ("paid", "is paid", "is_paid")
+        with suppress(ValueError):
+            return not is_yes and self._number(text) not in (0, exact(facts.get("total", 0)))
+        return has_figure and "%" in text
+
+    def _item(self, record: Record) -> Row:
+        item = {
+            "line": identifier(record["line_id"]),
+            "id": str(record["item_id"]),
+            "title": str(record["item_title"]),
+            "price": self._money(record, "item_price"),
+            "quantity": self._money(record, "quantity"),
+            "total": self._money(record, "item_total"),
+            "refunded": self._money(record, "item_refunded"),
+        }
+        if self._sheet.columns.get("item_price") == "item-price":  # Amazon's is the whole line's
+            item["total"] = item.pop("price")
+        return filled(item)
+
+    def _add_money(self, facts: Row, records: list[Record], field: str, of_item: str) -> None:
+        """A column of money holds the order's figure, perhaps on every row, or each line's own."""
+        figures = [self._money(record, field) for record in records]
+        if not (given := [figure for figure in figures if figure is not None]):
+            return
+        items, header = facts["items"], self._sheet.columns[field]
+        has_line_ids = all("line" in item for item in items)
+        prices = [line_total(item) for item in items if item.keys() & {"price", "total"}]
+        if field == "refunded":
+            prices = []  # they say nothing of how a refund is written
+        are_prices = prices == [exact(each) for each in given]
+        is_repeated = len(given) > 1 and len(set(given)) == 1
+        # A figure that is more than one of the lines costs cannot be each line's own.
+        is_above_lines = len(prices) > 1 and exact(given[0]) > min(prices)
+        is_total = "total" in header.lower() and not (is_repeated and are_prices)
+        is_named_whole = is_total or _OF_THE_WHOLE_ORDER.search(header)
+
+        if len(set(given)) > 1:
+            if not (has_line_ids or are_prices or field == "refunded"):
+                cure = "if that is each item's, add --map 'item_total=COLUMN'"
+                raise ValueError(f"the rows of this order differ in {header}; {cure}")
+            is_by_line = True
+        elif has_line_ids and is_repeated and are_prices:
+            is_by_line = True
+        elif is_named_whole or (is_repeated and is_above_lines):
+            is_by_line = False
+        else:
+            is_by_line = has_line_ids or (is_repeated and are_prices)
+            if is_repeated and given[0] and not has_line_ids:
+                once, summed = (exact(given[0]) * count for count in (1, len(given)))
+                both = (money_text(each, facts["currency"]) for each in (once, summed))
+                facts["doubt"] = f"The export's {header} may mean {' or '.join(both)} in all."
+        if is_by_line:
+            for item, figure in zip(items, figures, strict=True):
+                item |= filled({of_item: figure})
+        elif field == "refunded":
+            facts["refunded"] = given[:1]
+        else:
+            facts["paid" if field == "amount" else "total"] = given[0]
+
+    def _money(self, record: Record, field: str) -> float | None:
+        if not (text := record.values.get(field)):
+            return None
+        if "refunded" not in field:
+            return money(self._number(text), self._sheet.columns[field])
+        # A refund that is only asked for, or was refused, has a figure too.
+        state = means("refund_status", record["refund_status"])
+        if "no_refund" in means("refund_status", text) or state & {"no_refund", "unknown"}:
+            return None
+        text = text[1:-1] if text[0] + text[-1] == "()" else text  # an accountant's minus
+        return money(abs(self._number(text)), self._sheet.columns[field])
+
+    def _date(self, text: str) -> str:
+        """The day in the shop's time zone, or as it is written if that is not clear."""
+        if not text:
+            return ""
+        with suppress(ValueError, OverflowError):
+            moment = self._days.moment(text)
+            return str((moment.astimezone(self._timezone) if moment.tzinfo else moment).date())
+        with suppress(ValueError):
+            return str(self._days.day(text))
+        return text
+
+
+def _may_hold(header: str) -> str | None:
+    """The first fact whose pattern in names.toml fits, unless that is "nothing"."""
+    fits = (fact for fact, pattern in _MAY_HOLD.items() if re.search(pattern, header, re.I))
+    return None if (fact := next(fits, None)) == "nothing" else fact
+
+
+def _address(parts: list[str]) -> str:
+    street = " ".join(filter(None, parts[:2]))
+    if HAN.search(street):
+        return "".join(part for part in parts[4:1:-1] if part not in street) + street
+    return ", ".join(filter(None, [street, *parts[2:]]))

@@ -1,0 +1,146 @@
+"""What the customer has been shown, which is what "the second one" and "that order" point to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from frugal.answers.small_talk import is_aside
+from frugal.messages import Message, text_of
+from frugal.session import Session
+from frugal.shop.rows import Row
+from frugal.shop.wording import LAST
+from frugal.storage import transcript
+
+# How many replies are read, so that a long thread costs no more than a short one.
+FAR, NEAR = 40, 4
+TOP = 5  # a reply that cites no ids may have described this many rows in any order
+
+
+@dataclass
+class Shown:
+    replies: list[tuple[int, Message]]  # with their positions, newest first
+    search: list[tuple[int, Message]]  # the result of the last search, if there was one
+    orders: list[tuple[int, Message]]  # the last result of each tool for orders
+    is_whole: bool = True  # the replies go back to the start of the thread
+
+    @property
+    def last_text(self) -> str:
+        return text_of(self.replies[0][1]) if self.replies else ""
+
+    @property
+    def last_ids(self) -> list[str]:
+        return _ids(self.replies[0][1]) if self.replies else []
+
+    @cached_property
+    def result(self) -> list[str]:
+        """The products of the last search, best first."""
+        return [str(row["id"]) for _, found in self.search for row in rows_of(found)]
+
+    @cached_property
+    def lists(self) -> list[tuple[int, list[str]]]:
+        """The lists shown since that search, newest first. A reply on one product is no list."""
+        start = self.search[0][0] if self.search else -1
+        since = [(at, reply) for at, reply in self.replies if at > start]
+        # The search's own reply is a list however short, and so is a last page of one.
+        first = since[-1][0] if since and (self.is_whole or since != self.replies) else None
+        return [
+            (at, ids)
+            for at, reply in since
+            if (ids := _ids(reply)) and (len(ids) > 1 or at == first or _is_page(reply))
+        ]
+
+    def at(self, place: int) -> str | None:
+        """The product in this place, unless there are two ways to count."""
+        if not self.lists:
+            return _nth(self.result, place) if place > TOP else None
+        (when, seen), *earlier = self.lists
+        if any(at > when and _longest_list(found) >= max(place, 2) for at, found in self.orders):
+            return None  # orders or their items have been listed since
+        if earlier and {*seen} <= {*earlier[0][1]}:  # a few were picked out, as in a comparison
+            meant = {_nth(seen, place), _nth(earlier[0][1], place)} - {None}
+            if meant:
+                return meant.pop() if len(meant) == 1 else None
+        return _nth(seen, place) or (_nth(self.result, place) if self._from_result(seen) else None)
+
+    def unseen(self) -> list[str]:
+        """The rest of the last search, if that is what the customer is looking at."""
+        if not self.lists or not self._from_result(self.lists[0][1] + self.last_ids):
+            return []
+        if not self.is_whole and self.replies[-1][0] > self.search[0][0]:
+            return []  # earlier pages are out of sight
+        seen: set[str] = set()
+        for at, reply in reversed(self.replies):
+            if at > self.search[0][0] and (ids := _ids(reply)):
+                if seen and not _is_page(reply) and (len(ids) > 1 or ids[0] not in seen):
+                    return []  # a model has picked again, by wishes that the search did not have
+                seen.update(ids)
+        return [each for each in self.result if each not in seen]
+
+    def _from_result(self, ids: list[str]) -> bool:
+        return {*ids} <= {*self.result}
+
+
+async def read_shown(session: Session, far: bool) -> Shown:
+    most = FAR if far else NEAR
+
+    def read(connection: sa.Connection) -> Shown:
+        def latest(kind: str, count: int = 1) -> list[tuple[int, Message]]:
+            return transcript.latest(connection, session.who.shop, session.thread, kind, count)
+
+        if not (replies := latest("reply", most)):
+            return Shown([], [], [])
+        orders = latest("tool:get_order") + latest("tool:list_orders")
+        # Small talk changes no subject.
+        said = [(at, reply) for at, reply in replies if not is_aside(reply)]
+        return Shown(said, latest("tool:search_products"), orders, len(replies) < most)
+
+    return await session.db.run(read)
+
+
+async def last_search(session: Session, shown: Shown) -> Row | None:
+    """The arguments of the search whose rows the last reply showed."""
+    if not shown.last_ids or not {*shown.last_ids} <= {*shown.result}:
+        return None
+    calls = await session.db.run(transcript.latest, session.who.shop, session.thread, "call", 8)
+    for call in (call for _, message in calls for call in message["tool_calls"]):
+        if call["id"] == shown.search[0][1]["tool_call_id"]:
+            return dict(orjson.loads(call["function"]["arguments"]))
+    return None
+
+
+def rows_in(result: Any) -> list[Row]:
+    """The rows of a tool's result: a list, one row, or a list under `results` or `orders`."""
+    if isinstance(result, dict):
+        result = result.get("results", result.get("orders", [] if "error" in result else [result]))
+    return result if isinstance(result, list) else []
+
+
+def rows_of(message: Message) -> list[Row]:
+    try:
+        return rows_in(orjson.loads(message["content"]))
+    except orjson.JSONDecodeError:  # a tool may answer in words
+        return []
+
+
+def _ids(reply: Message) -> list[str]:
+    return [str(card["id"]) for card in reply.get("meta", {}).get("cards", ())]
+
+
+def _is_page(reply: Message) -> bool:
+    """Whether code wrote it, as the next page of a search."""
+    return "listed" in reply["meta"]["cards"][0]
+
+
+def _nth(ids: list[str], place: int) -> str | None:
+    if place == LAST:
+        return ids[-1] if ids else None
+    return ids[place - 1] if 0 < place <= len(ids) else None
+
+
+def _longest_list(orders: Message) -> int:
+    """The number of orders in a result, or of one order's items if that is more."""
+    rows = rows_of(orders)
+    return max([len(rows), *(len(row.get("items") or ()) for row in rows)])

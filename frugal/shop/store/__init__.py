@@ -1,0 +1,89 @@
+"""The built-in Backend: what `frugal import` has put in the database."""
+
+import asyncio
+import threading
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from frugal.shop.rows import Row
+from frugal.shop.store import catalog, orders
+from frugal.storage.database import Database
+
+if TYPE_CHECKING:
+    from tantivy import Searcher
+
+
+class _Copy:
+    """This process's copy of one shop's search index."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.latest: tuple[str, Searcher] | None = None
+
+
+_copies: WeakKeyDictionary[Database, dict[str, _Copy]] = WeakKeyDictionary()
+
+
+class Store:
+    def __init__(self, db: Database, shop: str) -> None:
+        self._db, self._shop = db, shop
+
+    async def search(
+        self,
+        query: str,
+        *,
+        min_price: Decimal | float | None = None,
+        max_price: Decimal | float | None = None,
+        category: str | None = None,
+        in_stock: bool = False,
+        limit: int = 30,
+    ) -> Row:
+        def work() -> Row:
+            from frugal.shop.store.search import search
+
+            return search(self._searcher(), query, min_price, max_price, category, in_stock, limit)
+
+        # Not through `db.run`: copying a large index would hold up the writes queued behind it.
+        return await asyncio.to_thread(work)
+
+    def _searcher(self) -> "Searcher":
+        from frugal.shop.store import index
+
+        copy = _copies.setdefault(self._db, {}).setdefault(self._shop, _Copy())
+        with copy.lock, self._db.begin() as connection:
+            version = catalog.version(connection, self._shop)
+            if copy.latest is None or copy.latest[0] != version:
+                searcher = index.unpack(catalog.pieces(connection, self._shop))
+                if searcher is None:
+                    rows = catalog.everything(connection, self._shop)
+                    searcher = index.unpack(index.pack([rows[key] for key in sorted(rows)]))
+                assert searcher is not None
+                copy.latest = version, searcher
+            return copy.latest[1]
+
+    async def product(self, product_id: str) -> Row | None:
+        return await self._db.run(catalog.product, self._shop, product_id)
+
+    async def version(self) -> str:
+        return await self._db.run(catalog.version_now, self._shop)
+
+    async def orders(self, customer: str, limit: int = 20) -> list[Row]:
+        return await self._db.run(orders.newest, self._shop, customer, limit)
+
+    async def order(self, customer: str, order_id: str) -> Row | None:
+        return await self._db.run(orders.one, self._shop, customer, order_id)
+
+    async def cancel(self, customer: str, order_id: str, *, key: str) -> Row:
+        return await self._db.run(orders.act, self._shop, customer, order_id, key, orders.cancel)
+
+    async def change_address(self, customer: str, order_id: str, address: str, *, key: str) -> Row:
+        address = " ".join(address.replace("\0", " ").split())
+        change = partial(orders.change_address, address)
+        result = await self._db.run(orders.act, self._shop, customer, order_id, key, change)
+        return result | {"address": address}
+
+    async def refund(self, customer: str, order_id: str, amount: Decimal, *, key: str) -> Row:
+        change = partial(orders.refund, amount)
+        return await self._db.run(orders.act, self._shop, customer, order_id, key, change)

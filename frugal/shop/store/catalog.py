@@ -1,0 +1,81 @@
+"""A shop's products. A catalogue is never changed in place: see versions.py."""
+
+import time
+from bisect import bisect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from frugal.files.spool import batches
+from frugal.messages import to_json
+from frugal.shop.rows import Row, filled
+from frugal.shop.store import offers, versions
+from frugal.shop.store.tables import TABLES_OF, index_pieces, products
+from frugal.storage.database import Database
+
+
+def version(connection: sa.Connection, shop: str) -> str:
+    """Of what is stored. Empty for a shop that has no catalogue."""
+    return str(versions.current(connection, shop, "catalog")["version"])
+
+
+def version_now(connection: sa.Connection, shop: str) -> str:
+    """Also changes when a sale starts or ends."""
+    live = versions.current(connection, shop, "catalog")
+    passed = bisect(live["details"].get("price_changes", []), time.time())
+    return f"{live['version']}.{passed}" if passed else str(live["version"])
+
+
+def product(connection: sa.Connection, shop: str, product_id: str) -> Row | None:
+    if "\0" in product_id:
+        return None
+    row = connection.execute(_live(products, shop).filter_by(id=product_id.strip())).first()
+    return offers.shown(orjson.loads(row.data), time.time()) if row else None
+
+
+def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
+    """As stored, which offers.py describes."""
+    return {row.id: orjson.loads(row.data) for row in connection.execute(_live(products, shop))}
+
+
+def pieces(connection: sa.Connection, shop: str) -> Iterable[tuple[str, bytes]]:
+    rows = connection.execute(_live(index_pieces, shop).order_by(index_pieces.c.id))
+    return ((row.id, row.data) for row in rows)
+
+
+def publish(
+    db: Database,
+    shop: str,
+    catalogue: dict[str, Row],
+    *,
+    after: str,
+    is_sample: bool = False,
+    details: Row | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Make `catalogue` live, provided that the live version is still `after`."""
+    from frugal.shop.store import index
+
+    rows = [filled(catalogue[key]) for key in sorted(catalogue)]
+    changes = {moment for row in rows for moment in offers.changes(row) if moment > time.time()}
+    details = (details or {}) | {"price_changes": sorted(changes)}
+    contents: dict[sa.Table, Iterable[tuple[str, object]]] = {
+        products: ((row["id"], to_json(row)) for row in rows),
+        index_pieces: index.pack(rows, progress),
+    }
+    progress(f"Storing {len(rows):,} products")
+    with versions.drafting(db, shop, "catalog") as new:
+        for table, size in TABLES_OF["catalog"].items():
+            for batch in batches(contents[table], size):
+                versions.write(db, table, shop, new, [{"id": k, "data": v} for k, v in batch])
+        with db.begin() as connection:
+            values = {"version": new, "is_sample": is_sample, "details": details}
+            stale = versions.switch(connection, shop, "catalog", after, **values)
+    versions.drop(db, shop, "catalog", stale)
+
+
+def _live(table: sa.Table, shop: str) -> sa.Select[Any, Any]:
+    query = sa.select(table.c.id, table.c.data).filter_by(shop=shop)
+    return query.where(table.c.version == versions.live(shop, "catalog"))
