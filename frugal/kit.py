@@ -22,6 +22,7 @@ from frugal.learning.schemas import LOAD_TOOLS
 from frugal.learning.store import LearnedStore
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
+from frugal.notifications import Notifier
 from frugal.routing.rules import CORE_FILES, Rules
 from frugal.routing.tiers import IN_THEIR_LANGUAGE
 from frugal.session import Identity, Session
@@ -56,6 +57,7 @@ class Kit:
         ]
         self.rules = Rules([*CORE_FILES, *self.domain.rules], locales=locales)
         self.db = Database(settings.database)
+        self.notifier = Notifier(self.db, settings, self.rules.locales)
         self.models = Models(settings, self.db, lambda: _stand_in(domain), models)
         self.knowledge = KnowledgeBase(self.db, self.models, domain, settings.context.window)
         built_in = builtin.tools | knowledge_tools(self.knowledge) | load_tools.tools
@@ -152,6 +154,7 @@ class Kit:
         if self.mcp:
             await self.mcp.aclose()
         await self.models.aclose()
+        await asyncio.to_thread(self.notifier.close)
         self.db.close()
 
     def _new_engine(self, system: str, has_knowledge: bool) -> Engine:

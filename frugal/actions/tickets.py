@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from frugal import notifications
 from frugal.actions import actions, staff
 from frugal.context.engine import Engine
 from frugal.session import Session
@@ -51,10 +52,12 @@ def open_ticket(connection: sa.Connection, session: Session, engine: Engine, rea
     summary, facts = engine.digest(*contexts.load(connection, **session.place))
     facts = re.sub(r"(?m)^You ", "The agent ", facts)  # they are worded for the model
     length = sa.select(transcript.threads.c.length).filter_by(**session.place).scalar_subquery()
-    ticket = {"id": uuid.uuid4().hex, "opened": time.time(), "start": length}
+    id_ = uuid.uuid4().hex
+    ticket = {"id": id_, "opened": time.time(), "start": length}
     whose = {"customer": session.who.customer, "language": session.language}
     about = {"reason": reason.replace("\0", ""), "summary": summary, "facts": facts}
     connection.execute(tickets.insert().values(session.place | ticket | whose | about))
+    notifications.queue(connection, session.settings, kind="hand_off", item=id_, **session.place)
 
 
 def queue(connection: sa.Connection, shop: str | None, **equal: str) -> list[Ticket]:
@@ -87,7 +90,9 @@ def is_unanswered(connection: sa.Connection, shop: str, thread: str) -> bool:
 def close(connection: sa.Connection, /, shop: str, thread: str, actor: str, **equal: str) -> bool:
     """False if the thread has no such open ticket."""
     which = tickets.update().where(IS_OPEN).filter_by(shop=shop, thread=thread, **equal)
-    if not connection.execute(which.values(closed=time.time(), closed_by=actor)).rowcount:
+    closing = which.values(closed=time.time(), closed_by=actor).returning(tickets.c.id)
+    if not (id_ := connection.scalar(closing)):
         return False
+    notifications.cancel_reminder(connection, id_)
     staff.release(connection, shop, thread)
     return True

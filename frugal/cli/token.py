@@ -25,10 +25,11 @@ def token(
 ) -> None:
     """Issue a token for the server and its pages."""
     from frugal.domain import Domain
+    from frugal.secret import load_secret
     from frugal.server import tokens
     from frugal.settings import SAMPLE_SHOP, load_settings
 
-    secret = tokens.load_secret(load_settings().home)
+    secret = load_secret(load_settings().home)
     if role == "customer" and shop == SAMPLE_SHOP and customer is None:
         customer = Domain.sample_customer
     claims = tokens.claims_of(

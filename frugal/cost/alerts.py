@@ -1,14 +1,14 @@
 """Telling the operator about spending: once for each topic, however many processes notice."""
 
-import asyncio
 import logging
 from collections.abc import Iterator
 
-import orjson
 import sqlalchemy as sa
 
+from frugal import notifications
 from frugal.cost import ledger
 from frugal.cost.meter import PICO
+from frugal.settings import Settings
 from frugal.settings.models import Budget
 from frugal.storage.database import metadata, upsert
 
@@ -42,20 +42,7 @@ def spike(
         yield f"${in_hour / PICO:.2f} spent this hour, against {was}"
 
 
-async def send(budget: Budget, shop: str, kind: str, text: str) -> None:
+def send(connection: sa.Connection, settings: Settings, shop: str, kind: str, text: str) -> None:
     text = f"Shop {shop}: {text}."
     log.warning(text)
-    if budget.webhook:
-        await asyncio.to_thread(_post, budget.webhook, {"shop": shop, "kind": kind, "text": text})
-
-
-def _post(url: str, alert: dict[str, str]) -> None:
-    # Not httpx, which logs the URL, and a webhook's URL is its key.
-    from http.client import HTTPException
-    from urllib.request import Request, urlopen
-
-    try:
-        request = Request(url, orjson.dumps(alert), {"Content-Type": "application/json"})
-        urlopen(request, timeout=3).close()
-    except (OSError, ValueError, HTTPException) as error:
-        log.warning("budget.webhook did not take the alert (%s).", type(error).__name__)
+    notifications.queue(connection, settings, shop, kind, text)

@@ -40,7 +40,9 @@ class Runner:
             return Budget(**turn, thread_usd=left, thread_tokens=10**15, near=1, spike=1e12)
 
         shops = {
-            name: shop.model_copy(update={"budget": shop.budget and budget(shop.budget)})
+            name: shop.model_copy(
+                update={"budget": shop.budget and budget(shop.budget), "notify": ()}
+            )
             for name, shop in settings.shops.items()
         }
         return settings.model_copy(update={"budget": budget(settings.budget), "shops": shops})

@@ -54,8 +54,6 @@ class Books:
             if not blocked.may_clear or time.time() + pause >= deadline:
                 limits = budget.budget_of(self.settings, payer.shop)
                 await self.db.run(budget.refuse, limits, payer, blocked.gauge)
-                if blocked.alert:
-                    await alerts.send(limits, payer.shop, "limit", blocked.alert)
                 cure = "and the next call could pass it. Raise that budget."
                 raise OverBudget(f"Shop {payer.shop}: {blocked.gauge}, {cure}")
             await asyncio.sleep(pause)
@@ -75,15 +73,15 @@ class Books:
             payer.meter = meter.add(payer.meter, {endpoint.model: {request.purpose: line}})
             bill = {**line, "outcome": attempt.outcome, "seconds": time.time() - entry["at"]}
 
-        def settle(connection: sa.Connection) -> list[tuple[str, str]]:
+        def settle(connection: sa.Connection) -> None:
             ledger.settle(connection, entry, bill, ledger.hour_of(entry["at"], limits))
             requests.end(connection, entry, attempt.outcome, attempt.error)
             self.caches.learn(connection, endpoint, sightings)
             spent = bill["picodollars"] if bill else 0
-            return list(budget.alerts_due(connection, limits, payer.shop, entry["at"], spent))
+            for alert in budget.alerts_due(connection, limits, payer.shop, entry["at"], spent):
+                alerts.send(connection, self.settings, payer.shop, *alert)
 
-        for kind, text in await asyncio.shield(self.db.run(settle)):
-            await alerts.send(limits, payer.shop, kind, text)
+        await asyncio.shield(self.db.run(settle))
 
     def _plan(self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float) -> Attempt:
         """With what the call is likely to cost, and the most that it could."""
@@ -117,6 +115,8 @@ class Books:
         def enter(connection: sa.Connection) -> budget.Blocked | None:
             most = Cost(entry["held_picodollars"], entry["held_tokens"])
             if blocked := budget.check(connection, limits, attempt.payer, most):
+                if blocked.alert:
+                    alerts.send(connection, self.settings, entry["shop"], "limit", blocked.alert)
                 return blocked
             entry["at"], kept = time.time(), request.messages if request.keep else ()
             ledger.record(connection, entry, ledger.hour_of(entry["at"], limits))

@@ -5,10 +5,11 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from frugal.errors import FrugalError
+from frugal.secret import load_secret
 from frugal.server import hosting, tokens
 from frugal.turn.binding import DEVELOPER
 
-SECRET = tokens.load_secret(hosting.settings.home)
+SECRET = load_secret(hosting.settings.home)
 
 auth = Auth()
 

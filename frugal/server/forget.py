@@ -13,6 +13,7 @@ from langgraph_sdk.client import LangGraphClient
 from starlette.types import ASGIApp
 
 from frugal.errors import FrugalError
+from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.server.bodies import UUID
 
@@ -71,7 +72,7 @@ async def _client(
     server: str | ASGIApp, home: Path, shop: str, customer: str | None
 ) -> AsyncIterator[LangGraphClient]:
     claims = tokens.claims_of({"shop": shop, "customer": customer, "role": "staff"})
-    token = tokens.issue(await asyncio.to_thread(tokens.load_secret, home), claims, 3600)
+    token = tokens.issue(await asyncio.to_thread(load_secret, home), claims, 3600)
     try:
         async with _connect(server, token) as client:
             yield client

@@ -1,11 +1,7 @@
 """Signed, expiring tokens: JWT with HS256, so that a shop's backend can issue them itself."""
 
-import os
-import secrets
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import jwt
@@ -14,7 +10,6 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from frugal.errors import FrugalError
 
 AUDIENCE = "frugal"
-SHORTEST_SECRET = 32
 SHOP_NAME = r"^[^\x00-\x1f/]{1,200}$"
 
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$")]
@@ -47,25 +42,6 @@ def claims_of(values: object) -> Claims:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "role"
         raise FrugalError(f"The token's {where} is not usable: {first['msg']}.") from None
-
-
-def load_secret(home: Path) -> str:
-    """FRUGAL_SECRET or, for `langgraph dev` alone, a random one kept beside the database."""
-    if secret := os.getenv("FRUGAL_SECRET"):
-        if len(secret) < SHORTEST_SECRET:
-            raise FrugalError(
-                f"FRUGAL_SECRET needs {SHORTEST_SECRET} characters. Try `openssl rand -hex 32`."
-            )
-        return secret
-    home.mkdir(parents=True, exist_ok=True, mode=0o700)
-    kept, draft = home / "dev-secret", home / f"dev-secret.{os.getpid()}"
-    if not kept.exists():
-        draft.touch(0o600)
-        draft.write_text(secrets.token_hex(32))
-        with suppress(FileExistsError):  # two may start at once, and must end up with the same
-            kept.hardlink_to(draft)
-        draft.unlink()
-    return kept.read_text()
 
 
 def issue(secret: str, claims: Claims, seconds: float) -> str:

@@ -28,6 +28,7 @@ class Settings(Config):
     home: Path = Path(".frugal")
     folder: Path = Path()  # of the settings file; paths in that file start here
     database_url: str = Field(default="", repr=False)
+    public_url: str = Field(default="http://127.0.0.1:2024", pattern=r"^https?://\S+$")  # for links
     models: ModelSettings = ModelSettings()
     budget: Budget = Budget()
     context: ContextSettings = ContextSettings()

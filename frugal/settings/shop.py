@@ -10,6 +10,7 @@ from frugal.settings.models import Budget
 from frugal.settings.page import PageSettings
 
 CurrencyCode = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z]{3}$")]
+Address = Annotated[str, StringConstraints(pattern=r"^(\$\{|\w+://)")]
 
 
 class ShopSettings(Config):
@@ -25,6 +26,9 @@ class ShopSettings(Config):
     page: PageSettings = PageSettings()
     hide: frozenset[Literal["phone", "email", "id"]] = frozenset()  # kept from the provider
     keep_days: int | None = Field(default=None, ge=1)  # idle threads are deleted after this
+    # Told of approvals, hand-offs and the budget's alerts. `${NAME}` is read from the environment.
+    notify: tuple[Address, ...] = Field(default=(), repr=False)
+    remind_minutes: float = Field(default=30, gt=0)  # of waiting, before staff are told once more
 
     @field_validator("timezone")
     @classmethod

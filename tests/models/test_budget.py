@@ -10,6 +10,7 @@ from frugal.cost.meter import Payer, charge
 from frugal.cost.usage import Usage
 from frugal.errors import FrugalError
 from frugal.models.errors import OverBudget
+from frugal.notifications import outbox
 from frugal.settings import Settings
 from frugal.settings.models import Budget
 
@@ -73,7 +74,7 @@ async def test_yesterday_counts_for_the_month_only(db):
     assert [(await db.run(ledger.spent, "a", each))[0] for each in periods] == [1, 1, 2, 1]
 
 
-async def test_a_spike_is_posted_once(wire, connect, ask, db):
+async def test_a_spike_is_queued_once(wire, connect, ask, db):
     models = connect(budget=OPEN | {"webhook": f"{wire.url}/hook"}, prices=DOLLAR_A_TOKEN)
     earlier = {"shop": "shop", "period": ledger.hour_of(time.time() - 7200, Budget()), "tokens": 0}
     await db.run(
@@ -81,7 +82,7 @@ async def test_a_spike_is_posted_once(wire, connect, ask, db):
     )
     for tokens in 5, 2, 50:
         spend(wire, tokens)
-        await ask(models)  # the hook answers 404, which must not fail the call
-    (alert,) = [request for request in wire.requests if "kind" in request]
+        await ask(models)
+    (alert,) = await db.run(lambda each: each.execute(outbox.select()).mappings().all())
     assert (alert["shop"], alert["kind"]) == ("shop", "spike")
     assert "$7.00" in alert["text"]

@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from bench.cluster import dev_server
+from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.shop.store import orders
 from frugal.storage.database import Database
@@ -115,9 +116,7 @@ class Person:
         self.thread = str(uuid.uuid4())
 
     def token(self, seconds=600):
-        return tokens.issue(
-            tokens.load_secret(self.server.folder / ".frugal"), self.claims, seconds
-        )
+        return tokens.issue(load_secret(self.server.folder / ".frugal"), self.claims, seconds)
 
     def link(self, page="chat", seconds=600):
         return f"{self.server.url}/{page}#token={self.token(seconds)}"
