@@ -102,6 +102,7 @@ async def _admit(request: Request) -> tuple[Scope, bytes]:
     else:
         raise HTTPException(403, f"A {who.role} token may not use this route.")
 
+    who.address = visitors.address_of(request) if visitors.is_visitor(who) else None
     body = await _read(request)
     parsed = shape.parse(body) if shape else None
     run = parsed.params if isinstance(parsed, bodies.Command) else parsed

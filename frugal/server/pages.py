@@ -71,5 +71,5 @@ async def page(shop: Shop = SAMPLE_SHOP, graph: str | None = None, language: str
 
 @router.post("/api/visit")
 async def visit(request: Request, shop: Shop = SAMPLE_SHOP, graph: str | None = None) -> Any:
-    domain, address = await looks.domain_of_page(shop, graph), request.client
-    return {"token": await visitors.start_session(shop, domain, address.host if address else "")}
+    domain = await looks.domain_of_page(shop, graph)
+    return {"token": await visitors.start_session(shop, domain, visitors.address_of(request))}

@@ -22,6 +22,7 @@ class Claims(BaseModel):
     name: Name = "staff"  # for the audit trail
     domain: Name | None = None  # the only one that it may use; by default, the shop's own
     owner: str | None = None  # set by the gate, when the threads in reach are someone else's
+    address: str | None = None  # set by the gate: a digest of where a visitor calls from
 
     @model_validator(mode="after")
     def _named(self) -> Self:

@@ -1,9 +1,13 @@
 """Sessions for people who have not signed in. Anyone can ask for one, so each limit here is a
 bound on what strangers can make the shop pay."""
 
+import hmac
 import secrets
+from contextlib import suppress
+from ipaddress import IPv6Address, IPv6Network
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from frugal.server import domains, looks, rate, tokens
 from frugal.server.auth import SECRET
@@ -20,6 +24,14 @@ MESSAGES_A_MINUTE, MESSAGES_A_DAY = 10, 100  # of one visitor
 
 def is_visitor(who: Claims) -> bool:
     return (who.customer or "").startswith(VISITOR)
+
+
+def address_of(request: Request) -> str:
+    """A digest, since a server stores it with each run. One IPv6 subscriber has a whole /64."""
+    host = request.client.host if request.client else ""
+    with suppress(ValueError):
+        host = str(IPv6Address(host).ipv4_mapped or IPv6Network((host, 64), strict=False))
+    return hmac.digest(SECRET.encode(), f"address {host}".encode(), "sha256").hex()[:32]
 
 
 def longest_message(who: Claims) -> int:

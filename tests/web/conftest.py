@@ -1,6 +1,7 @@
 """One `langgraph dev`, as `make serve` starts it, and pages in Chromium. Each test has a shop or a
 customer of its own, so they can share the server."""
 
+import os
 import shutil
 import threading
 import time
@@ -8,12 +9,13 @@ import uuid
 from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from bench.cluster import dev_server
+from bench.cluster import ROOT, dev_server
 from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.shop.store import orders
@@ -21,6 +23,7 @@ from frugal.storage.database import Database
 from frugal.testing import StandIn, for_domain
 from frugal.testing.provider import error
 
+HERE = Path(__file__).parent
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
 TOML = """
@@ -48,6 +51,14 @@ domain = "trading"
 prompt = "hotel.md"
 page = {{ title = "Front desk", visitors = true }}
 """
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay on one worker, so that they share its server and its browser."""
+    for item in items:
+        if item.path.parent == HERE:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 class Provider(StandIn):
@@ -82,7 +93,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     (folder / "logo.svg").write_text(LOGO)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as served:
-        threading.Thread(target=served.serve_forever, daemon=True).start()
+        threading.Thread(target=served.serve_forever, args=[0.01], daemon=True).start()
         served.folder, served.url = folder, f"http://localhost:{served.server_port}"
         yield served
         served.shutdown()
@@ -95,7 +106,8 @@ def running(tmp_path_factory, site):
     (folder / "hotel.md").write_text("You are a hotel's front desk.")
     with (
         provider.serve() as url,
-        dev_server(folder, OPENAI_BASE_URL=url) as started,
+        dev_server(folder, OPENAI_BASE_URL=url, PYTHONPATH=f"{ROOT}{os.pathsep}{HERE}") as started,
+        httpx.Client(base_url=started.url, timeout=60, trust_env=False) as started.http,
         closing(Database(f"sqlite:///{folder}/.frugal/frugal.db")) as db,
     ):
         started.provider, started.db = provider, db
@@ -106,6 +118,8 @@ def running(tmp_path_factory, site):
 def server(running):
     yield running
     running.provider.reset()
+    with running.db.begin() as connection:  # all tests come from one address
+        connection.exec_driver_sql("DELETE FROM frugal_rates")
 
 
 class Person:
@@ -124,7 +138,7 @@ class Person:
     def call(self, path, body=None):
         headers = {"Authorization": f"Bearer {self.token()}"}
         method = "GET" if body is None else "POST"
-        return httpx.request(method, self.server.url + path, json=body, headers=headers, timeout=60)
+        return self.server.http.request(method, path, json=body, headers=headers)
 
     def run(self, text, graph="agent"):
         body = {"assistant_id": graph, "input": {"messages": text}, "if_not_exists": "create"}
@@ -192,12 +206,7 @@ def visit(browser, server, site):
         ours = server.url, site.url, site.url.replace("localhost", "127.0.0.1")
         device.on("weberror", lambda each: faults.append(each.error))
         device.on("request", lambda each: each.url.startswith(ours) or faults.append(each.url))
-        page = device.new_page()
-        page.goto(link)
-        # The pages look for news when the network comes back, which spares tests the wait.
-        page.poll = lambda: page.evaluate("dispatchEvent(new Event('online'))")
-        page.until = partial(_until, page)
-        return page
+        return _open_tab(device, link)
 
     yield open_page
     for device in devices:
@@ -205,8 +214,18 @@ def visit(browser, server, site):
     assert not faults
 
 
+def _open_tab(device, link):
+    page = device.new_page()
+    page.goto(link)
+    # The pages look for news when the network comes back, which spares tests the wait.
+    page.poll = lambda: page.frames[-1].evaluate("dispatchEvent(new Event('online'))")
+    page.until = partial(_until, page)
+    page.new_tab = partial(_open_tab, device)
+    return page
+
+
 def _until(page, is_true):
     deadline = time.monotonic() + 20
     while not is_true():
         assert time.monotonic() < deadline
-        page.wait_for_timeout(100)
+        page.wait_for_timeout(30)
