@@ -10,7 +10,6 @@ model needs no tool calling, and it cannot use `recall`.
 import asyncio
 import json
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -39,7 +38,7 @@ OPENING = [
 ]
 LONG_THREAD = "long thread"
 LONGEST_REPLY = 200  # characters; one that repeats the record would hold any answer
-PER_RESULT = 3  # questions of one form
+PER_RESULT = 5  # questions of one form
 
 
 class Question(NamedTuple):
@@ -72,19 +71,14 @@ def questions_on(value: Any, written: str) -> Iterator[Question]:
     if isinstance(value, list):
         yield from _about_rows("", value, written)
         return
-    referred = ",".join(re.findall(r"\(same as above.*: (.+)\)", written)).split(",")
     for name, part in value.items():
         rows = list(part.values()) if isinstance(part, dict) else part
         if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
-            found = _about_rows(name, part, written)
+            yield from _about_rows(name, part, written)
         else:
             form = "inline object" if isinstance(part, dict) else "field"
-            found = (
-                Question(form, f"What is the {' '.join([name, *path])}?", answers)
-                for path, answers in _cells(part)
-            )
-        for each in found:
-            yield each._replace(form="same as above") if name in referred else each
+            for path, answers in _cells(part):
+                yield Question(form, f"What is the {' '.join([name, *path])}?", answers)
 
 
 def _about_rows(name: str, table: Any, written: str) -> Iterator[Question]:
@@ -96,20 +90,17 @@ def _about_rows(name: str, table: Any, written: str) -> Iterator[Question]:
     unique = (k for k, cells in columns.items() if len(_texts(cells)) == len(rows))
     if (key := next(unique, None)) is None and len(rows) > 1:
         return
-    shared = "".join(re.findall(r"\n\(all rows .*", text))
     for row in rows:
         if tables.ROWS_MARK.search(written) and not (key and holds(text, row[key])):
             continue  # the row was left out
         which = f" with {key} {row[key]}" if len(rows) > 1 else ""
         for path, answers in _cells(row):
-            if re.search(rf"[{{,]{re.escape('.'.join(path))}:", shared):
-                form = "all rows"
-            elif len(path) > 1:
+            if len(path) > 1:
                 form = "dotted column" if ".".join(path) in text else "inline object"
             elif "[#," in text:
                 form = "numbered rows"
             else:
-                form = "table" if len(rows) > 1 else "table of one row"
+                form = "table" if len(rows) > 1 else "inline object"
             if not (which and path == (key,)):
                 asked = f"What is the {' '.join(path)} of the {name or 'result'} entry{which}?"
                 yield Question(form, asked, answers)
@@ -138,15 +129,10 @@ def result_probes(
     """About `each_form` questions for each form, on as few results as will give them."""
     found: dict[str, Probe] = {}
     for messages in threads:
-        results = [each for each in results_of(messages) if len(text_of(each[1])) <= longest]
-        for at, result in enumerate(results):
-            pairs = ([*earlier, *result] for earlier in reversed(results[max(at - 5, 0) : at]))
-            pair = next((p for p in pairs if tables.SAME in _last_result(engine, p)), None)
-            for shown in filter(None, [result, pair]):
-                asked = questions_on(tables.parse(text_of(result[1])), _last_result(engine, shown))
-                # With two results in view, only what they share has one answer.
-                wanted = [q for q in asked if shown is result or q.form == "same as above"]
-                found[_as_text(shown)] = Probe(shown, chance.sample(wanted, len(wanted)))
+        for shown in results_of(messages):
+            if len(text := text_of(shown[1])) <= longest:
+                asked = list(questions_on(tables.parse(text), _last_result(engine, shown)))
+                found[_as_text(shown)] = Probe(shown, chance.sample(asked, len(asked)))
     probes = chance.sample(list(found.values()), len(found))
     supply = Counter(form for each in probes for form in {q.form for q in each.questions})
     picked: list[Probe] = []
@@ -188,7 +174,7 @@ def thread_probe(messages: list[Message], length: int, chance: random.Random) ->
         for each in latest.values()
         if all(holds(used, value) and not holds(each.text, value) for value in each.answers)
     ]
-    return Probe(kept, chance.sample(fair, min(len(fair), 4 * PER_RESULT))) if fair else None
+    return Probe(kept, chance.sample(fair, min(len(fair), 2 * PER_RESULT))) if fair else None
 
 
 def _last_result(engine: Engine, messages: list[Message]) -> str:

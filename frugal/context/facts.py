@@ -9,7 +9,7 @@ from frugal.context.marks import Marks
 from frugal.context.tables import fields, shrink
 from frugal.context.terms import rarity, terms
 from frugal.context.tokens import count, media_blocks, prefix
-from frugal.context.view import Entry, attachments_mark, plain, role
+from frugal.context.view import Entry, attachments_mark, entry_text, role
 from frugal.context.words import QUESTION
 
 # Each kind has a label and its own share of the block, so a flood of one cannot push another out.
@@ -47,7 +47,7 @@ class FactPicker:
             found[kind][line] = None
         # Each kind is filled from its newest line back, with these two exceptions.
         queue = {kind: list(found[kind])[::-1] for kind in KINDS}
-        queue["told"] = self._most_unusual_first(queue["told"], [*said, *map(plain, folded)])
+        queue["told"] = self._most_unusual_first(queue["told"], [*said, *map(entry_text, folded)])
         queue["records"][1:1] = queue["records"][-1:]  # a thread opens with what it is about
         kept: dict[str, dict[str, str]] = {kind: {} for kind in KINDS}
 
@@ -83,7 +83,7 @@ class FactPicker:
         arguments: dict[str, str] = {}  # by call id
         in_results: set[str] = set()
         for each in folded:
-            message, text = each["message"], plain(each)
+            message, text = each["message"], entry_text(each)
             for call in message.get("tool_calls", ()):
                 arguments[call["id"]] = short(re.sub(r'["{}]', "", call["function"]["arguments"]))
             if role(each) == "tool":
@@ -109,7 +109,7 @@ class FactPicker:
             yield "offered"
 
     def _of_result(self, each: Entry, arguments: str, said: str) -> Iterator[tuple[str, str]]:
-        marks, tool, text = self.marks, each["tool"], plain(each)
+        marks, tool, text = self.marks, each["tool"], entry_text(each)
         if "new_ids" not in each:  # it is folded before `truncate` has seen it
             text = shrink(text)
         called = f"{tool}({arguments})"

@@ -11,7 +11,6 @@ from frugal.context.view import Context, Entry
 from frugal.messages import Message, text_of, to_json
 from frugal.settings.context import ContextSettings
 
-REACH = 60  # how many messages back a result's "same as above" may point
 # Keys that a caller may set on a message for the engine. No provider sees them.
 #   aside   it keeps its place in the transcript, and stays out of the view
 #   pinned  a fold keeps it as an event
@@ -86,7 +85,7 @@ class Shrinker:
         call = next(c for c in view.unanswered(earlier) if c["id"] == message["tool_call_id"])
         found = self.marks.long_identifiers(shrunk or text)
         each["new_ids"] = sum(value not in call["function"]["arguments"] for value in found)
-        return view.referring(each, earlier[-REACH:]) if shrunk and not top else each
+        return each
 
 
 def _results_first(new: Sequence[Message], start: int) -> Iterator[tuple[int, Message]]:

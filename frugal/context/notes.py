@@ -33,7 +33,7 @@ class NoteWriter:
             "facts": self.picker.pick(context["facts"], folded, said, budget),
             "backlog": [*context["backlog"], *earlier, *summary.lines_of(folded, marks)],
             "folded_date": dates[-1] if dates else context["folded_date"],
-            "view": view.relinked(kept),
+            "view": kept,
             "cut": kept[0]["at"] if kept else context["taken"],
             "calls": 1,
             "folds": context["folds"] + 1,

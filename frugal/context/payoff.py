@@ -7,9 +7,9 @@ from frugal.context.marks import Marks
 from frugal.context.view import (
     Context,
     Entry,
+    entry_text,
     is_result,
     latest_question,
-    plain,
     role,
     size,
     words_of,
@@ -55,7 +55,7 @@ def first_in_use(view: Sequence[Entry], marks: Marks, ranked: frozenset[str]) ->
         # A result that has not been shrunk has no count of its identifiers yet.
         elif ("new_ids" not in each or each["new_ids"] > 1) and each["tool"] not in replaced:
             replaced |= ranked & {each["tool"]}
-            if recent or any(value in plain(each) for value in quoted):
+            if recent or any(value in entry_text(each) for value in quoted):
                 first = at
     return first
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from copy import deepcopy
 from typing import Any
 
 QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
@@ -75,10 +74,9 @@ class Reader:
         columns: dict[Path, list[Any]] = {self.path(): []}
         while self.skip(","):
             columns[self.path()] = []
-        shared = self.expect(")", self.value()) if self.skip("\n(all rows ") else {}
-        records = []
+        records: list[dict[str, Any]] = []
         while self.skip("\n"):
-            records.append(deepcopy(shared))
+            records.append({})
             for path, cells in columns.items():
                 if self.text[self.at] not in ",\n]}":
                     cells.append(self.value())

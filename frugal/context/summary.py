@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from frugal.context.facts import short
 from frugal.context.marks import Marks
 from frugal.context.tokens import count, prefix
-from frugal.context.view import Entry, plain, role
+from frugal.context.view import Entry, entry_text, role
 from frugal.messages import Message
 from frugal.settings.context import ContextSettings
 
@@ -25,7 +25,7 @@ BACKLOG_WINDOWS = 4  # the backlog's limit; what is older is left to `recall`
 def lines_of(folded: Sequence[Entry], marks: Marks) -> Iterator[str]:
     """The folded messages, as the summary's model reads them."""
     for each in folded:
-        text = plain(each)
+        text = entry_text(each)
         if role(each) == "tool":  # the replies say what mattered in it, so its start is enough
             yield f"tool: {short(text)}"
         elif text and not marks.is_small_talk(text):

@@ -1,31 +1,25 @@
 """JSON in fewer tokens, without loss. `shrink` and `expand` are each other's inverse.
 
     name: Lamp
-    (same as above: maker,address)
     variants:[id,look.colour,price
-    (all rows {size: L})
     "007",red,9.5
     "008","black, matt",12]
 
 A string is quoted only where it could be taken for something else. An empty cell is a missing key.
-A table in braces is a map, whose keys are its first column.
+A table in braces is a map, whose keys are its first column. Each result and each row is complete,
+so a model never has to work out what a shorthand points at.
 """
 
 import json
 import re
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from frugal.context.reader import FIELD, LITERAL, NAME, WORD, Reader
-from frugal.messages import Message, text_of
 
 MAX_CHARS = 2_000_000  # a longer or deeper result is treated as plain text
 MAX_DEPTH = 40
-SHORT_FIELD = 20  # characters; such a field is quicker to read again than to look up
-SAME = "\n(same as above"
 ROWS_MARK = re.compile(r"\n\[(rows \d+-\d+ of \d+)[^\n]*\]\Z")
-_REFERENCE = re.compile(r"\n\(same as above(?: for (.+))?: ([^:\n]+)\)$", re.MULTILINE)
 
 fields = re.compile(f"\n(?={FIELD.pattern})").split
 
@@ -60,19 +54,12 @@ def shrink(text: str) -> str:
     return write(parse(text)) or text
 
 
-def expand(text: str, before: Iterable[Message] = ()) -> Any:
-    """The value that a result in view stands for; plain text comes back as it is.
-
-    `before` holds the messages that precede it in the request, to which it may refer.
-    """
-    earlier: list[str] = []
-    for message in before if SAME in text else ():
-        if message["role"] == "tool":
-            earlier.append(_resolve(text_of(message), earlier))
+def expand(text: str) -> Any:
+    """The value that a result in view stands for; plain text comes back as it is."""
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        return Reader(ROWS_MARK.sub("", _resolve(text, earlier))).whole()
+        return Reader(ROWS_MARK.sub("", text)).whole()
     return text
 
 
@@ -130,6 +117,8 @@ def _table(value: Any, depth: int) -> str | None:
     records = list(value.values()) if isinstance(value, dict) else value
     if not records or not all(isinstance(r, dict) and r for r in records):
         return None
+    if len(records) == 1 and not isinstance(value, Numbered):
+        return None  # a header would save nothing
     names = dict.fromkeys(name for record in records for name in record)
     if len(names) * len(records) > 2 * sum(map(len, records)):
         return None  # too unlike each other
@@ -148,17 +137,12 @@ def _table(value: Any, depth: int) -> str | None:
     if isinstance(value, dict):  # the first column holds the keys
         keys = [_value(key, depth) for key in value]
         twin = next((name for name, cells in columns.items() if cells == keys), "#key")
-        if twin == "#key" and len(keys) == 1:
-            return None
         brackets, lead = "{}", {twin: keys}
     elif isinstance(value, Numbered):
         lead = {"#": [str(value.first + at) for at in range(len(records))]}
     columns = lead | columns
-    alike = [name for name in list(columns)[1:] if len(set(columns[name])) == 1 < len(records)]
-    shared = ",".join(_field(name, columns.pop(name)[0]) for name in alike)
-    head = ",".join(columns) + (f"\n(all rows {{{shared}}})" if shared else "")
     rows = map(",".join, zip(*columns.values(), strict=True))
-    return brackets[0] + "\n".join([head, *rows]) + brackets[1]
+    return brackets[0] + "\n".join([",".join(columns), *rows]) + brackets[1]
 
 
 def _key(key: str) -> str:
@@ -170,41 +154,3 @@ def _key(key: str) -> str:
 def _field(name: str, text: str) -> str:
     # A space is free before a word, and a token of its own before a digit.
     return f"{name}: {text}" if text[0].isalpha() else f"{name}:{text}"
-
-
-def refer(text: str, earlier: Sequence[str]) -> str:
-    """Name, rather than repeat, the long fields that are as they were in an earlier result."""
-    first, *rest = fields(text)
-    lines = [first]
-    for opening in (first, "") if "\n" not in first and len(first) < 60 else ("",):
-        same = {}
-        for field in rest:
-            name = field.partition(":")[0]
-            if (
-                len(field) > SHORT_FIELD
-                and NAME.fullmatch(name)
-                and _last(name, opening, earlier) == field
-            ):
-                same[field] = name
-        line = f"(same as above{opening and ' for '}{opening}: {','.join(same.values())})"
-        if 1.5 * len(line) < sum(map(len, same)):
-            lines.append(line)
-            rest = [field for field in rest if field not in same]
-    return "\n".join(lines + rest)
-
-
-def _last(name: str, opening: str, earlier: Sequence[str]) -> str:
-    """The latest field of this name: in any result, or in one that opens with the given line."""
-    for text in reversed(earlier):
-        if f"{name}:" in text and (not opening or text.startswith(f"{opening}\n")):
-            for field in fields(text):
-                if field.startswith(f"{name}:"):
-                    return field
-    return ""
-
-
-def _resolve(text: str, earlier: Sequence[str]) -> str:
-    def repeated(match: re.Match[str]) -> str:
-        return "".join(f"\n{_last(name, match[1], earlier)}" for name in match[2].split(","))
-
-    return _REFERENCE.sub(repeated, text)

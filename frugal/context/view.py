@@ -9,7 +9,6 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from frugal.context import tables
 from frugal.context.tokens import media_blocks, message_tokens, prefix
 from frugal.messages import Message, text_of, to_json
 
@@ -24,7 +23,6 @@ class Entry(TypedDict):
     message: Message
     tokens: int
     tool: NotRequired[str]  # on a result: the tool's name
-    plain: NotRequired[str]  # on a result that refers to others: its text without references
     rows: NotRequired[str]  # on a result that lost rows: which are shown
     new_ids: NotRequired[int]  # on a result: how many identifiers it brought into view
     kept: NotRequired[int]  # on a message that was cut: the characters left
@@ -88,9 +86,8 @@ def is_result(each: Entry) -> bool:
     return bool(each["message"]["role"] == "tool")
 
 
-def plain(each: Entry) -> str:
-    """Its text, with any references to earlier results written out."""
-    return each.get("plain") or text_of(each["message"])
+def entry_text(each: Entry) -> str:
+    return text_of(each["message"])
 
 
 def words_of(message: Message) -> str:
@@ -137,23 +134,6 @@ def without_reasoning(each: Entry) -> Entry:
     return each | entry(each["at"], {k: message[k] for k in STANDARD_KEYS if k in message})
 
 
-def referring(each: Entry, earlier: Sequence[Entry]) -> Entry:
-    """A result, with references to whatever it repeats of the earlier ones."""
-    text = plain(each)
-    short = tables.refer(text, [plain(e) for e in earlier if is_result(e)])
-    if short == each["message"]["content"]:
-        return each
-    changed = each | entry(each["at"], each["message"] | {"content": short}) | {"plain": text}
-    if short == text:
-        del changed["plain"]
-    return changed
-
-
-def relinked(view: Sequence[Entry]) -> list[Entry]:
-    """After a fold, no reference may point at what has gone."""
-    return [referring(e, view[:at]) if "plain" in e else e for at, e in enumerate(view)]
-
-
 def clipped(each: Entry, most: int) -> Entry:
     """The start of a message, in about `most` tokens, and a mark that says how to get the rest."""
     message = {k: v for k, v in each["message"].items() if k in STANDARD_KEYS}
@@ -165,15 +145,15 @@ def clipped(each: Entry, most: int) -> Entry:
             for c in calls
         ]
         most = share
-    text = plain(each)[: each.get("kept")]
+    text = entry_text(each)[: each.get("kept")]
     start = prefix(text, most - MARK_TOKENS)
     if start != text and "\n" in start[-200:]:
         start = start.rpartition("\n")[0]
-    if start == plain(each) and not media_blocks(message):
+    if start == entry_text(each) and not media_blocks(message):
         return each | entry(each["at"], message)
     offset = 0 if "rows" in each else len(start)
     parts = [start.rstrip("\n"), attachments_mark(each)] if media_blocks(message) else [start]
-    if start != plain(each):
+    if start != entry_text(each):
         parts.append(f"[cut; the rest: recall(id={each['at']},offset={offset})]")
     message["content"] = "\n".join(filter(None, parts))
     return each | entry(each["at"], message) | {"kept": len(start)}
@@ -181,7 +161,6 @@ def clipped(each: Entry, most: int) -> Entry:
 
 def squeezed(view: list[Entry], room: int) -> list[Entry]:
     """Cut the longest messages to one length: results first, the others only if that fails."""
-    view = [referring(each, ()) if "plain" in each else each for each in view]
     for roles, floor in (("tool",), 4 * MARK_TOKENS), (("tool", "assistant", "user"), MARK_TOKENS):
         sizes = sorted(each["tokens"] for each in view if role(each) in roles)
         left = room - size(view) + sum(sizes)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from frugal.context.marks import Marks
 from frugal.context.terms import rarity
 from frugal.context.tokens import count, media_blocks
-from frugal.context.view import Entry, attachments_mark, plain, role
+from frugal.context.view import Entry, attachments_mark, entry_text, role
 
 QUOTE_TOKENS = 2  # the line break and the mark before each message
 QUESTION = re.compile(r"[?？؟]\W*\Z")
@@ -17,7 +17,7 @@ def customer_messages(folded: Sequence[Entry], marks: Marks) -> list[str]:
     said = []
     for each in folded:
         if role(each) == "user":
-            text = plain(each).strip()
+            text = entry_text(each).strip()
             if media_blocks(each["message"]):
                 said.append(f"{text} {attachments_mark(each)}".strip())
             elif not marks.is_small_talk(text):

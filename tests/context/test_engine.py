@@ -144,13 +144,12 @@ async def test_a_huge_result_is_cut_and_not_kept_in_the_context(thread, huge):
     assert len(json.dumps(t.context)) < 20_000
 
 
-async def test_a_reference_is_spelled_out_when_its_target_is_folded(thread):
+async def test_a_result_is_complete_however_much_of_an_earlier_one_it_repeats(thread):
     record = {"id": 1, "address": "Flat 4, 27 Long Acre Street, Covent Garden, London WC2E 9LD"}
     t = thread(fold_every_messages=4, keep_messages=4)
     for n in range(4):
-        seen = await t.add("user", "Again?").use("get", {}, record | {"id": n}).send()
-        assert ("(same as above" in seen) == (n == 1)
-        assert expand(t.request[-1]["content"], t.request[:-1]) == record | {"id": n}
+        await t.add("user", "Again?").use("get", {}, record | {"id": n}).send()
+        assert expand(t.request[-1]["content"]) == record | {"id": n}
         t.add("assistant", "Here.")
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frugal.context.tables import expand, page, parse, refer, shrink
+from frugal.context.tables import expand, page, parse, shrink
 
 TRICKY = [
     "",
@@ -25,9 +25,6 @@ TRICKY = [
 TRICKY += [
     "[x]",
     "{",
-    "(column id above)",
-    "(same as above: id)",
-    "(all rows {})",
     "红色，大号",
     "😀",
 ]
@@ -71,24 +68,11 @@ def test_a_tricky_word_survives_in_every_place(word):
         assert exactly(expand(shrink(json.dumps(value)))) == exactly(value)
 
 
-LONG = ["a long value that is worth a reference " * 2, "another long value, as good as that " * 2]
-
-
-@given(st.lists(records(st.sampled_from([*LONG, 1, 2, [{"x": LONG[0]}, {"x": 1}]])), max_size=6))
-def test_references_resolve_to_what_they_replaced(results):
-    earlier, before = [], []
-    for result in results:
-        text = refer(shrink(json.dumps(result)), earlier)
-        assert exactly(expand(text, before)) == exactly(result)
-        earlier.append(shrink(json.dumps(result)))
-        before.append({"role": "tool", "content": text})
-
-
-def test_a_table_states_names_and_shared_values_once():
+def test_a_table_states_names_once_and_each_row_in_full():
     items = [{"id": f"{n}0000000007", "look": {"size": n}, "kind": "lamp"} for n in (1, 2)]
     value = {"items": items, "sent": [item["id"] for item in items]}
     assert shrink(json.dumps(value)) == (
-        'items:[id,look.size\n(all rows {kind: lamp})\n"10000000007",1\n"20000000007",2]\n'
+        'items:[id,look.size,kind\n"10000000007",1,lamp\n"20000000007",2,lamp]\n'
         'sent:["10000000007","20000000007"]'
     )
     assert expand(shrink(json.dumps(value))) == value

@@ -63,7 +63,7 @@ class Reading:
                     yield results[call["id"]], orjson.loads(call["function"]["arguments"])
 
     def result(self, at: int) -> Any:
-        return expand(text_of(self.messages[at]), self.messages[:at])
+        return expand(text_of(self.messages[at]))
 
     def rows(self, *tools: str, since: int = 0) -> Iterator[Row]:
         for at, _ in self.calls(*tools, since=since):
