@@ -2,9 +2,10 @@
 
 import asyncio
 
-from frugal.actions import actions, intent
+from frugal.actions import actions, approvals, intent
 from frugal.actions.actions import NOT_BEGUN, Action
 from frugal.answers import triage
+from frugal.kit import Kit
 from frugal.messages import text_of
 from frugal.session import Session
 from frugal.storage import transcript
@@ -51,6 +52,14 @@ async def withdraw(session: Session, action: Action) -> str:
     actor = f"customer:{action['customer']}"
     await session.db.run(actions.move, action, "withdrawn", actor, notice=notice)
     return standing(session, *await session.db.run(actions.find, id=action["id"]))
+
+
+async def at_once(kit: Kit, action: Action) -> None:
+    """Withdraw from outside a run. If staff were quicker, the customer has their notice."""
+    told = approvals.session_of(kit, action).say("withdrawn", action=action["text"])
+    actor = f"customer:{action['customer']}"
+    while found := await kit.db.run(actions.find, NOT_BEGUN, id=action["id"]):
+        await kit.db.run(actions.move, found[0], "withdrawn", actor, notice=told)
 
 
 def standing(session: Session, action: Action) -> str:
