@@ -176,7 +176,7 @@ def ledger(cluster: Cluster, ask: Callable[[str], Any]) -> Case:
         f"{name}_tokens": ask(f"SELECT {total} FROM frugal_ledger WHERE estimated = 0")
         for name, total in sums.items()
     }
-    ours["calls"] = ask("SELECT count(*) FROM frugal_ledger WHERE estimated = 0")
+    ours["calls"] = ask("SELECT count(*) FROM frugal_ledger WHERE estimated = 0 AND billed")
     ours["unreported_calls"] = ask("SELECT count(*) FROM frugal_ledger WHERE estimated = 1")
     theirs = {name: sum(model.get(name, 0) for model in billed) for name in ours}
     sources = "frugal_ledger", "frugal_totals WHERE length(period) = 7"  # the budgets' months

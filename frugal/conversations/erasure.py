@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import sqlalchemy as sa
 
 from frugal.conversations import threads
-from frugal.cost import ledger, refusals, turns  # noqa: F401  (their tables keep totals)
+from frugal.cost import refusals, requests, turns  # noqa: F401  (their tables keep totals)
 from frugal.errors import FrugalError
 from frugal.storage import transcript
 from frugal.storage.database import Database, metadata
@@ -60,7 +60,8 @@ async def unless_forgotten(
 
 
 def _delete_rows(connection: sa.Connection, shop: str, names: Sequence[str]) -> None:
-    """From every table that names a thread. One marked `keeps_totals` only has it blanked."""
+    """From every table that names a thread. One marked `keeps_totals` only has it blanked, and
+    its `personal` columns emptied."""
     # Read from the database, so that the tables of a domain that is not loaded are covered too.
     stored = sa.MetaData()
     stored.reflect(connection, only=lambda name, _: name.startswith("frugal_"))
@@ -68,6 +69,8 @@ def _delete_rows(connection: sa.Connection, shop: str, names: Sequence[str]) -> 
     for name in sorted(stored.tables, key=lambda name: name != transcript.threads.name):
         table = stored.tables[name]
         if {"shop", "thread"} <= set(table.c.keys()):
-            keeps = name in metadata.tables and metadata.tables[name].info.get("keeps_totals")
-            change = table.update().values(thread="") if keeps else table.delete()
+            info = metadata.tables.get(name, table).info
+            blank = dict.fromkeys(info.get("personal", ())) | {"thread": ""}
+            change = table.update().values(blank) if info.get("keeps_totals") else table.delete()
             connection.execute(change.where(table.c.shop == shop, table.c.thread.in_(names)))
+    requests.drop_unused_heads(connection, shop)

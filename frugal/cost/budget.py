@@ -1,7 +1,7 @@
 """Budgets. A call is made only if the most that it could cost still fits."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -34,8 +34,9 @@ class Gauge(NamedTuple):
         more = sum(cost.tokens if self.counts_tokens else cost.picodollars for cost in costs)
         return self.used + more <= self.limit
 
-    def topic(self, kind: str) -> str:
-        return f"{kind} {self.setting} {self.period} {self.limit}"
+    @property
+    def topic(self) -> str:
+        return f"{self.setting} {self.period} {self.limit}"
 
     def __str__(self) -> str:
         scale = 1 if self.counts_tokens else PICO
@@ -46,7 +47,6 @@ class Gauge(NamedTuple):
 class Blocked(NamedTuple):
     gauge: Gauge
     may_clear: bool  # only calls in flight are in the way, and calls cost less than they hold
-    alert: str = ""
 
 
 def budget_of(settings: Settings, shop: str) -> Budget:
@@ -68,6 +68,7 @@ def require_prices(settings: Settings, models: Iterable[tuple[str, str]]) -> Non
 def standing(connection: sa.Connection, settings: Settings, shop: str) -> list[dict[str, Any]]:
     """A shop's spend today and this month, each with its limit or None, and whom that refused."""
     budget, rows = budget_of(settings, shop), []
+    ledger.settle_lost(connection, shop, budget)
     unsettled = ledger.unsettled(connection, shop)
     for scope, period in _periods(budget):
         spent, limits = ledger.spent(connection, shop, period), _limits(budget, scope)
@@ -95,47 +96,68 @@ def is_near(connection: sa.Connection, budget: Budget, payer: Payer) -> bool:
     return any(gauge.used >= gauge.limit * budget.near for gauge in gauges)
 
 
+def lock(connection: sa.Connection, budget: Budget, shop: str) -> None:
+    """Hold a shop's limits still until the transaction ends. Call it before anything is settled,
+    so that every transaction takes its locks in the same order."""
+    if _has_shop_limits(budget):
+        if connection.dialect.name == "postgresql":
+            connection.execute(_LOCK, {"shop": shop})
+        ledger.settle_lost(connection, shop, budget)  # a write, so it takes SQLite's lock
+
+
 def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -> Blocked | None:
     """What stands in the way of a call that could cost `most`. If nothing does, enter the call in
-    the ledger in this same transaction, which holds the shop's lock."""
-    has_shop_limits = _limits(budget, "day") or _limits(budget, "month")
-    if has_shop_limits and connection.dialect.name == "postgresql":
-        connection.execute(_LOCK, {"shop": payer.shop})
-    ledger.settle_lost(connection, payer.shop, budget)  # a write, so it takes SQLite's lock
+    the ledger in this same transaction, which holds the shop's `lock`."""
     # Holds are read before spend: a call that settles in between counts twice, never not at all.
-    held = ledger.held(connection, payer.shop) if has_shop_limits else Cost()
+    held = ledger.held(connection, payer.shop) if _has_shop_limits(budget) else Cost()
     shared = _shop_gauges(connection, budget, payer.shop)
     own = _gauges(budget, "turn", "turn", _metered(payer.turn_before, payer.meter))
     for gauge in own + _thread_gauges(connection, budget, payer) + shared:
         if not gauge.fits(most):
-            is_news = gauge in shared and alerts.is_first(
-                connection, payer.shop, gauge.topic("limit")
-            )
-            alert = f"{gauge}, so model calls are being refused" if is_news else ""
-            return Blocked(gauge, may_clear=False, alert=alert)
+            return Blocked(gauge, may_clear=False)
     return next((Blocked(gauge, True) for gauge in shared if not gauge.fits(most, held)), None)
 
 
-def refuse(connection: sa.Connection, budget: Budget, payer: Payer, gauge: Gauge) -> None:
-    day = ledger.hour_of(time.time(), budget)[:10]
+def refuse(connection: sa.Connection, settings: Settings, payer: Payer, blocked: Blocked) -> None:
+    gauge, day = blocked.gauge, ledger.hour_of(time.time(), budget_of(settings, payer.shop))[:10]
     refusals.record(connection, payer, day, gauge.setting, gauge.limit)
+    if not blocked.may_clear and gauge.period not in ("turn", "thread"):
+        text = f"{gauge}, so model calls are being refused"
+        alerts.raise_once(connection, settings, payer.shop, "limit", gauge.topic, text)
 
 
-def alerts_due(
-    connection: sa.Connection, budget: Budget, shop: str, at: float, picodollars: int
-) -> Iterator[tuple[str, str]]:
-    """The kind and text of each, after a call has been settled."""
-    for text in alerts.spike(connection, budget, shop, at, picodollars):
-        yield "spike", text
+def settle(
+    connection: sa.Connection,
+    settings: Settings,
+    entry: dict[str, Any],
+    bill: dict[str, Any],
+    error: str | None,
+) -> None:
+    """Settle a call in the ledger, and raise the alerts that are then due."""
+    shop, budget = entry["shop"], budget_of(settings, entry["shop"])
+    in_hour = ledger.settle(connection, entry, bill, ledger.hour_of(entry["at"], budget), error)
+    # Only as the hour passes a whole dollar, so that cents raise no alarm.
+    if in_hour and in_hour // PICO > (in_hour - bill["picodollars"]) // PICO:
+        hours = [ledger.hour_of(entry["at"] - ago * 3600, budget) for ago in range(25)]
+        usual = max(ledger.spent(connection, shop, hour).picodollars for hour in hours[1:])
+        if in_hour > usual * budget.spike:
+            was = f"${usual / PICO:.2f} in the dearest of the 24 before"
+            text = f"${in_hour / PICO:.2f} spent this hour, against {was}"
+            alerts.raise_once(connection, settings, shop, "spike", hours[0], text)
     for gauge in _shop_gauges(connection, budget, shop):
-        near = gauge.used >= gauge.limit * budget.near
-        if near and alerts.is_first(connection, shop, gauge.topic("near")):
-            yield "near", f"{gauge}, so ordinary turns go to the cheap tier"
+        if gauge.used >= gauge.limit * budget.near:
+            text = f"{gauge}, so ordinary turns go to the cheap tier"
+            alerts.raise_once(connection, settings, shop, "near", gauge.topic, text)
 
 
 def _periods(budget: Budget) -> list[tuple[str, str]]:
     hour = ledger.hour_of(time.time(), budget)
     return [("day", hour[:10]), ("month", hour[:7])]
+
+
+def _has_shop_limits(budget: Budget) -> bool:
+    limits = budget.day_usd, budget.day_tokens, budget.month_usd, budget.month_tokens
+    return limits != (None,) * 4
 
 
 def _limits(budget: Budget, scope: str) -> dict[str, int]:
@@ -171,7 +193,7 @@ def _thread_gauges(connection: sa.Connection, budget: Budget, payer: Payer) -> l
 def _shop_gauges(connection: sa.Connection, budget: Budget, shop: str) -> list[Gauge]:
     return [
         gauge
-        for scope, period in _periods(budget)
+        for scope, period in (_periods(budget) if _has_shop_limits(budget) else ())
         if _limits(budget, scope)
         for gauge in _gauges(budget, scope, period, ledger.spent(connection, shop, period))
     ]

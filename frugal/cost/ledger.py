@@ -1,7 +1,7 @@
-"""Every call that may have been billed, and each shop's running totals.
+"""One row for every model call, and each shop's running totals.
 
 A call is entered before it is sent, as an estimate, and settled when it ends. If its process dies,
-the estimate stands.
+the estimate stands. `requests.py` fills and reads the columns that say what a call was sent.
 """
 
 import time
@@ -12,7 +12,12 @@ import sqlalchemy as sa
 
 from frugal.cost.usage import Usage
 from frugal.settings.models import Budget, zone_named
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import metadata
+
+AMOUNTS = *Usage._fields, "picodollars", "unpriced", "estimated"
+NOT_BILLED = dict.fromkeys(AMOUNTS, 0) | {"billed": False}
+# What may hold a customer's words, or lead to them. `forget` empties these columns.
+PERSONAL = "error", "head", "base", "shared", "added", "length", "checksum"
 
 
 class Cost(NamedTuple):
@@ -24,6 +29,22 @@ def _drop_holds(connection: sa.Connection) -> None:
     connection.exec_driver_sql("DROP TABLE IF EXISTS frugal_holds")  # now columns of the ledger
 
 
+def _take_in_requests(connection: sa.Connection) -> None:
+    """Format 2 kept requests in a table of their own, which alone had the unbilled calls."""
+    connection.exec_driver_sql("DROP INDEX IF EXISTS frugal_ledger_by_thread")
+    if not sa.inspect(connection).has_table("frugal_requests"):
+        return
+    old = sa.Table("frugal_requests", sa.MetaData(), autoload_with=connection)
+    same = [calls.c[name] == old.c[name] for name in ("shop", "thread", "at", "id")]
+    about = old.c["shop", "thread", "id", "at", "turn", "model", "purpose", "outcome"]
+    blank = NOT_BILLED | {"day": "", "provider": "", "tier": "", "seconds": 0}
+    unbilled = sa.select(*about, *map(sa.literal, blank.values())).where(~sa.exists().where(*same))
+    connection.execute(calls.insert().from_select([*about.keys(), *blank], unbilled))
+    moved = {name: old.c[name] for name in PERSONAL if name in old.c}
+    connection.execute(calls.update().where(*same).values(moved))
+    old.drop(connection)
+
+
 calls = sa.Table(
     "frugal_ledger",
     metadata,
@@ -33,17 +54,24 @@ calls = sa.Table(
         sa.Column(name, sa.Text, nullable=False)
         for name in ("shop", "thread", "turn", "provider", "model", "purpose", "tier", "outcome")
     ),
-    *(
-        sa.Column(name, sa.BigInteger, nullable=False)
-        for name in (*Usage._fields, "picodollars", "unpriced", "estimated")
-    ),
+    *(sa.Column(name, sa.BigInteger, nullable=False) for name in AMOUNTS),
     sa.Column("seconds", sa.Double, nullable=False),
     sa.Column("id", sa.Text),  # none in format 1
+    # False if the provider refused the call or never got it. Its amounts are then zero.
+    sa.Column("billed", sa.Boolean, nullable=False, server_default=sa.true()),
     # Until the call is settled: the most that it could cost, and when to stop waiting for it.
     sa.Column("held_picodollars", sa.BigInteger),
     sa.Column("held_tokens", sa.BigInteger),
     sa.Column("held_until", sa.Double),
-    sa.Index("frugal_ledger_by_thread", "shop", "thread"),
+    sa.Column("error", sa.Text),
+    # The request, if it was kept.
+    sa.Column("head", sa.Text),  # the digest of its system message and tools
+    sa.Column("base", sa.Text),  # the id of the call whose messages it starts with
+    sa.Column("shared", sa.Integer),  # how many of them
+    sa.Column("length", sa.Integer),  # how many messages it has in all
+    sa.Column("checksum", sa.BigInteger),  # of them, to tell whether the next call starts so
+    sa.Column("added", sa.LargeBinary),  # those that are not shared, compressed
+    sa.Index("frugal_ledger_in_thread", "shop", "thread", "at"),
     sa.Index(
         "frugal_ledger_unsettled",
         "shop",
@@ -51,7 +79,11 @@ calls = sa.Table(
         sqlite_where=sa.text("held_until IS NOT NULL"),
         postgresql_where=sa.text("held_until IS NOT NULL"),
     ),
-    info={"keeps_totals": True, "migrations": {2: _drop_holds}},
+    info={
+        "keeps_totals": True,
+        "personal": PERSONAL,
+        "migrations": {2: _drop_holds, 3: _take_in_requests},
+    },
 )
 # Settled calls by month, day and hour, so that a budget check need not add up the ledger.
 periods = sa.Table(
@@ -65,6 +97,25 @@ periods = sa.Table(
 _RELEASED = {"held_picodollars": None, "held_tokens": None, "held_until": None}
 _TOKENS = (calls.c.input_tokens + calls.c.output_tokens).label("tokens")
 
+# Every call runs these, and building a statement costs more than running it.
+_ENTER = calls.insert()
+_SETTLE = (
+    calls.update()
+    .where(*(calls.c[name] == sa.bindparam(f"its_{name}") for name in ("shop", "held_until", "id")))
+    # A provider's error may quote the customer, who may have been forgotten during the call.
+    .values(error=sa.case((calls.c.thread != "", sa.bindparam("its_error", type_=sa.Text))))
+)
+_ADD = sa.text(
+    "INSERT INTO frugal_totals (shop, period, picodollars, tokens) VALUES"
+    " (:shop, :month, :picodollars, :tokens), (:shop, :day, :picodollars, :tokens),"
+    " (:shop, :hour, :picodollars, :tokens) ON CONFLICT (shop, period) DO UPDATE SET"
+    " picodollars = frugal_totals.picodollars + excluded.picodollars,"
+    " tokens = frugal_totals.tokens + excluded.tokens RETURNING picodollars"
+)
+_SPENT = sa.select(periods.c.picodollars, periods.c.tokens).filter_by(
+    shop=sa.bindparam("shop"), period=sa.bindparam("period")
+)
+
 
 def hour_of(at: float, budget: Budget) -> str:
     """In the shop's own time, such as 2027-01-31T09. Its day and month are prefixes of it."""
@@ -73,21 +124,23 @@ def hour_of(at: float, budget: Budget) -> str:
 
 def record(connection: sa.Connection, call: dict[str, Any], hour: str) -> None:
     """Enter a call. One with `held_until` is left to be settled."""
-    connection.execute(calls.insert(), call | {"day": hour[:10]})
+    connection.execute(_ENTER, call | {"day": hour[:10]})
     if not call.get("held_until"):
         _add(connection, call["shop"], hour, _cost_of(call))
 
 
 def settle(
-    connection: sa.Connection, entry: dict[str, Any], bill: dict[str, Any] | None, hour: str
-) -> None:
-    """Replace an entry's estimate by its bill, or remove the entry if nothing was billed. The
-    thread's name is not written again, since the thread may have been forgotten meanwhile."""
-    this = [calls.c[name] == entry[name] for name in ("shop", "held_until", "id")]
-    if bill is None:
-        connection.execute(calls.delete().where(*this))
-    elif connection.execute(calls.update().where(*this), bill | _RELEASED).rowcount:
-        _add(connection, entry["shop"], hour, _cost_of(bill))
+    connection: sa.Connection,
+    entry: dict[str, Any],
+    bill: dict[str, Any],
+    hour: str,
+    error: str | None,
+) -> int:
+    """Replace an entry's estimate by its bill; a second time, this does nothing. Gives the
+    picodollars that the shop has now spent in that hour, or 0 if nothing was added."""
+    own = {f"its_{name}": entry[name] for name in ("shop", "held_until", "id")}
+    was_open = connection.execute(_SETTLE, bill | _RELEASED | own | {"its_error": error}).rowcount
+    return _add(connection, entry["shop"], hour, _cost_of(bill)) if was_open else 0
 
 
 def settle_lost(connection: sa.Connection, shop: str, budget: Budget) -> None:
@@ -100,8 +153,7 @@ def settle_lost(connection: sa.Connection, shop: str, budget: Budget) -> None:
 
 def spent(connection: sa.Connection, shop: str, period: str) -> Cost:
     """By settled calls, in a month, day or hour."""
-    query = sa.select(periods.c.picodollars, periods.c.tokens).filter_by(shop=shop, period=period)
-    return Cost(*connection.execute(query).first() or ())
+    return Cost(*connection.execute(_SPENT, {"shop": shop, "period": period}).first() or ())
 
 
 def spent_in_thread(connection: sa.Connection, shop: str, thread: str) -> Cost:
@@ -128,10 +180,7 @@ def _cost_of(call: dict[str, Any]) -> Cost:
     return Cost(call["picodollars"], call["input_tokens"] + call["output_tokens"])
 
 
-def _add(connection: sa.Connection, shop: str, hour: str, cost: Cost) -> None:
-    sums = {name: periods.c[name] + amount for name, amount in cost._asdict().items()}
-    rows = [{"shop": shop, "period": p, **cost._asdict()} for p in (hour[:7], hour[:10], hour)]
-    add = upsert(connection, periods).on_conflict_do_update(
-        index_elements=periods.primary_key, set_=sums
-    )
-    connection.execute(add, rows)
+def _add(connection: sa.Connection, shop: str, hour: str, cost: Cost) -> int:
+    """Gives the hour's picodollars, which are the least of the three totals."""
+    names = {"shop": shop, "month": hour[:7], "day": hour[:10], "hour": hour}
+    return int(min(connection.scalars(_ADD, names | cost._asdict()).all()))

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from frugal.messages import Message, to_json
 from frugal.settings.models import ModelSettings
 
 if TYPE_CHECKING:
+    import sqlalchemy as sa
     from langchain_core.messages import AIMessage
 
 
@@ -34,6 +35,9 @@ class Payer:
     turn_before: Meter = field(default_factory=dict)  # the turn's calls before this node
     thread_before: Meter = field(default_factory=dict)  # the thread's, those included
     meter: Meter = field(default_factory=dict)
+    # With a list here, a finished call is settled in the ledger by the next call's transaction, or
+    # by whoever runs what is left in the list. With None, it is settled at once.
+    unsettled: "list[Callable[[sa.Connection], None]] | None" = None
 
 
 def charge(

@@ -40,10 +40,11 @@ def spending(connection: sa.Connection, shop: str | None, since: float) -> list[
     `usd` is None where a call's price is unknown. `known_usd` is the sum of the other calls.
     """
     sums = [sa.func.count().label("calls"), *(sa.func.sum(calls.c[n]).label(n) for n in _SUMMED)]
+    billed = calls.c.billed, *within(calls, shop, since)
 
     def grouped(*names: str) -> sa.Select[Any]:
         keys = [calls.c[name] for name in names]
-        return sa.select(*keys, *sums).where(*within(calls, shop, since)).group_by(*keys)
+        return sa.select(*keys, *sums).where(*billed).group_by(*keys)
 
     def numbers(row: sa.RowMapping) -> Counter[str]:
         return Counter({each.name: int(row[each.name]) for each in sums})

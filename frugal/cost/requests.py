@@ -1,115 +1,116 @@
-"""What each model call of a thread was sent, and how it ended, for staff to inspect.
+"""What each model call of a thread was sent, for staff to inspect.
 
-A request is stored as what it adds to the thread's last one of the same purpose. Its head (the
-system message and the tools) is stored once for the whole shop.
+A call's row in the ledger holds what it adds to the thread's last call of the same purpose. Its
+head (the system message and the tools) is stored once for the whole shop.
 """
 
 import hashlib
-import struct
 import zlib
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from frugal.cost import ledger
+from frugal.cost.ledger import calls
 from frugal.cost.meter import PICO
-from frugal.messages import Message, to_json
+from frugal.messages import Message
 from frugal.storage.database import metadata, upsert
 from frugal.storage.transcript import threads
 
-requests = sa.Table(
-    "frugal_requests",
-    metadata,
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
-    sa.Column("id", sa.Text, nullable=False),  # as in the ledger, which lacks calls that were free
-    sa.Column("at", sa.Double, nullable=False),
-    *(sa.Column(name, sa.Text, nullable=False) for name in ("turn", "model", "purpose", "outcome")),
-    sa.Column("error", sa.Text),
-    sa.Column("head", sa.Text),  # this and the rest are null if the request was not kept
-    sa.Column("base", sa.Text),  # the id of the request that it goes on from
-    sa.Column("shared", sa.Integer),  # how many of that one's messages it starts with
-    sa.Column("added", sa.LargeBinary),  # the other messages
-    sa.Column("checksums", sa.LargeBinary),  # of every message, to compare the next request with
-    sa.Index("frugal_requests_by_thread", "shop", "thread", "at"),
-)
+
+def _unlink_heads(connection: sa.Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE frugal_request_heads DROP COLUMN thread")
+
+
 heads = sa.Table(
     "frugal_request_heads",
     metadata,
     sa.Column("shop", sa.Text, primary_key=True),
     sa.Column("digest", sa.Text, primary_key=True),
-    # The first to send it. A head may be personal, so forgetting that thread deletes it; if it was
-    # everyone's, the next new thread puts it back.
-    sa.Column("thread", sa.Text, nullable=False),
     sa.Column("head", sa.LargeBinary, nullable=False),
+    info={"migrations": {3: _unlink_heads}},
 )
-_ABOUT = "shop", "thread", "id", "at", "turn", "model", "purpose", "outcome"
 _SHOWN = "role", "content", "tool_calls", "tool_call_id"
+_LOST_HEAD = {"messages": [{"role": "system", "content": "(no longer stored)"}], "tools": []}
+
+_place = {name: sa.bindparam(name) for name in ("shop", "thread")}
+_has_head = sa.select(heads.c.shop).filter_by(shop=_place["shop"], digest=sa.bindparam("head"))
+_last_call = (
+    sa.select(*calls.c["id", "length", "checksum"])
+    .filter_by(**_place, purpose=sa.bindparam("purpose"))
+    .order_by(calls.c.at.desc())
+    .limit(1)
+    .subquery()
+)
+# It gives no row if there is no such conversation.
+_WHAT_IS_STORED = (
+    sa.select(_has_head.exists().label("has_head"), _last_call)
+    .select_from(threads)
+    .filter_by(**_place)
+    .outerjoin(_last_call, sa.true())
+)
 
 
-def record(
+def columns_for(
     connection: sa.Connection,
     entry: dict[str, Any],
     messages: Sequence[Message],
     tools: Sequence[Any],
-) -> None:
-    """`entry` is the call's in the ledger. With no messages, only the call is recorded."""
-    place = {"shop": entry["shop"], "thread": entry["thread"]}
-    if not connection.scalar(sa.select(threads.c.domain).filter_by(**place)):
-        return  # no conversation, so nobody could read it, or forget it
-    row = {name: entry[name] for name in _ABOUT}
-    if messages:
-        system = [each for each in messages[:1] if each["role"] == "system"]
-        head = to_json({"messages": system, "tools": tools}).encode()
-        texts = [to_json({k: m[k] for k in _SHOWN if k in m}) for m in messages[len(system) :]]
-        sums = [zlib.crc32(text.encode()) for text in texts]
-        earlier = sa.select(*requests.c["id", "head", "checksums"]).filter_by(
-            **place, purpose=entry["purpose"]
-        )
-        last = connection.execute(earlier.order_by(requests.c.at.desc()).limit(1)).first()
-        known = struct.iter_unpack("<I", last.checksums or b"") if last else iter(())
-        shared = len(list(takewhile(bool, (a == b for (a,), b in zip(known, sums, strict=False)))))
-        row |= {
-            "head": hashlib.blake2b(head, digest_size=10).hexdigest(),
-            "base": last.id if last and shared else None,
-            "shared": shared,
-            "added": zlib.compress(f"[{','.join(texts[shared:])}]".encode()),
-            "checksums": struct.pack(f"<{len(sums)}I", *sums),
-        }
-        if not last or last.head != row["head"]:
-            stored = place | {"digest": row["head"], "head": zlib.compress(head)}
-            connection.execute(upsert(connection, heads).on_conflict_do_nothing(), stored)
-    connection.execute(requests.insert(), row)
+) -> dict[str, Any]:
+    """The request's part of `entry`, the call's row. A new head is stored here."""
+    system = [each for each in messages[:1] if each["role"] == "system"]
+    head = orjson.dumps({"messages": system, "tools": tools})
+    digest = hashlib.sha256(head).hexdigest()[:16]
+    last = connection.execute(_WHAT_IS_STORED, entry | {"head": digest}).first()
+    if not last:
+        return {}  # no conversation, so nobody could read it, or forget it
+    if not last.has_head:
+        stored = {"shop": entry["shop"], "digest": digest, "head": zlib.compress(head)}
+        connection.execute(upsert(connection, heads).on_conflict_do_nothing(), stored)
+    # Only a message with tool calls can carry reasoning, which is not kept.
+    said = [
+        {key: each[key] for key in _SHOWN if key in each} if "tool_calls" in each else each
+        for each in messages[len(system) :]
+    ]
+    goes_on = last.length and zlib.crc32(orjson.dumps(said[: last.length])) == last.checksum
+    shared = last.length if goes_on else 0
+    packer = zlib.compressobj(wbits=13, memLevel=5, zdict=_dictionary(said[:shared]))
+    return {
+        "head": digest,
+        "base": last.id if shared else None,
+        "shared": shared,
+        "length": len(said),
+        "checksum": zlib.crc32(orjson.dumps(said)),
+        "added": packer.compress(orjson.dumps(said[shared:])) + packer.flush(),
+    }
 
 
-def end(connection: sa.Connection, entry: dict[str, Any], outcome: str, error: str | None) -> None:
-    this = requests.update().filter_by(
-        **{key: entry[key] for key in ("shop", "thread", "at", "id")}
-    )
-    connection.execute(this, {"outcome": outcome, "error": error})
+def _dictionary(earlier: Sequence[Message]) -> bytes:
+    """A few new messages compress well only beside the ones before them."""
+    return orjson.dumps(earlier[-12:])[-4096:]
+
+
+def drop_unused_heads(connection: sa.Connection, shop: str) -> None:
+    """After threads are erased, since a head may be personal."""
+    in_use = sa.select(calls.c.head).filter_by(shop=shop).distinct()
+    in_use = in_use.where(calls.c.thread > "", calls.c.head.is_not(None))
+    connection.execute(heads.delete().where(heads.c.shop == shop, heads.c.digest.not_in(in_use)))
 
 
 def calls_of(connection: sa.Connection, shop: str, thread: str) -> list[dict[str, Any]]:
     """Every call of a thread, oldest first. `request` is for `request_of`, or None."""
-    place = {"shop": shop, "thread": thread}
-    about = sa.select(*requests.c[(*_ABOUT, "error", "head")]).filter_by(**place)
-    found = {row.id: row._asdict() for row in connection.execute(about)}
-    for number, row in enumerate(connection.execute(ledger.calls.select().filter_by(**place))):
-        found[row.id or number] = found.get(row.id, {}) | row._asdict()
-    counts = "input_tokens", "cached_tokens", "output_tokens", "seconds"
+    shown = "turn", "at", "model", "purpose", "outcome", "error", "seconds"
+    counts = "input_tokens", "cached_tokens", "output_tokens"
+    query = calls.select().filter_by(shop=shop, thread=thread).order_by(calls.c.at)
     return [
-        {name: call[name] for name in ("turn", "at", "model", "purpose", "outcome")}
-        | {name: call.get(name, 0) for name in counts}
+        {name: getattr(call, name) for name in (*shown, *counts)}
         | {
-            "usd": None if call.get("unpriced") else call.get("picodollars", 0) / PICO,
-            "estimated": bool(call.get("estimated")),
-            "error": call.get("error"),
-            "request": call["id"] if call.get("head") else None,
+            "usd": None if call.unpriced else call.picodollars / PICO,
+            "estimated": bool(call.estimated),
+            "request": call.id if call.head else None,
         }
-        for call in sorted(found.values(), key=lambda call: call["at"])
+        for call in connection.execute(query)
     ]
 
 
@@ -117,7 +118,7 @@ def request_of(
     connection: sa.Connection, shop: str, thread: str, key: str
 ) -> dict[str, Any] | None:
     """The `messages` and `tools` that a call was sent."""
-    stored = connection.execute(requests.select().filter_by(shop=shop, thread=thread))
+    stored = connection.execute(calls.select().filter_by(shop=shop, thread=thread))
     by_id = {row.id: row for row in stored if row.head}
     if key not in by_id:
         return None
@@ -126,7 +127,9 @@ def request_of(
         line.append(by_id[line[-1].base])
     messages: list[Message] = []
     for row in reversed(line):
-        messages[row.shared :] = orjson.loads(zlib.decompress(row.added))
+        del messages[row.shared :]
+        unpacker = zlib.decompressobj(zdict=_dictionary(messages))
+        messages += orjson.loads(unpacker.decompress(row.added))
     packed = connection.scalar(sa.select(heads.c.head).filter_by(shop=shop, digest=line[0].head))
-    head = orjson.loads(zlib.decompress(packed)) if packed else {"messages": [], "tools": []}
+    head = orjson.loads(zlib.decompress(packed)) if packed else _LOST_HEAD
     return {"messages": head["messages"] + messages, "tools": head["tools"]}

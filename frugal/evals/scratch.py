@@ -51,6 +51,7 @@ def copy_spending(scratch: Database, real: Database, settings: Settings, case: s
         calls = source.execute(ledger.calls.select()).mappings().all()
         for call in calls:
             entry = {**call, "shop": LEDGER_SHOP, "thread": case, "held_until": None}
+            entry |= dict.fromkeys(ledger.PERSONAL)
             ledger.record(target, entry, ledger.hour_of(call["at"], settings.budget))
     return int(sum(call["picodollars"] for call in calls)) / PICO
 

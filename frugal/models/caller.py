@@ -12,17 +12,17 @@ from frugal.cost.meter import Payer
 from frugal.cost.usage import Usage, read_usage, service_tier_of, usage_of
 from frugal.errors import FrugalError
 from frugal.models import history
-from frugal.models.books import Attempt, Books
+from frugal.models.billing import Attempt, Billing
 from frugal.models.chats import Chats, with_tools
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import MAYBE_BILLED, Fault, fault_of
-from frugal.models.reply import Draft, OnText, Reply
+from frugal.models.reply import Completion, Draft, OnText
 from frugal.models.request import Request, parameters, with_cap
 
 
 class Caller:
-    def __init__(self, chats: Chats, books: Books) -> None:
-        self.chats, self.books = chats, books
+    def __init__(self, chats: Chats, billing: Billing) -> None:
+        self.chats, self.billing = chats, billing
 
     async def call(
         self,
@@ -31,7 +31,7 @@ class Caller:
         payer: Payer,
         deadline: float,
         on_text: OnText | None,
-    ) -> Reply:
+    ) -> Completion:
         """Raises Fault, or OverBudget."""
         chat = await self.chats.open(endpoint)
         if request.texts:
@@ -54,7 +54,7 @@ class Caller:
     async def _attempt(
         self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float
     ) -> AsyncIterator[Attempt]:
-        attempt = await self.books.begin(endpoint, request, payer, deadline)
+        attempt = await self.billing.begin(endpoint, request, payer, deadline)
         try:
             async with asyncio.timeout(deadline - time.time()):
                 yield attempt
@@ -66,12 +66,12 @@ class Caller:
             fault = fault_of(error, key=endpoint.key, quota_is_rate_limit=is_rate_limit)
             attempt.outcome, attempt.error = fault.kind, endpoint.explain(fault)
             if fault.was_accepted:
-                attempt.usage = attempt.usage or attempt.estimate
+                attempt.usage = attempt.usage or attempt.estimate()
             raise fault from None
         finally:
             if attempt.outcome in MAYBE_BILLED:
-                attempt.usage = attempt.usage or attempt.estimate
-            await self.books.end(attempt)
+                attempt.usage = attempt.usage or attempt.estimate()
+            await self.billing.end(attempt)
 
     async def _chat(self, chat: Any, request: Request, draft: Draft) -> None:
         endpoint = draft.endpoint
@@ -106,13 +106,13 @@ def _note_usage(attempt: Attempt, draft: Draft) -> None:
         attempt.usage, attempt.estimated = reported, draft.is_cut or not reported
         if attempt.estimated:
             # A stream may have gone on unseen, and may have reported only how it began.
-            unseen = attempt.estimate.output_tokens if draft.is_cut else 0
+            unseen = attempt.entry["output_tokens"] if draft.is_cut else 0
             output = max(meter.estimate_output(reply), unseen, (reported or Usage()).output_tokens)
-            attempt.usage = (reported or attempt.estimate)._replace(output_tokens=output)
+            attempt.usage = (reported or attempt.estimate())._replace(output_tokens=output)
         attempt.service_tier = service_tier_of(reply) or attempt.service_tier
 
 
-async def _embed(chat: Any, attempt: Attempt) -> Reply:
+async def _embed(chat: Any, attempt: Attempt) -> Completion:
     """Through the chat model's SDK client, since LangChain's embeddings drop the usage."""
     endpoint, request = attempt.endpoint, attempt.request
     if endpoint.api == "anthropic":
@@ -126,8 +126,8 @@ async def _embed(chat: Any, attempt: Attempt) -> Reply:
     if isinstance(answer, str):
         raise Fault("garbled")
     reported = answer.usage and read_usage(answer.usage.model_dump(warnings=False))
-    attempt.usage, attempt.estimated = reported or attempt.estimate, not reported
+    attempt.usage, attempt.estimated = reported or attempt.estimate(), not reported
     rows = sorted(answer.data or (), key=lambda row: row.index or 0)
     if len(rows) != len(request.texts):
         raise Fault("empty")
-    return Reply({"vectors": [row.embedding for row in rows]}, endpoint.model)
+    return Completion({"vectors": [row.embedding for row in rows]}, endpoint.model)

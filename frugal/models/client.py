@@ -11,12 +11,12 @@ from frugal.cost import budget, prices
 from frugal.cost.meter import Payer
 from frugal.errors import FrugalError
 from frugal.messages import Message, json_in, text_of, to_json
-from frugal.models.books import Books
+from frugal.models.billing import Billing
 from frugal.models.caller import Caller
 from frugal.models.chats import Chats
 from frugal.models.endpoints import STAND_IN, Endpoint
 from frugal.models.errors import BadOutput
-from frugal.models.reply import OnText, Reply
+from frugal.models.reply import Completion, OnText
 from frugal.models.request import Json, Request
 from frugal.models.retries import Retries
 from frugal.models.roles import Chain, resolve
@@ -48,8 +48,8 @@ class Models:
         self.is_stand_in = any(each.provider == STAND_IN for each in self.endpoints)
         self.provider: Any = stand_in() if stand_in and self.is_stand_in else None
         self.chats = Chats(self.settings, self.provider and self.provider.async_client)
-        self._books = Books(settings, db)
-        self._caller = Caller(self.chats, self._books)
+        self._billing = Billing(settings, db)
+        self._caller = Caller(self.chats, self._billing)
 
     def has(self, role: str) -> bool:
         return role in self.chains
@@ -59,7 +59,7 @@ class Models:
 
     async def prepare(self) -> None:
         """Load what has been learned, which `rates` needs. Only the first call reads it."""
-        await self._books.caches.load()
+        await self._billing.caches.load()
 
     def rates(self, role: str) -> Rates | None:
         """How the role's model bills and caches, as far as its usage reports have shown. None if
@@ -67,13 +67,13 @@ class Models:
         first, options = next(iter(self._chain(role).options.items()))
         tier = options.get("service_tier") or getattr(first.given, "service_tier", None) or ""
         listed = prices.rates(first.model, self.settings, first.provider, tier)
-        return listed and self._books.caches.corrected(first, listed)
+        return listed and self._billing.caches.corrected(first, listed)
 
     def planning_rates(self, role: str) -> Rates:
         """As `rates`, with typical prices where the model's are unknown."""
         first = self._chain(role).endpoints[0]
         typical = prices.typical_rates(first.model)
-        return self.rates(role) or self._books.caches.corrected(first, typical)
+        return self.rates(role) or self._billing.caches.corrected(first, typical)
 
     def only(self, role: str, endpoint: Endpoint) -> "Models":
         """With this one role and endpoint, so that no fallback hides a fault."""
@@ -96,7 +96,7 @@ class Models:
         on_text: OnText | None = None,
         shrink: Callable[[], list[Message]] | None = None,
         keep: bool = True,
-    ) -> Reply:
+    ) -> Completion:
         """Raises ModelError if no model answers, or OverBudget.
 
         prefer: the model that this tool loop is on.
@@ -157,16 +157,16 @@ class Models:
         return list(reply.message["vectors"])
 
     async def near_limit(self, payer: Payer) -> bool:
-        limits = budget.budget_of(self._books.settings, payer.shop)
+        limits = budget.budget_of(self._billing.settings, payer.shop)
         if not budget.has_lasting_limits(limits):
             return False
-        return await self._books.db.run(budget.is_near, limits, payer)
+        return await self._billing.db.run(budget.is_near, limits, payer)
 
     async def aclose(self) -> None:
         await self.chats.aclose()
 
     def _placeholders(self, payer: Payer) -> Placeholders:
-        return Placeholders(self._books.settings.shop(payer.shop).hide, salt=payer.thread)
+        return Placeholders(self._billing.settings.shop(payer.shop).hide, salt=payer.thread)
 
     def _chain(self, role: str) -> Chain:
         if role not in self.chains:

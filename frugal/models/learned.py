@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
-from frugal.cost import caching, meter, prices
-from frugal.cost.caching import CacheWatch, Evidence, Sightings
+from frugal.cost import caching, prices
+from frugal.cost.caching import CacheWatch, Evidence
 from frugal.cost.meter import Payer
 from frugal.cost.usage import Usage
 from frugal.models.endpoints import Endpoint
@@ -40,28 +40,34 @@ class LearnedCaches:
     def corrected(self, endpoint: Endpoint, rates: Rates) -> Rates:
         return caching.corrected(rates, self._evidence.get(_key(endpoint), {}), self.settings)
 
-    def see(self, endpoint: Endpoint, request: Request, payer: Payer, usage: Usage) -> Sightings:
-        """Call it before the call is added to the payer's meter."""
+    def see(self, endpoint: Endpoint, request: Request, payer: Payer, usage: Usage) -> bool:
+        """Learn from a call, before it is added to the payer's meter. Says whether the evidence
+        has changed enough to be worth storing, which it soon stops doing."""
         if not request.tools:  # a side call, which repeats little and may be marked not to cache
-            return {}
-        before = meter.add(payer.thread_before, payer.meter).get(endpoint.model, {})
-        return self._watches[endpoint].see(
+            return False
+        meters = payer.thread_before, payer.meter
+        is_first = not any(request.purpose in each.get(endpoint.model, ()) for each in meters)
+        seen = self._watches[endpoint].see(
             (payer.shop, payer.thread),
             request.tools,
             request.messages,
             usage,
             self.corrected(endpoint, prices.typical_rates(endpoint.model)),
             now=time.time(),
-            opening=bool(payer.thread) and request.purpose not in before,
+            opening=bool(payer.thread) and is_first,
         )
+        old = self._evidence.get(key := _key(endpoint), {})
+        self._evidence[key] = caching.learn(old, seen)
+        return _rounded(self._evidence[key]) != _rounded(old)
 
-    def learn(self, connection: sa.Connection, endpoint: Endpoint, sightings: Sightings) -> None:
-        """Adds to what other processes have stored. A sighting lost in a race does no harm."""
-        if sightings:
-            key = _key(endpoint)
-            evidence = connection.scalar(sa.select(stored.c.evidence).filter_by(endpoint=key))
-            self._evidence[key] = caching.learn(evidence or {}, sightings)
-            put(connection, stored, {"endpoint": key, "evidence": self._evidence[key]})
+    def store(self, connection: sa.Connection, endpoint: Endpoint) -> None:
+        """It replaces what other processes have stored, since they all see the same provider."""
+        key = _key(endpoint)
+        put(connection, stored, {"endpoint": key, "evidence": self._evidence[key]})
+
+
+def _rounded(evidence: Evidence) -> dict[str, list[int]]:
+    return {claim: list(map(round, counts)) for claim, counts in evidence.items()}
 
 
 def _key(endpoint: Endpoint) -> str:

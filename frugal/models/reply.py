@@ -35,7 +35,7 @@ _FAILED = {"error", "insufficient_system_resource"}
 
 
 @dataclass(frozen=True)
-class Reply:
+class Completion:
     message: Message
     model: str
     complete: bool = True  # false if the output cap, a content filter or a refusal ended it
@@ -83,7 +83,7 @@ class Draft:
             self.on_text(None)
         self._shown = ""
 
-    def reply(self, sent: Sequence[Message]) -> Reply:
+    def reply(self, sent: Sequence[Message]) -> Completion:
         """Raises Fault if there is no usable one."""
         whole = self.merged()
         if self.is_cut:
@@ -108,7 +108,7 @@ class Draft:
             if reasoning := _reasoning(whole, with_calls=is_unchanged):
                 message |= reasoning | {"reasoned_by": self.endpoint.name}
         complete = self.finish in _WHOLE and not whole.additional_kwargs.get("refusal")
-        return Reply(message, self.endpoint.model, complete)
+        return Completion(message, self.endpoint.model, complete)
 
     def _text_of(self, block: dict[str, Any]) -> str:
         if block.get("type") == "refusal":

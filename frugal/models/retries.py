@@ -13,7 +13,7 @@ from frugal.messages import Message
 from frugal.models.caller import Caller
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import ABOUT_THE_REQUEST, RETRIED, BadOutput, Fault, ModelError
-from frugal.models.reply import OnText, Reply
+from frugal.models.reply import Completion, OnText
 from frugal.models.request import Request, mend
 from frugal.settings.models import ModelSettings
 
@@ -40,7 +40,7 @@ class Retries:
         options: Mapping[Endpoint, dict[str, Any]],
         request: Request,
         prefer: str | None = None,
-    ) -> Reply:
+    ) -> Completion:
         """`options` has the endpoints in order, each with what is added to its requests."""
         deadline, now = self.payer.started + self.settings.turn_seconds, time.time()
         queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != prefer))
@@ -68,7 +68,7 @@ class Retries:
 
     async def _keep_trying(
         self, endpoint: Endpoint, request: Request, until: float, *, is_last: bool
-    ) -> Reply:
+    ) -> Completion:
         retries, mends, shrink = 0, 0, self.shrink
         while time.time() < until:
             traits = dict(endpoint.traits)

@@ -6,9 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from frugal.cost import ledger
-from frugal.cost.requests import calls_of, heads, request_of, requests
+from frugal.cost.requests import calls_of, heads, request_of
 from frugal.messages import text_of, to_json
+from frugal.session import Identity
 from frugal.settings import Settings
+from frugal.turn.local import open_agent
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ async def test_every_request_is_given_back_as_it_was_sent(agent, say):
         shown = await db.run(request_of, "sample", "t", call["request"])
         assert (words(shown), shown["tools"]) == (words(request), request.get("tools", []))
     assert await db.run(request_of, "sample", "other", calls[0]["request"]) is None
-    stored = sa.select(sa.func.sum(sa.func.length(requests.c.added)))
+    stored = sa.select(sa.func.sum(sa.func.length(ledger.calls.c.added)))
     assert await db.run(sa.Connection.scalar, stored) < len(to_json(sent)) / 10
 
 
@@ -49,4 +51,18 @@ async def test_forget_during_a_call_leaves_only_its_bill(agent, say):
     with db.begin() as connection:
         [call] = connection.execute(ledger.calls.select())
         assert (call.thread, call.outcome, call.estimated) == ("", "ok", 0)
-        assert not [row for each in (requests, heads) for row in connection.execute(each.select())]
+        assert not any(getattr(call, name) for name in ledger.PERSONAL)
+        assert not connection.execute(heads.select()).all()
+
+
+async def test_forgetting_one_customer_leaves_anothers_calls_whole(any_settings, any_db):
+    async with open_agent(any_settings) as agent:
+        for customer in "first", "second":
+            await agent.chat("Tell me about lighthouses", Identity("sample", customer), customer)
+        [call, *_] = await any_db.run(calls_of, "sample", "second")
+        before = await any_db.run(request_of, "sample", "second", call["request"])
+        await agent.forget("sample", "first")
+    assert await any_db.run(request_of, "sample", "second", call["request"]) == before
+    assert before["tools"] and before["messages"][0]["content"].startswith(
+        agent.kit.domain.prompt[:20]
+    )

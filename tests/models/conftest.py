@@ -151,10 +151,10 @@ def tool_loop(ask):
 
 @pytest.fixture
 def entries(db):
-    """The ledger's rows."""
+    """The ledger's rows for calls that were billed."""
 
     def read():
         with db.begin() as connection:
-            return connection.execute(ledger.calls.select()).all()
+            return connection.execute(ledger.calls.select().filter_by(billed=True)).all()
 
     return read

@@ -68,6 +68,7 @@ async def test_a_shops_budget_holds_across_processes(
 async def test_yesterday_counts_for_the_month_only(db):
     shanghai, late_utc = Budget(timezone="Asia/Shanghai"), 1_801_326_600  # 30 January, 16:30
     call = dict.fromkeys(ledger.calls.c.keys(), 1) | {"shop": "a", "held_until": None}
+    call["added"] = None
     for at in late_utc - 3600, late_utc, late_utc + 86_400:
         await db.run(ledger.record, call, ledger.hour_of(at, shanghai))
     periods = "2027-01-30", "2027-01-31", "2027-01", "2027-02"

@@ -114,7 +114,7 @@ async def test_a_killed_process_leaves_its_estimate_and_no_more(
     for scope in "thread", "day":
         with pytest.raises(OverBudget, match=f"{estimate:,} of budget.{scope}_tokens"):
             await ask(connect(any_settings, {f"{scope}_tokens": 5000}))
-    assert await ask(connect(any_settings, {"day_tokens": 5500}))
+    assert await ask(connect(any_settings, {"day_tokens": 6500}))
 
 
 async def test_a_call_that_is_cancelled_before_it_is_sent_is_not_entered(
@@ -145,7 +145,8 @@ async def test_refusals_are_counted_until_the_limit_is_raised(connect, ask, db):
 
 
 async def test_the_first_releases_ledger_opens_and_goes_on(connect, ask, any_settings, any_db):
-    old, added = sa.MetaData(), ("id", "held_picodollars", "held_tokens", "held_until")
+    old, added = sa.MetaData(), ("id", "billed", "held_picodollars", "held_tokens", "held_until")
+    added += ledger.PERSONAL
     columns = [sa.Column(c.name, c.type) for c in ledger.calls.c if c.name not in added]
     calls = sa.Table("frugal_ledger", old, *columns)
     sa.Table("frugal_holds", old, sa.Column("id", sa.Text))
@@ -161,3 +162,28 @@ async def test_the_first_releases_ledger_opens_and_goes_on(connect, ask, any_set
         ("gpt-6-luna", None),
     ]
     assert not sa.inspect(any_db.engine).has_table("frugal_holds")
+
+
+async def test_a_turns_call_is_settled_in_the_next_ones_transaction(
+    wire, connect, ask, db, entries
+):
+    # Each call holds over 800 tokens, so the second fits only once the first is settled.
+    models, payer = connect(budget={"day_tokens": 1200}), Payer("shop", "t", unsettled=[])
+    await ask(models, on=payer)
+    assert [row.outcome for row in entries()] == ["unfinished"]
+    await ask(models, on=payer)
+    assert [row.outcome for row in entries()] == ["ok", "unfinished"]
+    [settle] = payer.unsettled
+    for _ in range(2):
+        await db.run(settle)
+    used = (await db.run(standing, Settings(), "shop"))[1]["used"]
+    assert used == totals(payer.meter)["input_tokens"] + totals(payer.meter)["output_tokens"]
+
+
+async def test_a_call_with_no_limits_takes_one_transaction_of_four_statements(connect, ask):
+    models, payer, seen = connect(), Payer("shop", "t", unsettled=[]), []
+    await ask(models, on=payer)
+    for event in "begin", "before_cursor_execute":
+        sa.event.listen(models._billing.db.engine, event, lambda *_, e=event: seen.append(e))
+    await ask(models, on=payer)
+    assert seen == ["begin", *["before_cursor_execute"] * 4]

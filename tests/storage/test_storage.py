@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from app.domains.shop.backend import backend_for
 from frugal.actions import actions, approvals, staff, tickets
+from frugal.cost import reports, requests
 from frugal.errors import FrugalError
 from frugal.session import Identity
 from frugal.storage import contexts, migrations, transcript
@@ -107,3 +108,18 @@ async def test_staff_names_of_format_1_leave_the_transcript(unpack):
         db = agent.kit.db
         assert [*(await db.run(staff.authors, "old", "ticket")).values()] == ["desk-1"]
         assert (await db.run(transcript.read, "old", "ticket"))[-1]["meta"]["staff"] is True
+
+
+async def test_requests_of_format_2_join_the_ledger(unpack):
+    refused = (
+        "INSERT INTO frugal_requests (shop, thread, id, at, turn, model, purpose, outcome, error)"
+        " VALUES ('old', 'trade', 'x', 1, 't', 'm', 'agent', 'rate', 'Slow down')"
+    )
+    with closing(Database(unpack(2, refused).database)) as db:
+        first, *rest = await db.run(requests.calls_of, "old", "trade")
+        assert (first["outcome"], first["error"], first["usd"]) == ("rate", "Slow down", 0)
+        sent = [await db.run(requests.request_of, "old", "trade", each["request"]) for each in rest]
+        assert len(sent) == 3 and sent[0]["tools"] and len(sent[0]["messages"]) == 7
+        assert sent[1]["messages"][1:] == sent[0]["messages"][1:]  # stored as "the same again"
+        assert (await db.run(reports.spending, "old", 0))[0]["calls"] == 11
+        assert not sa.inspect(db.engine).has_table("frugal_requests")

@@ -1,5 +1,5 @@
-"""The bookkeeping of one attempt: it is checked against the budgets and entered in the ledger
-before it is sent, and settled whatever becomes of it."""
+"""The bill of one attempt: it is checked against the budgets and entered in the ledger before it
+is sent, and settled whatever becomes of it."""
 
 import asyncio
 import secrets
@@ -7,15 +7,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
-from frugal.cost import alerts, budget, ledger, meter, prices, requests
-from frugal.cost.caching import Sightings
+from frugal.cost import budget, ledger, meter, prices, requests
 from frugal.cost.errors import OverBudget
 from frugal.cost.ledger import Cost
 from frugal.cost.meter import Payer
 from frugal.cost.usage import Usage
-from frugal.messages import to_json
 from frugal.models.endpoints import Endpoint
 from frugal.models.learned import LearnedCaches
 from frugal.models.request import Request, output_cap
@@ -23,7 +22,9 @@ from frugal.settings import Settings
 from frugal.storage.database import Database
 
 UNSEEN_OUTPUT = 400  # tokens assumed of a reply that never arrived
-GRACE_SECONDS = 10  # after its deadline, a call that is not settled is taken for lost
+# So long after its deadline, a call that is not settled is taken for lost. Its turn may run slow
+# tools before it settles the call.
+GRACE_SECONDS = 120
 
 
 @dataclass
@@ -31,7 +32,6 @@ class Attempt:
     endpoint: Endpoint
     request: Request
     payer: Payer
-    estimate: Usage
     entry: dict[str, Any]  # its row in the ledger
     outcome: str = "abandoned"  # or "ok", or the kind of its fault
     error: str | None = None
@@ -39,8 +39,14 @@ class Attempt:
     estimated: bool = True
     service_tier: str = ""
 
+    def estimate(self) -> Usage:
+        """Our own count, where the provider gave none. It is slow on a long request."""
+        request = self.request
+        asked = [*request.messages, *({"role": "user", "content": t} for t in request.texts)]
+        return Usage(meter.estimate_input(asked, request.tools), 0, 0, self.entry["output_tokens"])
 
-class Books:
+
+class Billing:
     def __init__(self, settings: Settings, db: Database) -> None:
         self.settings, self.db = settings, db
         self.caches = LearnedCaches(settings.context, db)
@@ -49,11 +55,11 @@ class Books:
         self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float
     ) -> Attempt:
         """Raises OverBudget if the most that the call could cost does not fit."""
+        await self.caches.load()
         attempt, pause = self._plan(endpoint, request, payer, deadline), 0.02
         while blocked := await self._try_to_enter(attempt):
             if not blocked.may_clear or time.time() + pause >= deadline:
-                limits = budget.budget_of(self.settings, payer.shop)
-                await self.db.run(budget.refuse, limits, payer, blocked.gauge)
+                await self.db.run(budget.refuse, self.settings, payer, blocked)
                 cure = "and the next call could pass it. Raise that budget."
                 raise OverBudget(f"Shop {payer.shop}: {blocked.gauge}, {cure}")
             await asyncio.sleep(pause)
@@ -62,37 +68,35 @@ class Books:
 
     async def end(self, attempt: Attempt) -> None:
         endpoint, request, payer = attempt.endpoint, attempt.request, attempt.payer
-        entry, limits = attempt.entry, budget.budget_of(self.settings, payer.shop)
-        bill: dict[str, Any] | None = None
-        sightings = Sightings()
+        entry, error, bill = attempt.entry, attempt.error, dict[str, Any](ledger.NOT_BILLED)
+        has_learned = False
         if usage := attempt.usage:
-            if not attempt.estimated:
-                sightings = self.caches.see(endpoint, request, payer, usage)
+            has_learned = not attempt.estimated and self.caches.see(endpoint, request, payer, usage)
             price = self._price(endpoint, usage, attempt.service_tier)
             line = meter.line_of(usage, price, estimated=attempt.estimated)
             payer.meter = meter.add(payer.meter, {endpoint.model: {request.purpose: line}})
-            bill = {**line, "outcome": attempt.outcome, "seconds": time.time() - entry["at"]}
+            bill = {name: line[name] for name in ledger.AMOUNTS}
+        bill |= {"outcome": attempt.outcome, "seconds": time.time() - entry["at"]}
 
         def settle(connection: sa.Connection) -> None:
-            ledger.settle(connection, entry, bill, ledger.hour_of(entry["at"], limits))
-            requests.end(connection, entry, attempt.outcome, attempt.error)
-            self.caches.learn(connection, endpoint, sightings)
-            spent = bill["picodollars"] if bill else 0
-            for alert in budget.alerts_due(connection, limits, payer.shop, entry["at"], spent):
-                alerts.send(connection, self.settings, payer.shop, *alert)
+            budget.settle(connection, self.settings, entry, bill, error)
+            if has_learned:
+                self.caches.store(connection, endpoint)
 
-        await asyncio.shield(self.db.run(settle))
+        if payer.unsettled is None:
+            await asyncio.shield(self.db.run(settle))
+        else:
+            payer.unsettled.append(settle)
 
     def _plan(self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float) -> Attempt:
         """With what the call is likely to cost, and the most that it could."""
         cap, tier = output_cap(endpoint, request), request.options.get("service_tier", "")
-        asked = [*request.messages, *({"role": "user", "content": t} for t in request.texts)]
-        likely = Usage(meter.estimate_input(asked, request.tools), 0, 0, min(cap, UNSEEN_OUTPUT))
-        # Chinese, English and JSON all take more than two bytes a token.
-        size = len(to_json([asked, request.tools]).encode()) // 2
-        most = Usage(size, cache_write_tokens=size, output_tokens=cap)
+        # Chinese, English and JSON all take about four bytes a token, and more than two.
+        size = len(orjson.dumps([request.messages, request.tools, request.texts]))
+        likely = Usage(size // 4, output_tokens=min(cap, UNSEEN_OUTPUT))
+        most = Usage(size // 2, cache_write_tokens=size // 2, output_tokens=cap)
         # A cheaper service tier may be asked for and not granted.
-        dearest = self._price(endpoint, most, tier if tier == "priority" else "")
+        price = self._price(endpoint, most, tier if tier == "priority" else "")
         entry = {
             "id": secrets.token_hex(6),
             **{name: getattr(payer, name) for name in ("shop", "thread", "turn", "tier")},
@@ -101,35 +105,41 @@ class Books:
             "purpose": request.purpose,
             "outcome": "unfinished",
             "seconds": 0,
-            **meter.line_of(likely, self._price(endpoint, likely, tier), estimated=True),
-            "held_picodollars": dearest.picodollars(most) if dearest else 0,
-            "held_tokens": size + cap,
+            **meter.line_of(likely, price, estimated=True),
+            "held_picodollars": price.picodollars(most) if price else 0,
+            "held_tokens": most.input_tokens + cap,
             "held_until": deadline + GRACE_SECONDS,
         }
-        return Attempt(endpoint, request, payer, likely, entry, service_tier=tier)
+        return Attempt(endpoint, request, payer, entry, service_tier=tier)
 
     async def _try_to_enter(self, attempt: Attempt) -> budget.Blocked | None:
-        entry, request = attempt.entry, attempt.request
-        limits = budget.budget_of(self.settings, attempt.payer.shop)
+        entry, request, payer = attempt.entry, attempt.request, attempt.payer
+        limits, earlier = budget.budget_of(self.settings, payer.shop), list(payer.unsettled or ())
 
         def enter(connection: sa.Connection) -> budget.Blocked | None:
+            budget.lock(connection, limits, payer.shop)
+            for settle in earlier:  # first, so that the turn's own holds are not in its way
+                settle(connection)
             most = Cost(entry["held_picodollars"], entry["held_tokens"])
-            if blocked := budget.check(connection, limits, attempt.payer, most):
-                if blocked.alert:
-                    alerts.send(connection, self.settings, entry["shop"], "limit", blocked.alert)
+            if blocked := budget.check(connection, limits, payer, most):
                 return blocked
-            entry["at"], kept = time.time(), request.messages if request.keep else ()
-            ledger.record(connection, entry, ledger.hour_of(entry["at"], limits))
-            requests.record(connection, entry, kept, request.tools)
+            entry["at"], sent = time.time(), {}
+            if request.keep and request.messages:
+                sent = requests.columns_for(connection, entry, request.messages, request.tools)
+            ledger.record(connection, entry | sent, ledger.hour_of(entry["at"], limits))
             return None
 
         entering = asyncio.ensure_future(self.db.run(enter))
         try:
-            return await asyncio.shield(entering)
+            blocked = await asyncio.shield(entering)
         except asyncio.CancelledError:  # the transaction goes on, but nothing will be sent
             if not await entering:
                 await self.end(attempt)
             raise
+        # Only now, as a transaction may fail. Settling a call twice does no harm.
+        if payer.unsettled:
+            payer.unsettled[:] = [each for each in payer.unsettled if each not in earlier]
+        return blocked
 
     def _price(self, endpoint: Endpoint, usage: Usage, service_tier: str) -> prices.Tariff | None:
         own, size = self.settings.models, usage.input_tokens
