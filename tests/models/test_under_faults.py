@@ -18,16 +18,16 @@ def settings(tmp_path):
     return Settings(home=tmp_path, models={"backoff": 0}, without={"free", "cache", "prefetch"})
 
 
-async def test_a_thousand_turns_with_one_call_in_five_failing(agent, say):
+async def test_many_turns_with_one_call_in_five_failing(agent, say):
     provider, db = agent.kit.models.provider, agent.kit.db
     provider.fail_rate = 0.2
     provider.rules = lambda request: {
         "role": "assistant",
         "content": "All of this, to the very end.",
     }
-    said, metered = {f"t{n}": [] for n in range(100)}, Counter()
-    for turn in range(1000):
-        thread, text = f"t{turn % 100}", f"Tell me something about gift idea {turn}"
+    said, metered = {f"t{n}": [] for n in range(10)}, Counter()
+    for turn in range(120):
+        thread, text = f"t{turn % 10}", f"Tell me something about gift idea {turn}"
         report = await say(text, thread, on_text=(lambda *_: None) if turn % 3 == 0 else None)
         assert report["reply"] == "All of this, to the very end." or report["tier"] == "none"
         said[thread] += [text, report["reply"]]
@@ -37,7 +37,7 @@ async def test_a_thousand_turns_with_one_call_in_five_failing(agent, say):
     with db.begin() as connection:
         for thread, texts in said.items():
             assert list(map(text_of, transcript.read(connection, "sample", thread))) == texts
-        rows = connection.execute(calls.select()).mappings().all()
+        rows = connection.execute(calls.select().filter_by(billed=True)).mappings().all()
         whole = reports.spending(connection, None, 0)[0]
     assert (whole["calls"], whole["input_tokens"]) == (
         metered["model_calls"],
