@@ -21,6 +21,7 @@ def settings(tmp_path):
 async def test_many_turns_with_one_call_in_five_failing(agent, say):
     provider, db = agent.kit.models.provider, agent.kit.db
     provider.fail_rate = 0.2
+    provider.faults += ["empty", "cut"]
     provider.rules = lambda request: {
         "role": "assistant",
         "content": "All of this, to the very end.",
@@ -44,7 +45,7 @@ async def test_many_turns_with_one_call_in_five_failing(agent, say):
         metered["input_tokens"],
     )
     assert {row["outcome"] for row in rows} == {"ok", "empty", "cut"}
-    assert metered["unanswered"] < 30  # three failures in a row: 8 in 1,000
+    assert metered["unanswered"] < 6  # three failures in a row: 8 in 1,000
     for model, billed in provider.billed.items():
         reported = [row for row in rows if row["model"] == model and not row["estimated"]]
         assert len(reported) == billed["calls"]
