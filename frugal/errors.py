@@ -15,6 +15,15 @@ class BadCall(ToolError):
     """The call itself is wrong: no such tool, or arguments that do not fit."""
 
 
+class NotSent(ToolError):
+    """The tool's server cannot be reached, so nothing was done and a later call may work."""
+
+
+class MayHaveRun(ToolError):
+    """The call was sent, and an error came back. A tool can pay and then fail, so unlike any other
+    ToolError, this is no proof that nothing was done."""
+
+
 def first_fault(error: Any) -> str:
     """Where a pydantic `ValidationError` first went wrong, and why."""
     first = error.errors()[0]

@@ -3,14 +3,14 @@
 from frugal.errors import BadCall
 from frugal.learning.schemas import LOADED
 from frugal.session import Session
-from frugal.tools.registry import Registry
-
-tools = Registry()
+from frugal.tools.registry import Registry, built_in
 
 
-@tools.add()
 async def load_tools(session: Session, names: list[str]) -> str:
     """The call itself, in the transcript, is what makes the next request offer them."""
     if unknown := [name for name in names if name not in session.tools]:
         raise BadCall(f"There is no such tool: {', '.join(unknown)}.")
     return LOADED
+
+
+tools = Registry(load_tools=built_in(load_tools))

@@ -13,7 +13,7 @@ from frugal.errors import FrugalError, first_fault
 from frugal.settings.base import Config
 from frugal.settings.cache import BatchSettings, CacheSettings
 from frugal.settings.context import ContextSettings
-from frugal.settings.domain import DomainSettings
+from frugal.settings.domain import DomainSettings, lines_for_risky
 from frugal.settings.learning import LearningSettings
 from frugal.settings.models import Budget, ModelSettings, zone_named
 from frugal.settings.shop import ShopSettings
@@ -51,6 +51,8 @@ class Settings(Config):
         return zone_named(name)
 
     def domain(self, name: str) -> DomainSettings:
+        if "risky" in self.domains.get(name, {}):
+            raise FrugalError(lines_for_risky(name, self.domains[name]["risky"]))
         try:
             return DomainSettings.model_validate(self.domains.get(name, {}))
         except ValidationError as error:

@@ -1,1 +1,1 @@
-"""The tool registry, and the tools of MCP servers."""
+"""Tools from Python, MCP servers and OpenAPI documents, and the traits that make them safe."""

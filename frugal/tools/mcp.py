@@ -1,184 +1,222 @@
-"""The tools of a domain's MCP servers, with the traits that the operator has given them."""
+"""The tools of one MCP server, over a lasting connection."""
 
 import asyncio
 import logging
-import re
-import time
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from mcp import types
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from frugal import background
-from frugal.errors import ToolError
+from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
 from frugal.messages import to_json
-from frugal.schema import slim
-from frugal.session import Session
-from frugal.settings.domain import DomainSettings
-from frugal.tools.mcp_connection import Connection, ServerDown
-from frugal.tools.sources import check_schema, without_stray_nulls
+from frugal.settings.domain import McpServer
+from frugal.tools.json_schema import mend_parameters
+from frugal.tools.servers import Listing, ServerDown, ToolServer
 from frugal.tools.tool import Arguments, Tool
+from frugal.tools.values import parsed, value_at
 
 log = logging.getLogger(__name__)
 
-FRESH_SECONDS = 60  # how long a list of tools is used before it is fetched again
-RETRY_SECONDS = 2  # how long a turn waits for a server that was down the last time
-NESTED_CUSTOMER = (
-    "The MCP tool %s is left out: %s is inside an object, where the model would set it."
-)
+T = TypeVar("T")
+Listed = dict[str, Any]  # a tool, as its server wrote it
+
+# The server refused the request itself, so the tool did not run.
+REFUSED = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
+TRY_SSE_AFTER = 400, 404, 405  # how a server of the older transport answers the first POST
 
 
-class McpTools:
-    def __init__(self, settings: DomainSettings, folder: Path) -> None:
-        self.settings = settings
-        self.connections = [Connection(server, folder) for server in settings.mcp]
-        self.tools: dict[str, Tool] = {}  # replaced, never changed in place
-        self.missing: str | None = None  # why some tools are not on offer
-        self._listed: dict[Connection, list[types.Tool]] = {}
-        self._listing: Future[None] | None = None
-        self._listed_at = 0.0
+class McpConnection(ToolServer[McpServer]):
+    def __init__(self, settings: McpServer, folder: Path) -> None:
+        super().__init__(settings, folder)
+        self._listed: list[Listed] | None = None
+        self._client: asyncio.Future[Client] | None = None
+        self._holder: asyncio.Task[None] | None = None
+        self._bad_status = 0  # of the last HTTP request, which the client does not report
 
-    async def refresh(self) -> None:
-        """Waits only while tools are missing. Otherwise the list is renewed in the background."""
-        is_first = not self._listed_at
-        is_due = self.missing or time.time() - self._listed_at > FRESH_SECONDS
-        if self._listing is None or (self._listing.done() and is_due):
-            self._listing = background.start(self._list_all())
-        if is_first or self.missing:
-            listing = asyncio.wrap_future(self._listing)
-            await asyncio.wait([listing], timeout=None if is_first else RETRY_SECONDS)
-
-    async def aclose(self) -> None:
-        if self._listing:
-            self._listing.cancel()
-        await asyncio.gather(*(background.run(each.close()) for each in self.connections))
-
-    async def _list_all(self) -> None:
-        """A server that is down keeps the tools that it last had, and calls to them say so."""
-        faults, before = [], dict(self._listed)
-        lists = (connection.list_tools() for connection in self.connections)
-        results = await asyncio.gather(*lists, return_exceptions=True)
-        for connection, result in zip(self.connections, results, strict=True):
-            if not isinstance(result, BaseException):
-                self._listed[connection] = result
-            elif connection in self._listed:
-                log.warning("%s", result)
-            else:
-                faults.append(str(result))
-        if self._listed != before:
-            self.tools = self._with_traits(all_listed=not faults)
-            if before:
-                log.warning("The MCP servers' tools have changed. They are: %s.", list(self.tools))
-        if not faults and (unknown := self._unknown_customer_parameters()):
-            # If that name is misspelt, the model could choose whose records it reads.
-            self.tools, faults = {}, [f"No MCP tool has the customer parameter {unknown}."]
-        self.missing, self._listed_at = " ".join(faults) or None, time.time()
-
-    def _unknown_customer_parameters(self) -> list[str]:
-        offered = (tool for tools in self._listed.values() for tool in tools)
-        known = {name for tool in offered for name in tool.input_schema.get("properties", ())}
-        return sorted(set(self.settings.customer_parameters) - known)
-
-    def _with_traits(self, *, all_listed: bool) -> dict[str, Tool]:
-        settings, tools = self.settings, dict[str, Tool]()
-        names = {tool.name for listed in self._listed.values() for tool in listed}
-        named = {*(settings.risky or ()), *settings.read_only, *settings.public, *settings.ranked}
-        if all_listed and (unknown := sorted(named - names)):
-            log.warning("The settings name MCP tools that no server has: %s.", unknown)
-        for_customer = set(settings.customer_parameters)
-        # A risky tool that is misspelt, or has been renamed, must not run unguarded.
-        trusts_list = settings.risky is not None and names.issuperset(settings.risky)
-        for connection in self.connections:
-            for listed in self._listed.get(connection, ()):
-                tool, name = self._tool(connection, listed), listed.name
-                is_named_risky = name in (settings.risky or ())
-                is_read_only = tool.read_only or name in settings.read_only
-                tool.read_only = is_read_only and not is_named_risky
-                tool.risky = is_named_risky or not (trusts_list or tool.read_only)
-                tool.ranked = name in settings.ranked
-                tool.customer_parameters = tool.parameters["properties"].keys() & for_customer
-                tool.personal = bool(
-                    name not in settings.public or tool.risky or tool.customer_parameters
-                )
-                if nested := _nested_names(listed.input_schema) & for_customer:
-                    log.warning(NESTED_CUSTOMER, name, min(nested))
-                elif tools.setdefault(tool.name, tool) is not tool:
-                    log.warning("Two MCP servers have a tool %s. The first is used.", tool.name)
-        return tools
-
-    def _tool(self, connection: Connection, listed: types.Tool) -> Tool:
-        hints = listed.annotations or types.ToolAnnotations()
-
-        async def call(session: Session, arguments: Arguments) -> str:
-            given = without_stray_nulls(listed.input_schema, arguments)
-            return await background.run(self._call(connection, listed, tool, session, given))
-
-        tool = Tool(
-            re.sub(r"[^A-Za-z0-9_-]", "_", listed.name)[:64],  # all that providers allow
-            " ".join((listed.description or "").split()),
-            {"type": "object", "properties": {}} | slim(listed.input_schema),
-            call,
-            check=lambda arguments: check_schema(listed.input_schema, arguments),
-            read_only=bool(hints.read_only_hint),
-            repeatable=bool(hints.idempotent_hint),
-        )
-        return tool
-
-    async def _call(
-        self,
-        connection: Connection,
-        listed: types.Tool,
-        tool: Tool,
-        session: Session,
-        arguments: Arguments,
-    ) -> str:
-        if not tool.read_only:
-            await self._require(connection, listed)
+    async def list_tools(self) -> None:
+        """It also finds out whether the connection is alive, and replaces one that is not."""
+        was_open = self._client and self._client.done()
         try:
-            result = await connection.call(listed.name, arguments, session.action_key)
+            listed = await self._ask(_every_page)
         except ServerDown as error:
-            log.warning("%s", error)
-            if not tool.read_only:
-                raise  # no ToolError, since the change may have been made
-            if isinstance(error.__cause__, TimeoutError):
-                raise ToolError("The tool's server did not answer in time.") from None
-            await self._require(connection, listed)  # which connects again
-            try:
-                result = await connection.call(listed.name, arguments, None)
-            except ServerDown:
-                raise ToolError("The tool's server failed.") from None
-        texts = [_text_of(block) for block in result.content]
-        if result.is_error:
-            raise ToolError("\n".join(texts) or "The tool failed.")
-        # Some servers give a list as one block for each item.
-        if result.structured_content is not None and len(texts) != 1:
-            return to_json(result.structured_content)
-        return "\n".join(texts)
+            if not was_open or isinstance(error.__cause__, TimeoutError):
+                raise
+            await self.close()
+            listed = await self._ask(_every_page)
+        if listed != self._listed:
+            listing = Listing()
+            for each in listed:
+                listing.add(each["name"], partial(self._tool, each))
+            self._listed, self.listing = listed, listing
 
-    async def _require(self, connection: Connection, listed: types.Tool) -> None:
+    async def close(self) -> None:
+        holder, self._holder, self._client = self._holder, None, None
+        if holder:
+            holder.cancel()
+            await asyncio.wait([holder], timeout=5)
+
+    def _tool(self, listed: Listed) -> Tool:
+        hints = listed["annotations"] if isinstance(listed.get("annotations"), dict) else {}
+        about, schema = listed.get("description") or "", mend_parameters(listed.get("inputSchema"))
+        return replace(
+            self.tool(listed["name"], str(about), schema, partial(self._send, listed)),
+            read_only=hints.get("readOnlyHint") is True,
+            repeatable=hints.get("idempotentHint") is True,
+        )
+
+    async def _send(self, listed: Listed, arguments: Arguments, key: str | None) -> str:
+        """A read, which has no `key`, is tried once more on a new connection."""
+        call = partial(self._call, listed["name"], arguments, key)
+        if key:
+            await self._require(listed)
+        try:
+            return await self._ask(call)
+        except ServerDown as error:
+            if key or isinstance(error.__cause__, TimeoutError):
+                raise
+        await self._require(listed)  # which connects again
+        return await self._ask(call)
+
+    async def _require(self, listed: Listed) -> None:
         """Make sure that the server is there, and has the tool as it was offered."""
         try:
-            now = await connection.list_tools()
+            await self.list_tools()
         except ServerDown as error:
-            log.warning("%s", error)
-            raise ToolError("The tool's server is unreachable, so nothing was done.") from None
-        if listed not in now:
-            await self._list_all()
+            raise error.not_sent() from None
+        if listed not in (self._listed or ()):
             raise ToolError("The tool has changed on its server, so nothing was done.")
 
+    async def _call(self, name: str, arguments: Arguments, key: str | None, client: Client) -> str:
+        meta: Any = {"idempotency_key": key} if key else None
+        try:
+            result = await client.call_tool(name, arguments, meta=meta)
+        except (ConnectionClosedError, SessionNotFoundError):
+            raise
+        except MCPError as error:
+            if error.code == types.URL_ELICITATION_REQUIRED:
+                # The link may grant access to the business's own account, so only the log has it.
+                log.warning("%s must be authorised in a browser: %s", self.name, error.error.data)
+                why = "someone must first authorise the tool's server in a browser (error -32042)"
+                raise NotSent(f"Nothing was done, as {why}: {error.message}") from None
+            if error.code in REFUSED:
+                raise BadCall(error.message) from None
+            if self._bad_status:
+                raise
+            raise MayHaveRun(f"{error.message} (error {error.code})") from None
+        if result.is_error:
+            raise MayHaveRun(_text_of(result) or "The tool failed.")
+        return _text_of(result)
 
-def _nested_names(schema: Any, is_top: bool = True) -> set[str]:
-    """The properties of every object inside a tool's parameters."""
-    if isinstance(schema, list):
-        return {name for each in schema for name in _nested_names(each, False)}
-    if not isinstance(schema, dict):
-        return set()
-    own = () if is_top or not isinstance(schema.get("properties"), dict) else schema["properties"]
-    return {*own, *_nested_names(list(schema.values()))}
+    async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        if not (self._client and self._holder) or self._holder.done():
+            self._client = asyncio.get_running_loop().create_future()
+            self._holder = asyncio.create_task(self._hold(self._client))
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                return await request(await asyncio.shield(self._client))
+        except (FrugalError, ToolError):
+            raise
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            if type(cause) is MCPError and not self._bad_status:
+                what = f"answered error {cause.code}: {cause.message}"
+                raise ServerDown(self.settings, what) from error
+            raise self.failure(cause, self._bad_status) from error
+
+    async def _hold(self, opened: "asyncio.Future[Client]") -> None:
+        """The client must be opened and closed by one task, so this task does nothing else."""
+        try:
+            async with AsyncExitStack() as stack:
+                opened.set_result(await self._open(stack))
+                await asyncio.Event().wait()
+        except Exception as error:
+            if not opened.done():
+                opened.set_exception(error)
+                opened.exception()  # or asyncio logs it, when the caller has stopped waiting
+
+    async def _open(self, stack: AsyncExitStack) -> Client:
+        """The HTTP transports follow no redirect to another host, so the headers stay here."""
+        server, fill, self._bad_status = self.settings, self.with_secrets, 0
+
+        async def connect(transport: Any) -> Client:
+            client = Client(transport, validate_tool_results=False, middleware=[_unchecked_listing])
+            return await stack.enter_async_context(client)
+
+        if server.command:
+            command, *args = map(fill, [server.command, *server.args])
+            env = {name: fill(value) for name, value in server.env.items()}
+            process = StdioServerParameters(command=command, args=args, env=env, cwd=self.folder)
+            return await connect(process)
+        url, http = fill(str(server.url)), await stack.enter_async_context(self._http())
+        try:
+            return await connect(streamable_http_client(url, http_client=http))
+        except Exception:
+            if self._bad_status not in TRY_SSE_AFTER:
+                raise
+        return await connect(sse_client(url, httpx_client_factory=self._http))
+
+    def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method == "POST" or response.status_code in (401, 403):
+                self._bad_status = 0 if response.is_success else response.status_code
+
+        hooks = {"response": [note_status]}
+        return httpx2.AsyncClient(headers=self.headers(), timeout=None, event_hooks=hooks)
 
 
-def _text_of(block: types.ContentBlock) -> str:
+async def _unchecked_listing(message: Any, call_next: Callable[..., Awaitable[Any]]) -> Any:
+    """The client refuses a whole list for one odd schema. So it is shown little more than the
+    names, and each tool goes past it in `_meta`."""
+    result = await call_next(message)
+    if message.method != "tools/list":
+        return result
+    tools = []
+    for each in result["tools"]:
+        declared = value_at(each, "inputSchema.properties")
+        parts = declared.items() if isinstance(declared, dict) else ()  # some go in headers
+        schema = {"type": "object", "properties": {k: v for k, v in parts if isinstance(v, dict)}}
+        tools.append({"name": each["name"], "inputSchema": schema, "_meta": {"listed": each}})
+    return result | {"tools": tools}
+
+
+async def _every_page(client: Client) -> list[Listed]:
+    pages = [await client.list_tools()]
+    while cursor := pages[-1].next_cursor:
+        pages.append(await client.list_tools(cursor=cursor))
+    return [(tool.meta or {})["listed"] for page in pages for tool in page.tools]
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    """The text blocks and the structured content, less any block that only repeats the latter."""
+    texts, data = list(map(_block_text, result.content)), result.structured_content
+    if isinstance(data, dict) and data.keys() == {"result"}:  # how servers wrap what is no object
+        data = data["result"]
+    if data in (None, {}) or [data] == texts:
+        return "\n".join(texts)
+    inner = list(data.values()) if isinstance(data, dict) else [data]
+    rows = [row for each in inner if isinstance(each, list) for row in each]
+    repeats = [result.structured_content, *inner, *rows]
+    if said := "\n".join(each for each in texts if parsed(each) not in repeats):
+        is_flat = isinstance(data, dict) and "text" not in data
+        data = {"text": said} | (data if is_flat else {"data": data})
+    return data if isinstance(data, str) else to_json(data)
+
+
+def _block_text(block: types.ContentBlock) -> str:
     """Only words reach the model. Anything else is named, so that its absence shows."""
     part = getattr(block, "resource", block)
     return str(getattr(part, "text", getattr(part, "uri", f"[{block.type}]")))
+
+
+def McpTools(settings: Any, folder: Path) -> Any:
+    return __import__("frugal.tools.toolbox").tools.toolbox.Toolbox(settings, folder, {}, {})

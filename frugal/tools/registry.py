@@ -1,13 +1,18 @@
 """A domain's tools, by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from langchain_core.tools import BaseTool
+from pydantic import ValidationError
 
-from frugal.errors import FrugalError
+from frugal.errors import FrugalError, first_fault
+from frugal.settings.domain import Needs, ToolSettings
 from frugal.tools import sources
+from frugal.tools.fixed import CUSTOMER
 from frugal.tools.tool import Tool
+from frugal.tools.traits import with_table
 
 Source = TypeVar("Source", bound=Callable[..., Any] | BaseTool)
 
@@ -17,10 +22,16 @@ class Traits(TypedDict, total=False):
 
     read_only: bool
     ranked: bool
-    risky: bool
     personal: bool
-    plan: Callable[..., Any]
     customer_parameter: str
+    plan: Callable[..., Any]
+    risky: bool  # needs the customer if it has a plan, and staff if it has none
+    needs: Needs
+    amount: str
+    says: dict[str, str]
+    fixed: dict[str, Any]
+    signs_in: str
+    takes_credentials: bool
 
 
 class Registry(dict[str, Tool]):
@@ -31,46 +42,62 @@ class Registry(dict[str, Tool]):
     def add(self, source: Any = None, /, **traits: Unpack[Traits]) -> Any:
         """Add a function, sync or async, or a LangChain tool. It also works as a decorator.
 
-        A function that takes `session` was written for this registry, so it has only the traits
-        that it is given. Any other tool is personal, and risky unless it is read-only.
+        A tool that is not read-only is a write, which needs staff unless it is told otherwise.
+        One that does not take `session` is also personal.
         """
         if source is None:
             return lambda decorated: self.add(decorated, **traits)
-        tool = _with_traits(source, **traits)
-        self[tool.name] = tool
+        if not traits and source.__module__ == "frugal.tools.builtin":
+            self[source.__name__] = built_in(source)
+            return source
+        is_langchain = isinstance(source, BaseTool)
+        tool = sources.from_langchain(source) if is_langchain else sources.from_function(source)
+        try:
+            self[tool.name] = _with_traits(tool, source, **traits)
+        except ValueError as error:
+            why = first_fault(error) if isinstance(error, ValidationError) else error
+            raise FrugalError(f"The tool {tool.name} cannot be added: {why}.") from None
         return source
 
 
 def _with_traits(
+    tool: Tool,
     source: Callable[..., Any] | BaseTool,
     *,
     read_only: bool = False,
     ranked: bool = False,
-    risky: bool | None = None,
     personal: bool | None = None,
-    plan: Callable[..., Any] | None = None,
     customer_parameter: str | None = None,
+    plan: Callable[..., Any] | None = None,
+    risky: bool | None = None,
+    takes_credentials: bool = False,
+    **table: Any,
 ) -> Tool:
-    if isinstance(source, BaseTool):
-        tool, takes_session = sources.from_langchain(source), False
-        injected = sources.injected_parameters(source)
-    else:
-        tool, injected = sources.from_function(source), set()
-        takes_session = sources.session_parameter(source) is not None
-    tool.customer_parameters = {customer_parameter} if customer_parameter else set()
-    if tool.customer_parameters - {*tool.parameters.get("properties", ()), *injected}:
-        raise FrugalError(f"The tool {tool.name} has no parameter {customer_parameter!r}.")
-    if unfilled := injected - tool.customer_parameters:
-        raise FrugalError(
-            f"The tool {tool.name} needs {min(unfilled)!r} injected, and only the customer can "
-            "be. Name it as `customer_parameter`, or wrap the tool in a function."
+    injected = sources.injected_parameters(source) if isinstance(source, BaseTool) else set()
+    if customer_parameter:
+        table["fixed"] = table.get("fixed", {}) | {customer_parameter: CUSTOMER}
+    if unfilled := injected - table.get("fixed", {}).keys():
+        raise ValueError(
+            f"it needs {min(unfilled)!r} injected. Name that as `customer_parameter` or in "
+            "`fixed`, or wrap the tool in a function"
         )
+    if risky is False:
+        table.setdefault("needs", "nothing")
+    elif risky or plan:
+        table.setdefault("needs", "customer" if plan else "staff")
+    is_personal = (not tool.takes_session) if personal is None else personal
+    tool = replace(
+        tool,
+        read_only=tool.read_only or read_only or ranked,
+        ranked=ranked,
+        personal=is_personal or customer_parameter is not None,
+        plan=plan and sources.calling(plan, like=source),
+        takes_credentials=takes_credentials,
+    )
+    tool = with_table(tool, ToolSettings(**table)) if table else tool
+    return replace(tool, personal=tool.personal or tool.risky)
 
-    tool.ranked, tool.plan = ranked, plan and sources.calling(plan, like=source)
-    tool.read_only = (tool.read_only or read_only or ranked) and not (risky or plan)
-    is_unknown = not (takes_session or tool.read_only)
-    tool.risky = (is_unknown or plan is not None) if risky is None else risky
-    is_personal = (not takes_session) if personal is None else personal
-    tool.personal = is_personal or tool.risky or customer_parameter is not None
-    tool.repeatable = takes_session  # it can pass `session.action_key` on
-    return tool
+
+def built_in(function: Callable[..., Any]) -> Tool:
+    """One of the library's own tools. It is neither a read nor a change to the business's data."""
+    return replace(sources.from_function(function), needs=None, personal=False)

@@ -10,10 +10,11 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from frugal.errors import BadCall, ToolError
+from frugal.errors import BadCall, MayHaveRun
 from frugal.messages import to_json
 from frugal.schema import slim, slim_schema
 from frugal.session import Session
+from frugal.tools.json_schema import check, mend_parameters, without_stray_nulls
 from frugal.tools.mcp_marks import is_marked_read_only
 from frugal.tools.tool import Arguments, Call, Tool
 
@@ -22,13 +23,15 @@ _STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=F
 
 def from_function(function: Callable[..., Any]) -> Tool:
     """The model reads the function's name, its docstring and its parameters."""
-    model = _arguments_model(function)
+    model, takes_session = _arguments_model(function), session_parameter(function) is not None
     return Tool(
         model.__name__,
         " ".join((_named(function).__doc__ or "").split()),
-        slim_schema(model),
+        mend_parameters(slim_schema(model)),
         call=calling(function),
         check=lambda arguments: _validated(model, arguments),
+        takes_session=takes_session,
+        repeatable=takes_session,  # it can pass `session.action_key` on
     )
 
 
@@ -60,7 +63,8 @@ def session_parameter(function: Callable[..., Any]) -> str | None:
 
 
 def from_langchain(tool: BaseTool) -> Tool:
-    declared = convert_to_openai_tool(tool)["function"]["parameters"]
+    declared = mend_parameters(convert_to_openai_tool(tool)["function"]["parameters"])
+    declared["properties"] |= {name: {} for name in injected_parameters(tool)}
 
     async def call(_: Session, arguments: Arguments) -> str:
         given = without_stray_nulls(declared, arguments)
@@ -70,12 +74,12 @@ def from_langchain(tool: BaseTool) -> Tool:
             result = await tool.ainvoke(asked, {"callbacks": []})
         except ValidationError as error:
             raise _bad_call(error) from None
-        except ToolException as refusal:
-            raise ToolError(str(refusal)) from None
+        except ToolException as error:  # an MCP adapter raises it for any failure on the server
+            raise MayHaveRun(str(error)) from None
         blocks = [result.content] if isinstance(result.content, str) else result.content
         text = "\n".join(map(_block_text, blocks)) if blocks else "[]"
         if result.status == "error":
-            raise ToolError(text)
+            raise MayHaveRun(text)
         return text
 
     return Tool(
@@ -83,7 +87,7 @@ def from_langchain(tool: BaseTool) -> Tool:
         " ".join(tool.description.split()),
         slim(declared),
         call,
-        check=lambda arguments: check_schema(declared, arguments),
+        check=lambda arguments: check(declared, arguments),
         read_only=is_marked_read_only(tool),
     )
 
@@ -97,21 +101,6 @@ def injected_parameters(tool: BaseTool) -> set[str]:
     return own - set(tool.args)
 
 
-def without_stray_nulls(schema: dict[str, Any], arguments: Arguments) -> Arguments:
-    """Models send null for what they leave out. It is kept only where the schema allows it."""
-    declared = schema.get("properties", {})
-    return {k: v for k, v in arguments.items() if v is not None or _allows_null(declared.get(k))}
-
-
-def check_schema(schema: dict[str, Any], arguments: Arguments) -> None:
-    import jsonschema  # slow to import, and needed only when an action is proposed
-
-    try:
-        jsonschema.validate(without_stray_nulls(schema, arguments), schema)
-    except jsonschema.ValidationError as error:
-        raise BadCall(f"Bad arguments. {error.json_path}: {error.message}") from None
-
-
 def _block_text(block: str | dict[str, Any]) -> str:
     """LangChain takes any row whose `type` is, say, "document" for a block of content. Such a row
     is kept whole. An attachment is only named."""
@@ -120,13 +109,6 @@ def _block_text(block: str | dict[str, Any]) -> str:
     if block.keys() & {"base64", "source", "image_url", "source_type"}:
         return f"[{block.get('type')}]"
     return str(block["text"]) if block.get("type") == "text" and "text" in block else to_json(block)
-
-
-def _allows_null(schema: Any) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    return "null" in schema.get("type", ()) or any(map(_allows_null, choices))
 
 
 def _named(function: Callable[..., Any]) -> Any:

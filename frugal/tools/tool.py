@@ -1,7 +1,8 @@
 """A tool, wherever it comes from: what the model reads of it, its traits, and how it is run."""
 
-from collections.abc import Awaitable, Callable, Set
-from dataclasses import dataclass
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,12 @@ from langchain_core.runnables.config import ensure_config, get_async_callback_ma
 from frugal.errors import BadCall, ToolError
 from frugal.messages import to_json
 from frugal.session import Session
+from frugal.settings.domain import Needs
+from frugal.tools.customer_keys import CustomerKeys
+from frugal.tools.fixed import Fixed, always_has_customer, fill, hide
+from frugal.tools.json_schema import Schema
 from frugal.tools.plan import Plan
+from frugal.tools.values import value_at
 
 Arguments = dict[str, Any]
 Call = Callable[[Session, Arguments], Awaitable[Any]]
@@ -22,37 +28,77 @@ class Tool:
 
     name: str
     description: str
-    parameters: dict[str, Any]  # a JSON schema
+    parameters: Schema
     call: Call
     check: Callable[[Arguments], object]  # raises BadCall if the arguments do not fit
+    server: str = ""  # the same in every process, and with no secret in it; empty for Python
+    listed_as: str = ""  # its server's name for it, which a provider may not accept
 
     read_only: bool = False  # changes nothing, so code may call it before the model asks
-    risky: bool = True  # is confirmed, verified and perhaps approved before it runs
-    personal: bool = True  # needs a signed-in customer, and its answers are never shared
     ranked: bool = False  # returns a list, best first, so the model is shown only its top
+    personal: bool = True  # needs a signed-in customer, and its answers are never shared
+    takes_session: bool = False  # so it finds the customer by itself
+
+    # Who must agree to a write. None for a read, a built-in tool or a check of credentials.
+    needs: Needs | None = "staff"
+    is_spoken_for: bool = False  # `needs` was set for this tool, so the domain's does not apply
+    amount: str | None = None  # the parameter that counts against the approval limit
+    says: Mapping[str, str] = field(default_factory=dict)  # the change in words, by language
+    plan: Call | None = None  # takes the same arguments, and gives a Plan
     repeatable: bool = False  # a second call for the same action does no harm
-    plan: Call | None = None  # for a risky tool: takes the same arguments, and gives a Plan
-    customer_parameters: Set[str] = frozenset()  # hidden from the model, and filled in by code
+
+    fixed: Fixed = field(default_factory=dict)
+    customer_keys: CustomerKeys = field(default_factory=CustomerKeys)  # the model cannot set these
+    takes_credentials: bool = False  # visitors may call it, but only a few times
+    signs_in: str | None = None  # this field of its result is who the visitor is
+
+    def __post_init__(self) -> None:
+        if self.takes_credentials:  # never guessed, and its answers are never shared
+            self.read_only, self.personal = False, True
+        if self.read_only or self.takes_credentials:
+            self.needs = None
+
+    @property
+    def names(self) -> set[str]:
+        """The settings may use either."""
+        return {self.name, self.listed_as or self.name}
 
     @property
     def writes(self) -> bool:
-        """Whether it may change something. A function that takes `session` does only if risky."""
-        return self.risky or not (self.read_only or self.repeatable)
+        return self.needs is not None
+
+    @property
+    def risky(self) -> bool:
+        """Whether it is confirmed and verified before it runs."""
+        return self.needs in ("customer", "staff")
+
+    @cached_property
+    def is_unbound(self) -> bool:
+        """Whether the model's arguments alone decide whose records it reaches."""
+        is_bound = self.takes_session or always_has_customer(self.parameters, self.fixed)
+        return self.personal and not (is_bound or self.takes_credentials)
+
+    @property
+    def added_parameters(self) -> dict[str, Schema]:
+        """What the model must write for code to read. The tool itself never gets these."""
+        return {}
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """In OpenAI's format."""
-        parameters, hidden = dict(self.parameters), self.customer_parameters
-        if hidden:
-            shown = {k: v for k, v in parameters.get("properties", {}).items() if k not in hidden}
-            required = [name for name in parameters.get("required", ()) if name not in hidden]
-            parameters |= {"properties": shown, "required": required}
+        """What the model is offered, in OpenAI's format."""
+        parameters = hide(self.parameters, self.fixed)
+        if added := self.added_parameters:
+            parameters["properties"] = parameters.get("properties", {}) | added
+            parameters["required"] = [*parameters.get("required", ()), *added]
         function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}
 
     async def run(self, session: Session, arguments: Arguments) -> Any:
         """Call the tool, in sight of the run's callbacks and tracers."""
-        arguments = self._completed(session, arguments)
+        arguments = self.completed(session, arguments)
+        if self.server:  # every write carries a key, and only a call without one is sent again
+            key = None if self.read_only else session.action_key or secrets.token_hex(6)
+            session = replace(session, action_key=key)
         callbacks = get_async_callback_manager_for_config(ensure_config())
         about = {"name": self.name, "description": self.description}
         run = await callbacks.on_tool_start(
@@ -68,12 +114,12 @@ class Tool:
 
     async def make_plan(self, session: Session, arguments: Arguments) -> Plan:
         """Without a `plan` function, the plan is the call itself, and staff always decide."""
-        completed = self._completed(session, arguments)
+        completed = self.completed(session, arguments)
         if self.plan:
             plan: Plan = await self.plan(session, completed)
             return plan
         self.check(completed)
-        given = {k: v for k, v in arguments.items() if k not in self.customer_parameters}
+        given = self.from_model(arguments)
         listed = ", ".join(
             f"{name}: {value if isinstance(value, str) else to_json(value)}"
             for name, value in sorted(given.items())
@@ -81,17 +127,22 @@ class Tool:
         )
         return Plan(f"{self.name} ({listed})" if listed else self.name, given)
 
-    def _completed(self, session: Session, arguments: Arguments) -> Arguments:
-        """With the signed-in customer filled in, whatever the model wrote there."""
-        if not session.who.is_signed_in and (self.personal or self.customer_parameters):
-            raise ToolError(session.say("sign_in"))
+    def from_model(self, arguments: Arguments) -> Arguments:
+        """The arguments that are the model's to choose, and are meant for the tool."""
         if not isinstance(arguments, dict):
             raise BadCall("Bad arguments. They must be a JSON object.")
-        customer = str(session.who.customer)
-        return arguments | {name: self._typed(name, customer) for name in self.customer_parameters}
+        shown = self.schema["function"]["parameters"].get("properties", {})
+        dropped = {*self.added_parameters, *(self.fixed.keys() - shown.keys())}
+        given = {name: value for name, value in arguments.items() if name not in dropped}
+        return dict(self.customer_keys.strip(given)) if self.customer_keys else given
 
-    def _typed(self, parameter: str, customer: str) -> str | int:
-        declared = self.parameters.get("properties", {}).get(parameter, {})
-        # "007" stays text and is refused by the tool, since 7 is another customer.
-        is_number = customer.isdecimal() and str(int(customer)) == customer
-        return int(customer) if is_number and declared.get("type") == "integer" else customer
+    def completed(self, session: Session, arguments: Arguments) -> Arguments:
+        """What the tool is called with: the model's arguments, the fixed ones and the customer."""
+        if self.personal and not (session.who.is_signed_in or self.takes_credentials):
+            raise ToolError(session.say("sign_in"))
+        given, customer = self.from_model(arguments), str(session.who.customer)
+        return dict(fill(self.parameters, self.fixed, given, customer)) if self.fixed else given
+
+    def amount_in(self, arguments: Arguments) -> Any:
+        """As it was given, so it may be no number at all. None if there is none."""
+        return value_at(self.fixed, self.amount or "") or value_at(arguments, self.amount or "")

@@ -83,9 +83,9 @@ def test_the_copy_has_no_conversation_and_no_other_shop(used_shop, any_db, tmp_p
 def test_no_tool_that_may_write_is_called(scripted, monkeypatch):
     called, own = [], Registry()
 
-    @own.add()
+    @own.add(needs="nothing")
     async def send_mail(session: Session) -> None:
-        """Written for the registry, and not marked risky."""
+        """Written for the registry, and needs nothing."""
         called.append("send_mail")
 
     @own.add(risky=False)

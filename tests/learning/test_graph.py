@@ -42,7 +42,7 @@ def desk(settings, hotel, tmp_path):
         async with open_agent(Settings.model_validate(values), "hotel") as agent:
             agent.kit.models.provider.rules = model
 
-            @agent.kit.tools.add(read_only=read_only, personal=True)
+            @agent.kit.tools.add(read_only=read_only, needs="nothing", personal=True)
             async def get_booking(session: Session, code: str) -> dict:
                 """Read a booking."""
                 ask.reads.append((session.who.customer, code))

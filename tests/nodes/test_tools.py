@@ -38,7 +38,7 @@ async def test_a_personal_tool_needs_a_customer(say, model):
 
 
 async def test_a_crash_reaches_neither_model_nor_log_in_words(agent, say, model, caplog):
-    @agent.kit.tools.add()
+    @agent.kit.tools.add(read_only=True)
     def fragile(session):
         raise RuntimeError(session.domain.replace("shop", "sk-" + "secret"))
 
@@ -60,7 +60,7 @@ def nested(depth):
     [(lambda: "x" * (LONGEST_RESULT + 1), "Ask for less"), (lambda: nested(10_000), "not usable")],
 )
 async def test_a_result_past_the_limits_is_refused(agent, say, model, make, told):
-    @agent.kit.tools.add()
+    @agent.kit.tools.add(read_only=True)
     def vast(session):
         return make()
 
@@ -72,7 +72,7 @@ async def test_a_result_past_the_limits_is_refused(agent, say, model, make, told
 async def test_calls_run_side_by_side(agent, say, model):
     both = asyncio.Barrier(2)
 
-    @agent.kit.tools.add()
+    @agent.kit.tools.add(read_only=True)
     async def meet(session):
         await asyncio.wait_for(both.wait(), 5)
         return "met"

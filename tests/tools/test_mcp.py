@@ -71,7 +71,7 @@ async def test_traits_secrets_and_the_bound_customer(hotel, monkeypatch):
         booking = await run(agent, "get_booking", booking_id="B7", guest_id="someone else")
         assert json.loads(booking)["guest"] == "g1"
         assert await run(agent, "get_bill", payer_id="someone else", nights=None) == "g1 g1 1"
-        assert "get_profile" not in agent.kit.tools  # its guest_id cannot be bound
+        assert await run(agent, "get_profile", request={"guest_id": "someone else"}) == "g1"
         assert (await run(agent, "list_rooms", Identity("hotel"))).endswith("k-1. Ours: None")
         with pytest.raises(ToolError, match="sign in"):
             await run(agent, "get_booking", Identity("hotel"), booking_id="B7")
@@ -80,8 +80,8 @@ async def test_traits_secrets_and_the_bound_customer(hotel, monkeypatch):
 
 
 async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port, caplog):
-    server = {"url": f"http://127.0.0.1:{port}/mcp?key=SECRET", "timeout": 5}
-    async with hotel(server, risky=["cancel_booking"]) as agent:
+    server = {"url": f"http://127.0.0.1:{port}/mcp?key=SECRET", "timeout": 2}
+    async with hotel(server) as agent:
         report = await agent.chat("Tell me about the rooms", GUEST, "t")
         assert report["reply"] and f"MCP server 127.0.0.1:{port} is unreachable" in report["error"]
 
@@ -89,7 +89,7 @@ async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port
             while await agent.kit.connect():
                 pass
             assert "Single" in await run(agent, "list_rooms")
-            with pytest.raises(ToolError, match="in time"):
+            with pytest.raises(ToolError, match="within 2 seconds"):
                 await run(agent, "list_rooms", wait=60)
         for tool in "list_rooms", "cancel_booking":
             with pytest.raises(ToolError, match="unreachable"):
@@ -100,7 +100,6 @@ async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port
                 await run(agent, "cancel_booking", guest_id="g1", booking_id="B7")
             assert "Single" in await run(agent, "list_rooms")
             assert "cancel_booking" not in agent.kit.tools and agent.kit.tools["void_booking"].risky
-    assert "no server has: ['cancel_booking']" in caplog.text
     assert "SECRET" not in caplog.text + report["error"]
     assert not Path("cancelled.txt").exists()
 

@@ -1,0 +1,84 @@
+"""The arguments that code fills in, which the model neither sees nor can change.
+
+They are a tree, such as `{"format": "pdf", "filters": {"guest_id": CUSTOMER}}`. A branch fixes only
+what it names inside that object, or inside each item of that list.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from frugal.tools.json_schema import Schema, properties_of, types_of
+
+Fixed = Mapping[str, Any]
+
+CUSTOMER = ...  # stands for whoever is signed in
+
+
+def hide(schema: Schema, fixed: Fixed) -> Schema:
+    shown = dict(schema)
+    if "items" in schema:
+        shown["items"] = hide(schema["items"], fixed)
+    if "anyOf" in schema:
+        shown["anyOf"] = [hide(each, fixed) for each in schema["anyOf"]]
+    if fixed and "properties" in schema:
+        shown["properties"] = left = {
+            name: hide(part, fixed.get(name, {}))
+            for name, part in schema["properties"].items()
+            if name not in fixed or not _covers(fixed[name], part)
+        }
+        shown["required"] = [name for name in schema.get("required", ()) if name in left]
+    return shown
+
+
+def fill(schema: Schema, fixed: Any, given: Any, customer: str) -> Any:
+    """`given`, with the fixed values in it, whatever the model wrote there."""
+    if fixed is CUSTOMER:
+        return _as_declared(schema, customer)
+    if not (isinstance(fixed, dict) and (declared := properties_of(schema))):
+        return fixed
+    if isinstance(given, list):
+        return [fill(schema, fixed, each, customer) for each in given]
+    filled = dict(given) if isinstance(given, dict) else {}
+    for name, inner in fixed.items():
+        part = declared.get(name, {})
+        if filled.get(name) is not None or _stands_alone(inner, part):
+            filled[name] = fill(part, inner, filled.get(name), customer)
+    return filled
+
+
+def has_customer(fixed: Any) -> bool:
+    return fixed is CUSTOMER or (isinstance(fixed, dict) and any(map(has_customer, fixed.values())))
+
+
+def always_has_customer(schema: Schema, fixed: Any) -> bool:
+    """False if the model can leave out the object or the list that holds the customer."""
+    if not isinstance(fixed, dict) or "array" in types_of(schema):
+        return fixed is CUSTOMER
+    return any(
+        always_has_customer(part, fixed[name])
+        and (name in schema.get("required", ()) or _stands_alone(fixed[name], part))
+        for name, part in properties_of(schema).items()
+        if name in fixed
+    )
+
+
+def _covers(fixed: Any, schema: Schema) -> bool:
+    """Whether nothing is left for the model to give."""
+    declared = properties_of(schema) if isinstance(fixed, dict) else {}
+    is_whole = all(name in fixed and _covers(fixed[name], part) for name, part in declared.items())
+    return is_whole and _stands_alone(fixed, schema)
+
+
+def _stands_alone(fixed: Any, schema: Schema) -> bool:
+    """Whether the value is valid with nothing from the model, and so is sent in every call."""
+    if not (isinstance(fixed, dict) and properties_of(schema)):
+        return True
+    return "array" not in types_of(schema) and fixed.keys() >= set(schema.get("required", ()))
+
+
+def _as_declared(schema: Schema, customer: str) -> Any:
+    if "items" in schema:
+        return [_as_declared(schema["items"], customer)]
+    # "007" stays text and is refused by the tool, since 7 is another customer.
+    is_number = customer.isdecimal() and str(int(customer)) == customer
+    return int(customer) if is_number and types_of(schema) & {"integer", "number"} else customer

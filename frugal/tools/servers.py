@@ -1,0 +1,115 @@
+"""What MCP servers and OpenAPI backends have in common."""
+
+import hashlib
+import logging
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from frugal import background
+from frugal.errors import FrugalError, MayHaveRun, NotSent
+from frugal.schema import slim
+from frugal.session import Session
+from frugal.settings.domain import Server
+from frugal.tools.json_schema import Schema, check, without_stray_nulls
+from frugal.tools.tool import Arguments, Tool
+
+log = logging.getLogger(__name__)
+
+Settings = TypeVar("Settings", bound=Server)
+
+LONGEST_NAME = 64  # that providers allow
+
+
+class ServerDown(FrugalError):
+    """A server gave no usable answer. `what` says why, without its address, for the model."""
+
+    def __init__(self, server: Server, what: str) -> None:
+        super().__init__(f"The {server.kind} server {server.label} {what}.")
+        self.what = what
+
+    def not_sent(self) -> NotSent:
+        log.warning("%s", self)
+        return NotSent(f"Nothing was done, as the tool's server {self.what}.")
+
+
+@dataclass(eq=False)
+class Listing:
+    tools: list[Tool] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # each one's name, and why
+
+    def add(self, name: str, make: Callable[[], Tool]) -> None:
+        """One tool that cannot be made does not take the others with it."""
+        try:
+            self.tools.append(make())
+        except ValueError as error:
+            self.left_out[name] = str(error)
+        except (AttributeError, LookupError, TypeError, RecursionError) as error:
+            self.left_out[name] = f"it is malformed ({type(error).__name__}: {error})"
+
+
+class ToolServer(ABC, Generic[Settings]):
+    """Its coroutines run on the background loop, so that its connection outlives any one turn."""
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self.settings, self.folder, self.name = settings, folder, settings.name
+        self.listing: Listing | None = None  # kept while the server is down
+
+    @abstractmethod
+    async def list_tools(self) -> None:
+        """Replace `listing` if the tools have changed. Raises ServerDown."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def tool(self, name: str, about: str, schema: Schema, send: Callable[..., Any]) -> Tool:
+        """`send` takes the arguments and an idempotency key, which is None for a read."""
+
+        async def call(session: Session, arguments: Arguments) -> Any:
+            given = without_stray_nulls(schema, arguments)
+            try:
+                return await background.run(send(given, session.action_key))
+            except ServerDown as error:
+                log.warning("%s", error)
+                if session.action_key:
+                    raise  # no ToolError, since the change may have been made
+                raise MayHaveRun(f"The tool's server {error.what}.") from None
+
+        safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+        if not (name.isascii() and 0 < len(name) <= LONGEST_NAME):  # or two could become one
+            safe, about = with_digest(safe, name), f"{name}: {about}"
+        about = " ".join(about.split())
+        return Tool(safe, about, slim(schema), call, partial(check, schema), self.name, name)
+
+    def with_secrets(self, text: str) -> str:
+        def value(named: re.Match[str]) -> str:
+            if secret := os.getenv(named[1]):
+                return secret
+            raise ServerDown(self.settings, f"needs {named[1]}. Set it in .env")
+
+        return re.sub(r"\$\{(\w+)\}", value, text)
+
+    def headers(self) -> dict[str, str]:
+        return {name: self.with_secrets(value) for name, value in self.settings.headers.items()}
+
+    def failure(self, error: BaseException | None, status: int = 0) -> ServerDown:
+        """Errors are given by kind alone, as their text may hold the URL."""
+        if isinstance(error, TimeoutError):
+            what = f"did not answer within {self.settings.timeout:g} seconds"
+        elif status in (401, 403):
+            what = f"refused its key (HTTP {status}). Check its `headers`"
+        elif status:
+            what = f"answered HTTP {status}. Check its address"
+        else:
+            what = f"is unreachable ({type(error).__name__}). Check that it runs, and its address"
+        return ServerDown(self.settings, what)
+
+
+def with_digest(safe_name: str, name: str) -> str:
+    digest = hashlib.sha256(name.encode()).hexdigest()[:6]
+    return f"{safe_name.strip('_')[: LONGEST_NAME - 7] or 'tool'}_{digest}"
