@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 FRESH_SECONDS = 60  # how long a list of tools is used before it is fetched again
 RETRY_SECONDS = 2  # how long a turn waits for a server that was down the last time
 MOST_NAMED = 20  # tools, in one line of the log
-NEVER = 'it needs "never"'
 
 
 class Toolbox:
@@ -124,9 +123,7 @@ class Toolbox:
         listed = {*self.settings.read_only, *self.settings.public, *self.settings.ranked}
         if all(self._listings) and (unknown := sorted(listed - names)):
             log.warning("The settings name tools that do not exist: %s.", unknown)
-        if unbound := [
-            n for n, tool in offered.items() if tool.is_unbound and tool.needs != "never"
-        ]:
+        if unbound := [name for name, tool in self.tools.items() if tool.is_unbound]:
             shown = ", ".join(unbound[:MOST_NAMED]) + ", …" * (len(unbound) > MOST_NAMED)
             log.warning("Bound to no customer, so they can reach anyone's records: %s.", shown)
 
