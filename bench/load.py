@@ -26,6 +26,7 @@ from frugal.conversations import threads
 from frugal.cost.prices import PICO
 from frugal.session import Identity
 from frugal.shop.store import orders
+from frugal.storage import transcript
 
 LATENCY, FAULT_RATE, BUDGET_USD = 0.5, 0.03, 0.003
 POLL_SECONDS = 4  # as in the chat page
@@ -103,7 +104,8 @@ class OpenPages:
         with cluster.db.begin() as connection:
             for customer in self.customers:  # each one's thread has the same id
                 said = {"role": "user", "content": "hello", "meta": {"id": "1"}}
-                threads.receive(connection, Identity("sample", customer), customer, "shop", [said])
+                threads.create(connection, Identity("sample", customer), customer, "shop")
+                transcript.append(connection, "sample", customer, [said])
 
     @asynccontextmanager
     async def polling(self) -> AsyncIterator[Case]:

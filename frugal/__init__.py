@@ -1,1 +1,71 @@
-"""The library under a frugal-agent project. It knows no trade."""
+"""frugal-agent's public names. docs/api.md has a line for each.
+
+Each is imported when it is first used, so that `frugal --help` does not wait for LangGraph.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from frugal.cost.errors import OverBudget as OverBudget
+    from frugal.cost.meter import totals as totals
+    from frugal.domain import Answer as Answer
+    from frugal.domain import Domain as Domain
+    from frugal.domain import SideQuestion as SideQuestion
+    from frugal.errors import FrugalError as FrugalError
+    from frugal.errors import ToolError as ToolError
+    from frugal.graph.state import Graph as Graph
+    from frugal.graph.state import Route as Route
+    from frugal.graph.state import State as State
+    from frugal.graph.state import Update as Update
+    from frugal.kit import Kit as Kit
+    from frugal.messages import Message as Message
+    from frugal.messages import text_of as text_of
+    from frugal.models.errors import ModelError as ModelError
+    from frugal.session import Identity as Identity
+    from frugal.session import Session as Session
+    from frugal.settings import load_settings as load_settings
+    from frugal.storage.conversation import Conversation as Conversation
+    from frugal.storage.database import Database as Database
+    from frugal.tools.plan import Plan as Plan
+    from frugal.tools.registry import Registry as Registry
+    from frugal.turn.builder import AgentGraph as AgentGraph
+    from frugal.turn.local import open_agent as open_agent
+    from frugal.turn.replies import answer_by_code as answer_by_code
+    from frugal.turn.routing import choose_route as choose_route
+    from frugal.turn.routing import route_in_loop as route_in_loop
+    from frugal.turn.routing import tier_of as tier_of
+    from frugal.turn.run import Run as Run
+    from frugal.turn.step import Step as Step
+
+_MODULES = {
+    "frugal.cost.errors": ["OverBudget"],
+    "frugal.cost.meter": ["totals"],
+    "frugal.domain": ["Answer", "Domain", "SideQuestion"],
+    "frugal.errors": ["FrugalError", "ToolError"],
+    "frugal.graph.state": ["Graph", "Route", "State", "Update"],
+    "frugal.kit": ["Kit"],
+    "frugal.messages": ["Message", "text_of"],
+    "frugal.models.errors": ["ModelError"],
+    "frugal.session": ["Identity", "Session"],
+    "frugal.settings": ["load_settings"],
+    "frugal.storage.conversation": ["Conversation"],
+    "frugal.storage.database": ["Database"],
+    "frugal.tools.plan": ["Plan"],
+    "frugal.tools.registry": ["Registry"],
+    "frugal.turn.builder": ["AgentGraph"],
+    "frugal.turn.local": ["open_agent"],
+    "frugal.turn.replies": ["answer_by_code"],
+    "frugal.turn.routing": ["choose_route", "route_in_loop", "tier_of"],
+    "frugal.turn.run": ["Run"],
+    "frugal.turn.step": ["Step"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"frugal has no public name {name!r}. See docs/api.md.")
+        return getattr(import_module(_MODULE_OF[name]), name)

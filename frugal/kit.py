@@ -27,6 +27,7 @@ from frugal.routing.rules import CORE_FILES, Rules
 from frugal.routing.tiers import IN_THEIR_LANGUAGE
 from frugal.session import Identity, Session
 from frugal.settings import SAMPLE_SHOP, Layer, Settings
+from frugal.storage.conversation import Conversation
 from frugal.storage.database import Database
 from frugal.tools import builtin
 from frugal.tools.knowledge import knowledge_tools
@@ -42,6 +43,8 @@ ENGINES_KEPT = 256  # one for each system prompt in use
 
 
 class Kit:
+    """What a process sets up once for a domain: its settings, database, models and tools."""
+
     def __init__(
         self,
         settings: Settings,
@@ -75,7 +78,8 @@ class Kit:
         if shop == SAMPLE_SHOP and not self._has_sample:
             await asyncio.to_thread(self.prepare, shop)
         await self.models.prepare()
-        await self.knowledge.load(shop)
+        if not self.knowledge.loaded(shop).version:  # a run refreshes it with the conversation
+            await self.knowledge.load(shop)
         return await self.connect()
 
     async def connect(self) -> str | None:
@@ -110,7 +114,7 @@ class Kit:
         return engine.system_tokens + engine.tool_tokens
 
     def session(self, who: Identity, thread: str, text: str = "") -> Session:
-        """For work outside the graph. `text` gives the language."""
+        """Its conversation is empty until a run loads it. `text` gives the language."""
         settings = self.settings
         if in_control_group(who.shop, thread, settings.control_group):
             settings = settings.model_copy(update={"without": frozenset(get_args(Layer))})
@@ -122,6 +126,7 @@ class Kit:
             thread,
             self.name,
             language,
+            Conversation(self.db, who.shop, thread),
             Payer(who.shop, thread),
             settings=settings,
             db=self.db,

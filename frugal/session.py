@@ -9,12 +9,13 @@ from typing import Any, Literal, Protocol
 from frugal.cache.cache import AnswerCache
 from frugal.cost.meter import Payer
 from frugal.errors import FrugalError, ToolError
-from frugal.messages import Message, result_message, tool_call
+from frugal.messages import result_message, tool_call
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
 from frugal.routing.rules import Rules
 from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.settings.shop import ShopSettings
+from frugal.storage.conversation import Conversation
 from frugal.storage.database import Database
 
 VISITOR = "visitor:"  # starts the made-up name of a customer who has not signed in
@@ -44,10 +45,13 @@ class RunnableTool(Protocol):
 
 @dataclass
 class Session:
+    """One customer's conversation, and the services that work on it."""
+
     who: Identity
     thread: str
     domain: str
     language: str
+    conversation: Conversation
     payer: Payer  # model calls are charged to it
 
     settings: Settings
@@ -60,7 +64,6 @@ class Session:
 
     now: float = field(default_factory=time.time)
     action_key: str | None = None  # while a risky tool runs: the same on every retry
-    fetched: list[Message] = field(default_factory=list)  # calls that code made, and results
 
     @property
     def shop(self) -> ShopSettings:
@@ -95,4 +98,4 @@ class Session:
         """As `fetch`, for a result that is already at hand."""
         call = tool_call(name, arguments)
         asked = {"role": "assistant", "content": None, "tool_calls": [call]}
-        self.fetched += [{**asked, "meta": {"by_code": True}}, result_message(call, result)]
+        self.conversation.add([{**asked, "meta": {"by_code": True}}, result_message(call, result)])

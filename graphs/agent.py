@@ -1,4 +1,4 @@
-"""The graph. Each node is a module in nodes/, and these edges alone decide what runs next."""
+"""The graph. These edges alone decide what runs next. The modules in nodes/ are yours to change."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,20 +7,25 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START
 
-from frugal.graph.state import Graph
-from frugal.kit import Kit
-from frugal.settings import load_settings
-from frugal.turn.act import act
-from frugal.turn.approve import after_approve, approve
-from frugal.turn.builder import AgentGraph
-from frugal.turn.listen import after_listen, listen
-from frugal.turn.lookup import lookup
-from frugal.turn.read_ahead import read_ahead
-from frugal.turn.receive import after_receive, receive
-from frugal.turn.reply import after_reply, reply
-from frugal.turn.tools import after_tools, tools
-from frugal.turn.verify import verify
-from nodes.agent import after_agent, agent
+from frugal import AgentGraph, Graph, Kit, load_settings
+from frugal.nodes import (
+    act,
+    after_agent,
+    after_approve,
+    after_listen,
+    after_receive,
+    after_reply,
+    after_tools,
+    approve,
+    listen,
+    lookup,
+    read_ahead,
+    receive,
+    reply,
+    tools,
+    verify,
+)
+from nodes.agent import agent
 from nodes.common import has_reply
 from nodes.compress import compress
 from nodes.router import router
@@ -38,21 +43,21 @@ def wire(kit: Kit, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Grap
     graph.add_edge(START, "receive")
     branch("receive", after_receive, {"accepted": "listen", "refused": END})
     branch("listen", after_listen, {"question": "lookup", "confirmed": "verify", "done": "reply"})
-    branch("lookup", has_reply, {"unanswered": "read_ahead", "answered": "reply"})
+    branch("lookup", has_reply, {"unanswered": "router", "answered": "reply"})
 
     # The agent's loop.
+    graph.add_node(router)
     graph.add_node(read_ahead)
     graph.add_node(compress)
     graph.add_node(truncate)
-    graph.add_node(router)
     graph.add_node(agent)
     graph.add_node(tools)
+    graph.add_edge("router", "read_ahead")
     graph.add_edge("read_ahead", "compress")
     graph.add_edge("compress", "truncate")
-    graph.add_edge("truncate", "router")
-    graph.add_edge("router", "agent")
+    graph.add_edge("truncate", "agent")
     branch("agent", after_agent, {"calls": "tools", "failed": "router", "answered": "reply"})
-    branch("tools", after_tools, {"results": "read_ahead", "answered": "reply"})
+    branch("tools", after_tools, {"results": "router", "answered": "reply"})
 
     # A confirmed action is checked by a second model, and then done or left to staff.
     graph.add_node(verify)

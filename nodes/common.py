@@ -1,5 +1,9 @@
-"""What your nodes share."""
+"""For a node that may answer by itself: its update, and the edge that follows it."""
 
-from frugal.turn.replies import answer_by_code, has_reply
+from frugal import State, answer_by_code
 
 __all__ = ["answer_by_code", "has_reply"]
+
+
+def has_reply(state: State) -> str:
+    return "answered" if state["turn"]["reply"] else "unanswered"

@@ -2,32 +2,25 @@
 
 import time
 
-from frugal.context.intake import take
-from frugal.graph.state import State, Update
-from frugal.kit import Kit
-from frugal.messages import Message, text_of
-from frugal.session import Session
-from frugal.storage import contexts
+from frugal import Kit, Message, Session, State, Update, text_of, tier_of
 
 
 async def compress(state: State, session: Session, kit: Kit) -> Update:
     await kit.load_tokenizer()
-    context, new = await kit.db.run(contexts.load, context=state.get("context"), **session.place)
     if "context" in session.settings.without:
-        return {"context": take(context, new)}
+        return {}
 
     async def summarise(request: list[Message]) -> str:
-        reply = await kit.models.complete("summary", request, session.payer, purpose="summary")
+        reply = await session.models.complete("summary", request, session.payer, purpose="summary")
         return text_of(reply.message)
 
-    # The router has yet to choose, so a fold is priced on the model that answered last.
-    tier, called = state["memory"]["last_call"]
-    context = await kit.engine(session.who.shop).compress(
-        context,
-        new,
-        rates=kit.models.planning_rates(tier if kit.models.has(tier) else "cheap"),
-        summary_rates=kit.models.planning_rates("summary"),
+    conversation, (_, called) = session.conversation, state["memory"]["last_call"]
+    conversation.context = await kit.engine(session.who.shop).compress(
+        conversation.context,
+        await conversation.unread(),
+        rates=session.models.planning_rates(tier_of(state)),
+        summary_rates=session.models.planning_rates("summary"),
         idle_seconds=time.time() - called,
         summarise=summarise,
     )
-    return {"context": context}
+    return {}

@@ -1,9 +1,10 @@
-"""Choose the turn's model, once, and say why."""
+"""Choose the turn's model, and say why. It comes first, since each saving is priced on it."""
 
-from frugal.graph.state import State, Update
-from frugal.session import Session
-from frugal.turn.routing import choose_route
+from frugal import Session, State, Update, choose_route, route_in_loop
 
 
 async def router(state: State, session: Session) -> Update:
+    if state["turn"]["steps"]:
+        return {"route": route_in_loop(state)}
+    # Rules of your own go here, as in {"route": Route(tier="strong", reason="VIP", model=None)}.
     return {"route": await choose_route(state, session)}

@@ -23,7 +23,7 @@ from frugal.middleware import FrugalMiddleware
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.tools.tool import Tool
-from frugal.turn.binding import FORWARD_ONLY
+from frugal.turn.run import FORWARD_ONLY
 from graphs.agent import wire
 
 # Takes a message and its thread. Gives the agent's own estimate of the full-history bill, if any.

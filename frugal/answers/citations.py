@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import orjson
 import regex
-import sqlalchemy as sa
 
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.faq import Entries
@@ -15,7 +14,6 @@ from frugal.knowledge.words import search_terms
 from frugal.messages import text_of
 from frugal.models.errors import BadOutput
 from frugal.session import Session
-from frugal.storage import transcript
 
 # With the space before it. Models also write [faq: 1], [doc:1, doc:2] and 【faq：1】.
 _CITATION = regex.compile(r"(?i)(?<!\s)(\s*)[\[【] ?((?:faq|doc) ?[:：][^\]】\n]{0,80})[\]】]")
@@ -38,16 +36,18 @@ class Citations:
     def __init__(
         self, knowledge: KnowledgeBase, session: Session, send: Callable[[str | None], None] | None
     ) -> None:
-        self._shelf, self._session, self._send = knowledge.loaded(session.who.shop), session, send
+        self._knowledge, self._session, self._send = (
+            knowledge.loaded(session.who.shop),
+            session,
+            send,
+        )
         self._held = self._sent = ""
         self.on_text = self._stream if send else None
 
-    async def finish(self, reply: str) -> str:
+    def finish(self, reply: str) -> str:
         """The text for the customer."""
-        shown = Shown()
-        if self._shelf.has_articles:
-            shown = await self._session.db.run(self._sections_shown)
-        text = written_out(reply, self._shelf.entries, self._session, shown)
+        shown = self._sections_shown() if self._knowledge.has_articles else Shown()
+        text = written_out(reply, self._knowledge.entries, self._session, shown)
         if self._send:
             if not text.startswith(self._sent):
                 self._stream(None)
@@ -64,19 +64,17 @@ class Citations:
         text = self._held + piece
         starts = (each.start() for each in _CITATION.finditer(text, partial=True) if each.partial)
         settled = next(starts, len(text))
-        ready, self._held = _with_answers(text[:settled], self._shelf.entries), text[settled:]
+        ready, self._held = _with_answers(text[:settled], self._knowledge.entries), text[settled:]
         if ready := ready if self._sent else ready.lstrip():
             self._sent += ready
             self._send(ready)
 
-    def _sections_shown(self, connection: sa.Connection) -> Shown:
-        place = self._session.place
-        [(start, asked)] = transcript.latest(connection, kind="user", **place)
+    def _sections_shown(self) -> Shown:
+        latest = self._session.conversation.latest
+        [(start, asked)] = latest("user") or [(0, {})]
         recent: list[Row] = []
         fresh: list[Row] = []
-        for at, result in transcript.latest(
-            connection, kind="tool:search_faq", most=RECENT_SEARCHES, **place
-        ):
+        for at, result in latest("tool:search_faq", RECENT_SEARCHES):
             if not result["meta"].get("failed"):
                 rows = [row for row in orjson.loads(result["content"]) if "source" in row]
                 recent += rows

@@ -15,10 +15,10 @@ async def canned_answer(kit: Kit, session: Session, text: str) -> Answer | None:
         return None
     if has_personal_results(kit, session):
         return None  # the domain's lookup took it to be about this customer's own records
-    earlier = await session.db.run(earlier_messages, **session.place)
+    earlier = earlier_messages(session.conversation)
     if earlier is None or not all(map(entries.answer, earlier)):
         return None
-    session.fetched.clear()
+    session.conversation.pending.clear()
     return Answer(answer, "FAQ")
 
 
@@ -32,5 +32,5 @@ async def fetch_nearest(kit: Kit, session: Session, text: str, *, by_meaning: bo
 
 
 def has_personal_results(kit: Kit, session: Session) -> bool:
-    results = (each for each in session.fetched if each["role"] == "tool")
+    results = (each for each in session.conversation.pending if each["role"] == "tool")
     return any(kit.tools[each["meta"]["tool"]].personal for each in results)

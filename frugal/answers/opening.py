@@ -3,24 +3,21 @@ only if nothing there could change it, as "I live in Canada" changes "What does 
 
 from itertools import pairwise
 
-import sqlalchemy as sa
-
 from frugal.answers.small_talk import is_aside
 from frugal.messages import text_of
 from frugal.storage import transcript
+from frugal.storage.conversation import Conversation
 
 LONGEST_OPENING = 40  # messages of any kind
 
 
-def earlier_messages(connection: sa.Connection, shop: str, thread: str) -> list[str] | None:
+def earlier_messages(conversation: Conversation) -> list[str] | None:
     """The customer's messages before the latest, without small talk. None for a conversation
     that is long, or was forked or edited."""
-    latest = max((at for at, _ in transcript.latest(connection, shop, thread, "user")), default=0)
-    if not latest:
-        return []
-    if latest > LONGEST_OPENING:
+    latest = max((at for at, _ in conversation.latest("user")), default=0)
+    if conversation.first or latest > LONGEST_OPENING:
         return None
-    messages = transcript.read(connection, shop, thread)[: latest + 1]
+    messages = conversation.since(0)[: latest + 1]
     if any(each.get("meta", {}).keys() & {"abandoned", "edited"} for each in messages):
         return None
     return [

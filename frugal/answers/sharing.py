@@ -37,7 +37,7 @@ async def key_for(kit: Kit, session: Session, question: str) -> str | None:
         return None
     if _IDENTIFIER.search(question) or has_personal_results(kit, session):
         return None
-    earlier = await session.db.run(earlier_messages, **session.place)
+    earlier = earlier_messages(session.conversation)
     if earlier is None or any(
         len(each) > LONGEST_QUESTION or wording(each) != wording(question) for each in earlier
     ):
@@ -54,7 +54,7 @@ async def take(session: Session, key: str, question: str) -> Answer | None:
     hit = await session.cache.get(Scope(session.who.shop, key), question, session.payer)
     if hit is None:
         return None
-    session.fetched.clear()
+    session.conversation.pending.clear()
     for name, arguments, result in hit.value["fetched"]:
         session.record(name, arguments, result)
     return Answer(hit.value["text"], "answer cache", hit.value["cards"], "cache")

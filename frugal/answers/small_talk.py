@@ -1,10 +1,8 @@
 """Greetings, thanks and the like, which get a fixed reply where they cannot be an answer."""
 
-import sqlalchemy as sa
-
 from frugal.messages import Message
 from frugal.routing.rules import Rules
-from frugal.storage import transcript
+from frugal.storage.conversation import Conversation
 
 # Each names a word list and a phrase. Of several in one message, the first is answered.
 KINDS = "browsing", "goodbye", "thanks", "greeting", "acknowledgement"
@@ -16,16 +14,12 @@ def kind_of(rules: Rules, text: str) -> str | None:
     return next((kind for kind in KINDS if rules.says(kind, text, *KINDS)), None)
 
 
-def may_be_an_answer(connection: sa.Connection, shop: str, thread: str) -> bool:
+def may_be_an_answer(conversation: Conversation) -> bool:
     """Whether a recent reply may be waiting for one. Its wording cannot tell: "ok, thanks" accepts
     "I will cancel it, then". So any reply may, except small talk and a record that code printed."""
-    replies = transcript.latest(connection, shop, thread, "reply", RECENT)
-    if not replies:
-        return False
-    start = max(replies[-1][0] - 1, 0)
-    messages = dict(enumerate(transcript.read(connection, shop, thread, start), start))
     return not all(
-        is_aside(reply) or _is_printed_record(messages.get(at - 1)) for at, reply in replies
+        is_aside(reply) or _is_printed_record(conversation.since(at - 1)[0])
+        for at, reply in conversation.latest("reply", RECENT)
     )
 
 
@@ -33,6 +27,6 @@ def is_aside(message: Message) -> bool:
     return bool(message.get("meta", {}).get("aside"))
 
 
-def _is_printed_record(message: Message | None) -> bool:
+def _is_printed_record(message: Message) -> bool:
     """The tool results behind a lookup's answer are stored just before it, as asides."""
-    return message is not None and message["role"] == "tool" and is_aside(message)
+    return message["role"] == "tool" and is_aside(message)

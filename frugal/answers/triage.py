@@ -12,7 +12,7 @@ LONGEST_FREE = 300  # characters of a message that a lookup may answer
 
 
 async def free_answer(kit: Kit, session: Session, text: str) -> Answer | SideQuestion | None:
-    """An answer that needs no agent; or None, with what the agent will need in `fetched`."""
+    """An answer that needs no agent; or None, once it has fetched what the agent needs."""
     without = session.settings.without
     if {"free", "prefetch"} <= without:
         return None
@@ -20,7 +20,7 @@ async def free_answer(kit: Kit, session: Session, text: str) -> Answer | SideQue
     if answer and "free" not in without:
         return answer
     if "prefetch" in without:
-        session.fetched.clear()
+        session.conversation.pending.clear()
     return None
 
 
@@ -30,7 +30,7 @@ def is_small_talk(rules: Rules, text: str) -> bool:
 
 async def _answer(kit: Kit, session: Session, text: str) -> Answer | SideQuestion | None:
     if kind := kind_of(session.rules, text):
-        if await session.db.run(may_be_an_answer, **session.place):
+        if may_be_an_answer(session.conversation):
             return None
         return Answer(session.say(kind), SMALL_TALK_REASON)
     if kit.domain.lookup and (answer := await kit.domain.lookup(session, text)):

@@ -83,5 +83,7 @@ async def _decide(kit: "Kit", session: "Session", text: str) -> dict[str, Any]:
         choice = choose_tier(kit.rules, text, kit.models.has)
         choice = ROUTING_OFF if "routing" in kit.settings.without else choice
         tier, reason = choice.tier, choice.reason
-    fetched = [each["meta"]["tool"] for each in session.fetched if each["role"] == "tool"]
+    fetched = [
+        each["meta"]["tool"] for each in session.conversation.pending if each["role"] == "tool"
+    ]
     return {"tier": tier, "reason": reason, "answer": reply, "fetched": fetched, "message": text}

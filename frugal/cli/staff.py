@@ -126,7 +126,7 @@ def close(thread: str, shop: Shop = "sample", by: Staff = None) -> None:
     from frugal import project
     from frugal.conversations import desk, threads
     from frugal.storage.locks import hold
-    from frugal.turn.binding import checkpoint_name
+    from frugal.turn.run import checkpoint_name
 
     with database() as connection:
         domain = threads.require(connection, shop, thread)["domain"]

@@ -1,7 +1,6 @@
 """Threads as a whole: who owns one, and listing them."""
 
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,9 +8,7 @@ import sqlalchemy as sa
 from frugal.actions.actions import OPEN, actions
 from frugal.actions.tickets import IS_OPEN, tickets
 from frugal.errors import FrugalError
-from frugal.messages import Message
 from frugal.session import Identity
-from frugal.storage import transcript
 from frugal.storage.database import upsert
 from frugal.storage.transcript import threads
 
@@ -30,12 +27,18 @@ IS_HANDED_OFF = _any_of(tickets, IS_OPEN)
 _OVERVIEW = sa.select(
     threads, IS_HANDED_OFF.label("handed_off"), has_actions(OPEN).label("has_actions")
 )
+_ELSEWHERE = sa.exists().where(
+    actions.c.shop == threads.c.shop,
+    actions.c.customer == threads.c.customer,
+    actions.c.status.in_(OPEN),
+)
+_ONE = _OVERVIEW.add_columns(_ELSEWHERE.label("customer_has_actions")).where(
+    threads.c.shop == sa.bindparam("shop"), threads.c.thread == sa.bindparam("thread")
+)
 
 
 def find(connection: sa.Connection, shop: str, thread: str) -> dict[str, Any] | None:
-    row = connection.execute(
-        _OVERVIEW.where(threads.c.shop == shop, threads.c.thread == thread)
-    ).first()
+    row = connection.execute(_ONE, {"shop": shop, "thread": thread}).first()
     return row._asdict() if row else None
 
 
@@ -54,20 +57,22 @@ def listing(
     return [row._asdict() for row in connection.execute(query)]
 
 
-def receive(
-    connection: sa.Connection, who: Identity, thread: str, domain: str, new: Sequence[Message]
-) -> dict[str, Any]:
-    """Store a customer's messages. Gives the thread as it was before them."""
-    before = find(connection, who.shop, thread)
-    if before is None:
-        row = {"shop": who.shop, "thread": thread, "domain": domain, "customer": who.customer}
-        create = upsert(connection, threads).on_conflict_do_nothing()
-        connection.execute(create, {**row, "updated": time.time()})
-        before = require(connection, who.shop, thread)
-    staff_visit = who.role == "staff" and not new
-    if before["domain"] != domain or not (staff_visit or before["customer"] == who.customer):
-        raise FrugalError(f"Thread {thread!r} is another customer's or domain's. Use another.")
-    ids = [message["meta"]["id"] for message in new]
-    stored = ids.index(before["last_input"]) + 1 if before["last_input"] in ids else 0
-    transcript.append(connection, who.shop, thread, new[stored:])
-    return before
+def create(connection: sa.Connection, who: Identity, thread: str, domain: str) -> dict[str, Any]:
+    """Start a thread, unless another run just has."""
+    row = {"shop": who.shop, "thread": thread, "domain": domain, "customer": who.customer}
+    new = upsert(connection, threads).on_conflict_do_nothing()
+    connection.execute(new, {**row, "updated": time.time()})
+    check_owner(found := require(connection, who.shop, thread), who, domain)
+    return found
+
+
+def check_owner(thread: dict[str, Any], who: Identity, domain: str) -> None:
+    """Staff may run any of their shop's threads."""
+    if thread["domain"] != domain or not (
+        who.role == "staff" or thread["customer"] == who.customer
+    ):
+        raise another_customers(thread["thread"])
+
+
+def another_customers(thread: str) -> FrugalError:
+    return FrugalError(f"Thread {thread!r} is another customer's or domain's. Use another.")

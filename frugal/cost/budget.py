@@ -111,7 +111,7 @@ def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -
     # Holds are read before spend: a call that settles in between counts twice, never not at all.
     held = ledger.held(connection, payer.shop) if _has_shop_limits(budget) else Cost()
     shared = _shop_gauges(connection, budget, payer.shop)
-    own = _gauges(budget, "turn", "turn", _metered(payer.turn_before, payer.meter))
+    own = _gauges(budget, "turn", "turn", _metered(payer.meter))
     for gauge in own + _thread_gauges(connection, budget, payer) + shared:
         if not gauge.fits(most):
             return Blocked(gauge, may_clear=False)

@@ -25,15 +25,14 @@ Meter = dict[str, dict[str, dict[str, int]]]
 
 @dataclass
 class Payer:
-    """Whom a node's model calls are charged to, and what they came to."""
+    """Whom a turn's model calls are charged to, and what they came to."""
 
     shop: str
     thread: str
     turn: str = field(default_factory=lambda: secrets.token_hex(8))
     started: float = field(default_factory=time.time)
     tier: str = "none"
-    turn_before: Meter = field(default_factory=dict)  # the turn's calls before this node
-    thread_before: Meter = field(default_factory=dict)  # the thread's, those included
+    thread_before: Meter = field(default_factory=dict)  # the thread's calls before this turn
     meter: Meter = field(default_factory=dict)
     # With a list here, a finished call is settled in the ledger by the next call's transaction, or
     # by whoever runs what is left in the list. With None, it is settled at once.

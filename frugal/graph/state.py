@@ -1,9 +1,7 @@
 """The graph's state. It is checkpointed on every turn, so each part is bounded; the whole
 transcript is in the database."""
 
-import time
 import uuid
-from operator import or_
 from typing import Annotated, Any
 
 from langchain_core.messages import AnyMessage
@@ -12,9 +10,8 @@ from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
 
-from frugal.context.engine import Context
-from frugal.cost.meter import Meter, add
-from frugal.cost.savings import History, Request
+from frugal.cost.meter import Meter
+from frugal.cost.savings import History
 from frugal.domain import Card
 
 RECENT_MESSAGES = 20
@@ -25,6 +22,11 @@ Update = dict[str, Any]  # what a node returns: the keys of `State` that it chan
 def keep_recent(old: Any, new: Any) -> Any:
     """Add the new messages after the last few; however many arrive at once, all stay."""
     return add_messages(old[-RECENT_MESSAGES:], new)
+
+
+def merge(old: Any, new: Any) -> Any:
+    """A node updates only the keys that it names. A turn with an `id` is a new one."""
+    return new if "id" in new else old | new
 
 
 class Route(TypedDict):
@@ -43,24 +45,15 @@ class Reply(TypedDict):
 
 
 class Turn(TypedDict):
-    """One message and its answer. A node updates only the keys that it names."""
+    """One message and its answer."""
 
     id: str
-    started: float
     question: str  # empty when staff, not the customer, set the graph going
     start: int  # where the turn begins in the transcript
     steps: int  # model calls so far in the tool loop
-    meter: Meter  # this turn's share of the thread's
-    requests: list[Request]  # the agent's model calls, for the estimate of savings
-    guessed: list[list[str]]  # the reads that were tried ahead: tool and arguments
-    calls: list[dict[str, Any]]  # tool calls waiting to run
-    incomplete: bool  # a reply was stopped by the output cap or a content filter
     stumbled: str | None  # why the latest attempt failed, for the router
-    cache_key: str | None  # set while the turn holds a claim in the answer cache
-    has_actions: bool  # the thread had open actions when the turn began
-    with_staff: bool  # the thread was handed off when the turn began
+    with_staff: bool  # the thread is handed off
     confirmed: bool  # the customer said yes to an action
-    truncated: bool  # the `truncate` node has run
     acted: bool  # the approved actions have been run in this turn
     closed: bool  # the reply is stored
     notes: list[str]  # what code tells the customer before the reply
@@ -97,18 +90,15 @@ class Chat(TypedDict):
 
 
 class State(Chat):
-    # These five are not checkpointed. The first node of each run sets all but `context`.
-    context: Annotated[Context, UntrackedValue]  # kept between turns by `contexts`
-    follows_forks: Annotated[bool, UntrackedValue]
-    is_stateless: Annotated[bool, UntrackedValue]  # called in process, with no checkpointer
-    run_id: Annotated[str, UntrackedValue]
-    tools_missing: Annotated[str | None, UntrackedValue]  # the cause, if an MCP server is down
+    """What is checkpointed. The conversation itself is `session.conversation`."""
+
     route: Route
-    meter: Annotated[Meter, add]
-    turn: Annotated[Turn, or_]
-    memory: Annotated[Memory, or_]
+    meter: Annotated[Meter, merge]  # every model call of the thread
+    turn: Annotated[Turn, merge]
+    memory: Annotated[Memory, merge]
     branch: Branch  # only where forks and edits are followed
-    report: dict[str, Any]  # the last turn's totals, beside the full-history estimate
+    # The turn's totals, beside the full-history estimate. It is output, and never checkpointed.
+    report: Annotated[dict[str, Any], UntrackedValue]
 
 
 Graph = CompiledStateGraph[State, Any, Chat, State]
@@ -117,21 +107,12 @@ Graph = CompiledStateGraph[State, Any, Chat, State]
 def new_turn(**known: Any) -> Turn:
     blank = Turn(
         id=uuid.uuid4().hex,
-        started=time.time(),
         question="",
         start=0,
         steps=0,
-        meter={},
-        requests=[],
-        guessed=[],
-        calls=[],
-        incomplete=False,
         stumbled=None,
-        cache_key=None,
-        has_actions=False,
         with_staff=False,
         confirmed=False,
-        truncated=False,
         acted=False,
         closed=False,
         notes=[],

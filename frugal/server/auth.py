@@ -7,7 +7,7 @@ from langgraph_sdk import Auth
 from frugal.errors import FrugalError
 from frugal.secret import load_secret
 from frugal.server import hosting, tokens
-from frugal.turn.binding import DEVELOPER
+from frugal.turn.run import DEVELOPER
 
 SECRET = load_secret(hosting.settings.home)
 

@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 from frugal.server import hosting, tokens
 from frugal.server.tokens import Claims
 from frugal.settings import SAMPLE_SHOP
-from frugal.turn.binding import DEVELOPER
+from frugal.turn.run import DEVELOPER
 
 DEMO = Claims(shop=SAMPLE_SHOP, customer=hosting.any_kit.domain.sample_customer, role="staff")
 CLAIMS = DEMO.model_copy(update={"owner": DEVELOPER})

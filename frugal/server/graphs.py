@@ -11,7 +11,7 @@ from langgraph_sdk.runtime import ServerRuntime
 from frugal.graph.state import Graph
 from frugal.kit import Kit
 from frugal.server import aegra, hosting, metrics
-from frugal.turn.binding import DEVELOPER
+from frugal.turn.run import DEVELOPER
 
 
 def served(wire: Callable[[Kit], Graph]) -> dict[str, Any]:

@@ -3,17 +3,13 @@
 import re
 from contextlib import suppress
 
-import sqlalchemy as sa
-
 from frugal.domain import Card
 from frugal.errors import ToolError
-from frugal.messages import Message
 from frugal.session import Session
 from frugal.shop.backend import backend_of
 from frugal.shop.money import price_text
 from frugal.shop.rows import FOR_CARDS, Row
 from frugal.shop.shown import rows_of
-from frugal.storage import transcript
 
 RESULTS = 6  # of each tool, in which cited ids are looked for
 MOST_CARDS = 10
@@ -24,15 +20,9 @@ _WHOLE = re.compile(r"(?!(?<=\w)[-.]?\w|(?<=\w[-.])\w)", re.ASCII)
 
 async def cards(session: Session, reply: str) -> list[Card]:
     """The products that a reply cites, by id or by whole title, in its order."""
-
-    def read(connection: sa.Connection) -> tuple[int, list[tuple[int, Message]]]:
-        def latest(kind: str, most: int) -> list[tuple[int, Message]]:
-            return transcript.latest(connection, session.who.shop, session.thread, kind, most)
-
-        results = latest("tool:search_products", RESULTS) + latest("tool:get_product", RESULTS)
-        return max((at for at, _ in latest("user", 1)), default=0), results
-
-    turn_start, results = await session.db.run(read)
+    latest = session.conversation.latest
+    results = latest("tool:search_products", RESULTS) + latest("tool:get_product", RESULTS)
+    turn_start = max((at for at, _ in latest("user")), default=0)
     known = {
         str(row["id"]): (row, at > turn_start)
         for at, result in sorted(results, key=lambda each: each[0])

@@ -30,7 +30,7 @@ async def lookup(session: Session, text: str) -> Answer | None:
     plain = rules.plain(text)
     may_be_free = may_be_free and not rules.has("complaint", plain)
     points_back = any(rules.has(name, plain) for name in ("place", "more", "own_order"))
-    shown = await read_shown(session, far=points_back)
+    shown = read_shown(session.conversation, far=points_back)
 
     is_more = rules.has("more", plain) and rules.only_filler(rules.cut(plain, "more", "more_words"))
     # After one product, "还有吗" asks for its stock, not for more products.
@@ -42,9 +42,9 @@ async def lookup(session: Session, text: str) -> Answer | None:
     listed = [shown.at(place) for place in places]
     for product_id in dict.fromkeys(filter(None, listed)):
         products += await _fetch(session, "get_product", product_id=product_id)
-    if not session.fetched and not places:
+    if not session.conversation.pending and not places:
         orders = await _orders_meant(session, shown, plain)
-    if not session.fetched and not places:
+    if not session.conversation.pending and not places:
         products = await _product_meant(session, shown, text, plain)
 
     if not may_be_free or unknown or None in listed:
@@ -129,7 +129,7 @@ async def _product_meant(session: Session, shown: Shown, text: str, plain: str) 
         await _search_guesses(session, [query] if query else [], bounds)
         return []
     arguments: dict[str, Any] | None = {"query": query} if query else None
-    if query == "" and bounds and (before := await last_search(session, shown)):
+    if query == "" and bounds and (before := last_search(session.conversation, shown)):
         arguments = {name: value for name, value in before.items() if not name.endswith("_price")}
     # That nothing is within a budget is worth knowing; that a guess found nothing is not.
     rows = []
@@ -142,28 +142,29 @@ async def _product_meant(session: Session, shown: Shown, text: str, plain: str) 
     named = [row for row in rows if rules.plain(row["title"]) in plain]
     if len(named) != 1:
         return []
-    session.fetched.clear()  # it was no search, so the list that the customer saw still counts
+    # It was no search, so the list that the customer saw still counts.
+    session.conversation.pending.clear()
     return await _fetch(session, "get_product", product_id=named[0]["id"])
 
 
 async def _search_guesses(session: Session, guesses: list[str], bounds: dict[str, Any]) -> None:
     """Search for the first of these that the catalogue has in a title."""
     for guess in guesses:
-        before = len(session.fetched)
+        before = len(session.conversation.pending)
         rows = await _fetch(session, "search_products", query=guess, **bounds)
         if rows and guess.removesuffix("s") in normalise(rows[0]["title"]):
-            del session.fetched[:before]  # the search that found nothing
+            del session.conversation.pending[:before]  # the search that found nothing
             return
-        del session.fetched[before:]
+        del session.conversation.pending[before:]
 
 
 async def _fetch(
     session: Session, tool: str, keep_if_empty: bool = False, **arguments: Any
 ) -> list[Row]:
     """The tool's rows. A call that gave none is not shown to the model, unless `keep_if_empty`."""
-    before, rows = len(session.fetched), []
+    before, rows = len(session.conversation.pending), []
     with suppress(ToolError):
         rows = rows_in(await session.fetch(tool, **arguments))
     if not rows and not keep_if_empty:
-        del session.fetched[before:]
+        del session.conversation.pending[before:]
     return rows

@@ -5,16 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import orjson
-import sqlalchemy as sa
 
 from frugal.answers.small_talk import is_aside
 from frugal.messages import Message, text_of
-from frugal.session import Session
 from frugal.shop.rows import Row
 from frugal.shop.wording import LAST
-from frugal.storage import transcript
+from frugal.storage.conversation import Conversation
 
-# How many replies are read, so that a long thread costs no more than a short one.
+# How many replies are looked at, for a message that points back and for one that does not.
 FAR, NEAR = 40, 4
 TOP = 5  # a reply that cites no ids may have described this many rows in any order
 
@@ -83,28 +81,21 @@ class Shown:
         return {*ids} <= {*self.result}
 
 
-async def read_shown(session: Session, far: bool) -> Shown:
-    most = FAR if far else NEAR
-
-    def read(connection: sa.Connection) -> Shown:
-        def latest(kind: str, count: int = 1) -> list[tuple[int, Message]]:
-            return transcript.latest(connection, session.who.shop, session.thread, kind, count)
-
-        if not (replies := latest("reply", most)):
-            return Shown([], [], [])
-        orders = latest("tool:get_order") + latest("tool:list_orders")
-        # Small talk changes no subject.
-        said = [(at, reply) for at, reply in replies if not is_aside(reply)]
-        return Shown(said, latest("tool:search_products"), orders, len(replies) < most)
-
-    return await session.db.run(read)
+def read_shown(conversation: Conversation, far: bool) -> Shown:
+    most, latest = FAR if far else NEAR, conversation.latest
+    if not (replies := latest("reply", most)):
+        return Shown([], [], [])
+    orders = latest("tool:get_order") + latest("tool:list_orders")
+    said = [(at, reply) for at, reply in replies if not is_aside(reply)]  # which changes no subject
+    is_whole = len(replies) < most and not conversation.first
+    return Shown(said, latest("tool:search_products"), orders, is_whole)
 
 
-async def last_search(session: Session, shown: Shown) -> Row | None:
+def last_search(conversation: Conversation, shown: Shown) -> Row | None:
     """The arguments of the search whose rows the last reply showed."""
     if not shown.last_ids or not {*shown.last_ids} <= {*shown.result}:
         return None
-    calls = await session.db.run(transcript.latest, session.who.shop, session.thread, "call", 8)
+    calls = conversation.latest("call", 8)
     for call in (call for _, message in calls for call in message["tool_calls"]):
         if call["id"] == shown.search[0][1]["tool_call_id"]:
             return dict(orjson.loads(call["function"]["arguments"]))

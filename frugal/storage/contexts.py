@@ -1,6 +1,7 @@
 """Each thread's context, in one row that is overwritten. It is kept out of the checkpoint, which
 is written on every turn, even one that calls no model."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, cast
 
@@ -20,20 +21,25 @@ contexts = sa.Table(
 )
 
 
-def load(
-    connection: sa.Connection, shop: str, thread: str, context: Context | None = None
-) -> tuple[Context, list[Message]]:
-    """The context, unless it is at hand, and the messages that it has not taken in yet."""
-    if context is None:
-        query = sa.select(contexts.c.context).filter_by(shop=shop, thread=thread)
-        context = _in_current_form(connection.scalar(query) or {})
-    return context, messages(connection, shop, thread, context["taken"])
+_SAVED = sa.select(contexts.c.context).filter_by(
+    shop=sa.bindparam("shop"), thread=sa.bindparam("thread")
+)
 
 
-def messages(connection: sa.Connection, shop: str, thread: str, start: int = 0) -> list[Message]:
-    """The transcript from `start`, as the engine and `recall` read it."""
+def saved(connection: sa.Connection, shop: str, thread: str) -> Context:
+    return _in_current_form(connection.scalar(_SAVED, {"shop": shop, "thread": thread}) or {})
+
+
+def load(connection: sa.Connection, shop: str, thread: str) -> tuple[Context, list[Message]]:
+    """The context, and the messages that it has not taken in yet."""
+    context = saved(connection, shop, thread)
+    return context, for_engine(transcript.read(connection, shop, thread, context["taken"]))
+
+
+def for_engine(messages: Sequence[Message]) -> list[Message]:
+    """Stored messages, as the engine and `recall` read them."""
     found = []
-    for stored in transcript.read(connection, shop, thread, start):
+    for stored in messages:
         message, meta = transcript.for_model(stored), stored.get("meta", {})
         # Another branch's messages, and an apology for a call that failed, are not for a model.
         hidden = meta.get("abandoned") or (meta.get("failed") and stored["role"] == "assistant")

@@ -42,36 +42,34 @@ messages = sa.Table(
     sa.Column("at", sa.Double),  # unknown in format 1
 )
 
-# Every turn runs these several times, and building a statement costs more than running it.
-_IN_THREAD = messages.c.shop == sa.bindparam("shop"), messages.c.thread == sa.bindparam("thread")
+# Every turn runs these, and building a statement costs more than running it.
 _SINCE = (
     sa.select(messages.c.message)
-    .where(*_IN_THREAD, messages.c.position >= sa.bindparam("start"))
+    .filter_by(shop=sa.bindparam("shop"), thread=sa.bindparam("thread"))
+    .where(messages.c.position >= sa.bindparam("start"))
     .order_by(messages.c.position)
 )
-_LATEST = (
-    sa.select(messages.c.position, messages.c.message)
-    .where(*_IN_THREAD, messages.c.kind == sa.bindparam("kind"))
-    .order_by(messages.c.position.desc())
-    .limit(sa.bindparam("most"))
+_THIS_THREAD = threads.update().filter_by(shop=sa.bindparam("of"), thread=sa.bindparam("name"))
+_GROW = _THIS_THREAD.values(length=threads.c.length + sa.bindparam("added")).returning(
+    threads.c.length
 )
+_ANSWERED = _THIS_THREAD.values(answered=threads.c.length)
 
 
-def append(connection: sa.Connection, shop: str, thread: str, new: Sequence[Message]) -> None:
-    if not new:
-        return
-    place, now = {"shop": shop, "thread": thread}, time.time()
-    changes = {"length": threads.c.length + len(new), "updated": now}
+def append(connection: sa.Connection, shop: str, thread: str, new: Sequence[Message]) -> int:
+    """Gives the position of the first of these messages."""
+    changes = {"of": shop, "name": thread, "added": len(new), "updated": time.time()}
     if new[-1]["role"] == "user":
         changes["last_input"] = new[-1].get("meta", {}).get("id")
     # The UPDATE locks the thread's row, so two writers never take the same positions.
-    grow = threads.update().filter_by(**place).values(changes).returning(threads.c.length)
-    start = connection.execute(grow).scalar_one() - len(new)
+    start: int = connection.execute(_GROW, changes).scalar_one() - len(new)
+    place = {"shop": shop, "thread": thread, "at": changes["updated"]}
     rows = [
-        place | {"position": position, "kind": kind_of(each), "message": each, "at": now}
+        place | {"position": position, "kind": kind_of(each), "message": each}
         for position, each in enumerate(new, start)
     ]
     connection.execute(messages.insert(), rows)
+    return start
 
 
 def rewrite(connection: sa.Connection, shop: str, thread: str, at: int, message: Message) -> None:
@@ -87,13 +85,13 @@ def latest(
     connection: sa.Connection, shop: str, thread: str, kind: str, most: int = 1
 ) -> list[tuple[int, Message]]:
     """The last messages of one kind with their positions, newest first."""
-    rows = connection.execute(_LATEST, {"shop": shop, "thread": thread, "kind": kind, "most": most})
+    query = sa.select(messages.c.position, messages.c.message).order_by(messages.c.position.desc())
+    rows = connection.execute(query.filter_by(shop=shop, thread=thread, kind=kind).limit(most))
     return [(position, message) for position, message in rows]
 
 
 def mark_answered(connection: sa.Connection, shop: str, thread: str) -> None:
-    mine = threads.update().filter_by(shop=shop, thread=thread)
-    connection.execute(mine.values(answered=threads.c.length))
+    connection.execute(_ANSWERED, {"of": shop, "name": thread})
 
 
 def unanswered(connection: sa.Connection, shop: str, thread: str) -> list[Message]:

@@ -35,7 +35,7 @@ async def recall(
     offset: int | None = None,
 ) -> str:
     """Search or read omitted history."""
-    messages = await session.db.run(contexts.messages, **session.place)
+    messages = contexts.for_engine(await session.conversation.read())
     return await asyncio.to_thread(search, messages, query=query, id=id, row=row, offset=offset)
 
 

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
-from frugal.context.engine import Context
 from frugal.context.tokens import schema_tokens
 from frugal.cost import savings
 from frugal.cost.control import in_control_group
@@ -18,6 +15,7 @@ from frugal.learning.schemas import LOAD_TOOLS
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage.database import put
+from frugal.turn.run import Run
 
 # Tool calls and side calls that exist only because of a layer, and so count against its saving.
 LAYER_OF_TOOL = {"recall": "context", LOAD_TOOLS: "schemas"}
@@ -27,15 +25,17 @@ LAYER_OF_PURPOSE = {"summary": "context", "cache": "cache"}
 def note_request(
     session: Session,
     kit: Kit,
-    context: Context,
+    before: Meter,
     offered: Sequence[dict[str, Any]],
     reply: Message,
     *,
     passed_up: bool,
 ) -> Request:
-    """The model call that the `agent` node has just made, with what the layers left out of it."""
-    engine, paid = kit.engine(session.who.shop), totals(session.payer.meter)
-    view, attempts = engine.explain(context), max(paid["model_calls"], 1)
+    """The model call that the `agent` node has just made, with what the layers left out of it.
+    `before` is the turn's meter before the call."""
+    engine, earlier = kit.engine(session.who.shop), totals(before)
+    paid = {name: now and now - earlier[name] for name, now in totals(session.payer.meter).items()}
+    view, attempts = engine.explain(session.conversation.context), max(paid["model_calls"], 1)
     layers = {LAYER_OF_TOOL.get(call["function"]["name"]) for call in reply.get("tool_calls") or ()}
     return Request(
         tier=session.payer.tier,
@@ -51,25 +51,24 @@ def note_request(
 
 
 def account(
-    connection: sa.Connection,
     state: State,
-    session: Session,
-    kit: Kit,
+    run: Run,
     earlier: Sequence[Message],
     own: Sequence[Message],
 ) -> tuple[dict[str, Any], History]:
     """Record the turn, whose messages are `own`; `earlier` ones came since the turn before it.
     Gives its report, and the full-history estimate to carry forward."""
-    turn, shop = state["turn"], session.who.shop
-    plain = plain_agent(kit, shop, state["memory"]["history"], turn["started"])
+    session, kit = run.session, run.kit
+    turn, shop, payer = state["turn"], session.who.shop, session.payer
+    plain = plain_agent(kit, shop, state["memory"]["history"], payer.started)
     plain.read(earlier)
-    paid, saved = totals(turn["meter"]), _compare(plain, state, session, own)
+    paid, saved = totals(payer.meter), _compare(plain, state, run, own)
     full: dict[str, Any] = {name: round(count) for name, count in plain.bill.items()}
     if not any(saved.values()):
         full = {name: paid[name] for name in full}
     if plain.is_priced and paid["usd"] is not None:
         full["usd"] = paid["usd"] + sum(saved.values())
-        saved |= _saved_by_routing(turn["requests"], kit)
+        saved |= _saved_by_routing(run.requests, kit)
     else:
         full["usd"], saved = None, {}
     plain.history["spent"] += full["usd"] or 0
@@ -84,13 +83,14 @@ def account(
         "thread_full_usd": plain.history["spent"],
     }
     if turn["question"]:
-        row = report | session.place | {"turn": turn["id"], "at": turn["started"]}
+        row = report | session.place | {"turn": turn["id"], "at": payer.started}
         share = kit.settings.control_group
         row["control"] = in_control_group(shop, session.thread, share) if share else None
         row["start"] = turn["start"]
-        put(connection, turns, {column.name: row[column.name] for column in turns.c})
-    if "context" in state:
-        report["view"] = kit.engine(shop).explain(state["context"])
+        row = {column.name: row[column.name] for column in turns.c}
+        session.conversation.deferred.append(lambda connection: put(connection, turns, row))
+    if run.requests:
+        report["view"] = kit.engine(shop).explain(session.conversation.context)
     return report, plain.history
 
 
@@ -101,13 +101,11 @@ def plain_agent(kit: Kit, shop: str, history: History, now: float) -> PlainAgent
     return PlainAgent(history, kit.prompt_tokens(shop), model_of, now)
 
 
-def _compare(
-    plain: PlainAgent, state: State, session: Session, own: Sequence[Message]
-) -> dict[str, float]:
+def _compare(plain: PlainAgent, state: State, run: Run, own: Sequence[Message]) -> dict[str, float]:
     """Take the plain agent through the turn. Gives the dollars that each layer saved."""
-    turn, tier, without = state["turn"], state["route"]["tier"], session.settings.without
-    side_calls = _side_calls(turn["meter"])
-    if requests := turn["requests"]:
+    turn, tier, without = state["turn"], state["route"]["tier"], run.session.settings.without
+    side_calls = _side_calls(run.session.payer.meter)
+    if requests := run.requests:
         plain.follow(own, requests)
         saved = dict(plain.saved)
         if any(each["left_out"] for each in requests):
@@ -126,7 +124,7 @@ def _compare(
     # It is compared with the cheapest model that could have answered.
     cheapest = "strong" if "routing" in without else "cheap"
     plain.answer(own, tier if layer == "context" else cheapest)
-    return {layer: plain.bill["usd"] - (totals(turn["meter"])["usd"] or 0)}
+    return {layer: plain.bill["usd"] - (totals(run.session.payer.meter)["usd"] or 0)}
 
 
 def _side_calls(meter: Meter) -> dict[str, float]:

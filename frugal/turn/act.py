@@ -7,6 +7,8 @@ from frugal.session import Session
 
 
 async def act(session: Session, kit: Kit) -> Update:
-    for action in await session.db.run(actions.find, ("approved", "running"), **session.place):
+    conversation, statuses = session.conversation, ("approved", "running")
+    for action in await conversation.commit_with(actions.find, statuses, **session.place):
         await approvals.carry_out(kit, action)
+    await conversation.catch_up()
     return {"turn": {"acted": True}}

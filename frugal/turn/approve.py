@@ -6,9 +6,10 @@ from typing import Any
 from langgraph.types import interrupt
 
 from frugal.actions import actions, approvals
-from frugal.graph.state import Route, State, Update, new_turn
+from frugal.graph.state import State, Update, new_turn
 from frugal.kit import Kit
 from frugal.session import Session
+from frugal.turn.replies import WITH_STAFF
 
 DECISIONS = ["approve", "reject"]
 
@@ -31,8 +32,9 @@ async def approve(state: State, session: Session, kit: Kit) -> Update:
         for action in await kit.db.run(actions.find, id=asked["id"], **session.place):
             if decision in DECISIONS:
                 await approvals.settle(kit, action, session.who.name, decision == "approve")
-    turn = new_turn(start=state["memory"]["shown"], has_actions=True)
-    return {"turn": turn, "route": Route(tier="none", reason="with staff", model=None)}
+    await session.conversation.catch_up()
+    turn = new_turn(start=state["memory"]["shown"])
+    return {"turn": turn, "route": WITH_STAFF}
 
 
 def after_approve(state: State) -> str:

@@ -8,71 +8,74 @@ every branch, since no fork can undo them.
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any
 from zlib import crc32
 
 import sqlalchemy as sa
 from langchain_core.messages import AnyMessage
 
 from frugal.actions import actions
-from frugal.graph.state import RECENT_MESSAGES, Branch, State, Update
+from frugal.graph.state import RECENT_MESSAGES, Branch, State, Update, keep_recent
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import transcript
 from frugal.storage.contexts import contexts
+from frugal.storage.conversation import Conversation
 
 
-def check_out(connection: sa.Connection, session: Session, state: State) -> Branch:
-    """Run before a run's first node. Gives the state's branch, with any fork or edit in it."""
-    branch = state.get("branch") or Branch(length=0, abandoned=[], edits={}, checksums={})
-    owner = session.place | {"customer": session.who.customer, "domain": session.domain}
-    if not connection.execute(transcript.threads.select().filter_by(**owner)).first():
-        return branch
+def check_out(
+    connection: sa.Connection, session: Session, state: State, thread: dict[str, Any]
+) -> bool:
+    """Put any fork or edit into the state's branch, and mark the transcript to match it. False if
+    there was none."""
+    branch = _branch_of(state)
     known = max(branch["length"], state["memory"]["shown"])
-    later = transcript.read(connection, start=known, **session.place)
+    has_later = thread["length"] > known
+    later = transcript.read(connection, start=known, **session.place) if has_later else []
     is_fork = not all(map(_is_on_every_branch, later))
     edits = _edits(branch["checksums"], state["messages"])
-    if is_fork or edits:
-        left = [[known, known + len(later)]] if is_fork else []
-        branch = branch | {
-            "abandoned": branch["abandoned"] + left,
-            "edits": branch["edits"] | edits,
-        }
-        _mark(connection, session, branch)
-    return branch
+    if not (is_fork or edits):
+        return False
+    left = [[known, known + len(later)]] if is_fork else []
+    state["branch"] = branch | {
+        "abandoned": branch["abandoned"] + left,
+        "edits": branch["edits"] | edits,
+    }
+    _mark(connection, session, state["branch"])
+    return True
 
 
-def take_in_edits(connection: sa.Connection, session: Session, state: State) -> Update:
+def take_in_edits(conversation: Conversation, state: State) -> Update:
     """For a run that resumes in the middle of a turn, whose question may have been edited or added
     to. Stores the added messages, and gives the keys of `turn` that change."""
-    turn, checksums = state["turn"], state.get("branch", {}).get("checksums")
+    turn, checksums = state["turn"], _branch_of(state)["checksums"]
     if turn["closed"] or not (turn["question"] and checksums):
         return {}
     asked = [*takewhile(lambda each: each.type == "human", reversed(state["messages"]))][::-1]
     if all(checksums.get(str(each.id)) == _checksum(each) for each in asked):
         return {}
-    added = [
+    conversation.add(
         {"role": "user", "content": str(each.text), "meta": {"id": each.id}}
         for each in asked
         if each.id not in checksums
-    ]
-    transcript.append(connection, new=added, **session.place)
-    # The cache must not keep the new question's answer under the old question.
-    return {"question": "\n".join(each.text for each in asked), "cache_key": None}
+    )
+    return {"question": "\n".join(each.text for each in asked)}
 
 
-def advanced(
-    connection: sa.Connection, session: Session, branch: Branch, messages: Sequence[AnyMessage]
-) -> Branch:
-    """Run after each node: the branch, with all that the node has stored."""
-    length = sa.select(transcript.threads.c.length).filter_by(**session.place)
-    checksums = {str(each.id): _checksum(each) for each in messages[-RECENT_MESSAGES:]}
+def advanced(conversation: Conversation, state: State, added: Any) -> Branch:
+    """The branch after a node, which has returned `added` as its `messages`."""
+    branch = _branch_of(state)
+    messages = keep_recent(state["messages"], added) if added else state["messages"]
+    checksums = {str(each.id): _checksum(each) for each in messages}
     # Input that `receive` has yet to store must stay new to it, whatever node runs first.
-    if new := checksums.keys() - branch["checksums"].keys():
-        for kind in "user", "reply":
-            stored = transcript.latest(connection, kind=kind, most=RECENT_MESSAGES, **session.place)
-            new -= {message.get("meta", {}).get("id") for _, message in stored}
-    checksums = {id_: checksum for id_, checksum in checksums.items() if id_ not in new}
-    return {**branch, "length": connection.scalar(length) or 0, "checksums": checksums}
+    if unstored := checksums.keys() - branch["checksums"].keys():
+        unstored -= {each.get("meta", {}).get("id") for each in conversation.since(0)}
+    checksums = {id_: checksum for id_, checksum in checksums.items() if id_ not in unstored}
+    return {**branch, "length": conversation.length, "checksums": checksums}
+
+
+def _branch_of(state: State) -> Branch:
+    return state.get("branch") or Branch(length=0, abandoned=[], edits={}, checksums={})
 
 
 def _edits(checksums: dict[str, int], messages: Sequence[AnyMessage]) -> dict[str, str | None]:

@@ -1,13 +1,13 @@
 """Handle the messages that need no agent: a yes or no to "shall I do this?", the withdrawal of a
 request that waits for staff, and a request for a person or for the agent again."""
 
-from frugal.actions import actions, intent, prompts, tickets, withdrawal
+from frugal.actions import actions, prompts, withdrawal
 from frugal.actions.actions import NOT_BEGUN, Action
 from frugal.graph.state import Route, State, Update
 from frugal.session import Session
-from frugal.turn.replies import answer_by_code, say, store
+from frugal.turn import hand_off
+from frugal.turn.replies import WITH_STAFF, answer_by_code, say
 
-WITH_STAFF = Route(tier="none", reason="with staff", model=None)
 CHECKING = Route(tier="strong", reason="checks a confirmed action", model=None)
 CONFIRMED = "The customer has confirmed, and code will tell the outcome. Answer only the rest."
 
@@ -24,12 +24,14 @@ async def listen(state: State, session: Session) -> Update:
         return await _hear_button(state, session, str(button.get("to")), button.get("yes") is True)
 
     notes: list[str] = []  # each step may add something to say before the reply
-    open_ = await session.db.run(actions.of_customer, session, actions.OPEN)
+    thread, open_ = session.conversation.row, []
+    if thread["has_actions"] or thread["customer_has_actions"]:
+        open_ = await session.db.run(actions.of_customer, session, actions.OPEN)
     here = [each for each in open_ if each["thread"] == session.thread]
     update = (
         await _hear_answer(state, session, here, None, notes)
         or await _hear_withdrawal(session, text, open_, notes)
-        or await _hear_hand_off(state, session, notes)
+        or await hand_off.hear(state, session, notes)
     )
     update.setdefault("turn", {})["notes"] = notes
     return update
@@ -58,7 +60,6 @@ async def _hear_answer(
             return {"turn": {"confirmed": True, "notes": notes}, "route": CHECKING}
         case "yes, and more":  # the agent answers the rest, and `reply` then sends it to `verify`
             session.record("confirm", {}, CONFIRMED)
-            await store(session, session.fetched)
         case "no":
             return answer_by_code(session.say("declined"), "declined an action")
         case "expired":
@@ -86,45 +87,14 @@ async def _hear_withdrawal(
         return answer_by_code("\n".join(told), "withdrew an action")
     if told:  # the agent answers the rest, and must know of this
         session.record("withdraw", {}, "\n".join(told))
-        await store(session, session.fetched)
         notes += told
     return {}
-
-
-async def _hear_hand_off(state: State, session: Session, notes: list[str]) -> Update:
-    text, rules = state["turn"]["question"], session.rules
-    is_thanks = rules.pattern("thanks").match(rules.plain(text))  # as in "Thanks, agent"
-    wants_person = rules.says("wants_person", text) and not is_thanks
-    if not state["turn"]["with_staff"]:
-        reason = "the customer asked for a person"
-        handed_off = answer_by_code(session.say("handed_off"), reason, hand_off=reason)
-        return handed_off if wants_person else {}
-
-    meaning = "no"
-    if not wants_person and await session.db.run(tickets.is_unanswered, **session.place):
-        is_plain = rules.says("never_mind_person", text)
-        meaning = "yes" if is_plain else await intent.ask(session, intent.COMES_BACK, text)
-    if meaning == "no":
-        return {"route": WITH_STAFF}
-    back = await _come_back(session)
-    if meaning == "yes":
-        return back
-    notes.append(session.say("agent_back"))
-    return {"turn": {"with_staff": False}}
-
-
-async def _come_back(session: Session) -> Update:
-    await session.db.run(tickets.close, actor="customer", **session.place)
-    return answer_by_code(session.say("agent_back"), "came back from staff", with_staff=False)
 
 
 async def _hear_button(state: State, session: Session, target: str, yes: bool) -> Update:
     """`target` is the id of the button's prompt or action. The button's text is ignored."""
     if target == "hand_off":
-        may_return = not yes and await session.db.run(tickets.is_unanswered, **session.place)
-        if may_return or not state["turn"]["with_staff"]:
-            return await _come_back(session)
-        return {"route": WITH_STAFF}
+        return await hand_off.hear_button(state, session, yes)
 
     here = await session.db.run(actions.find, **session.place)
     named = [each for each in here if target in (each["id"], each["prompt"])]

@@ -17,7 +17,7 @@ from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage.locks import hold
-from frugal.turn.binding import FORWARD_ONLY, checkpoint_name
+from frugal.turn.run import FORWARD_ONLY, checkpoint_name
 
 
 class Agent:

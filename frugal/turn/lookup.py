@@ -6,32 +6,34 @@ from frugal.graph.state import Route, State, Update
 from frugal.kit import Kit
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
-from frugal.turn.replies import apologise, say, store
+from frugal.turn.replies import apologise, say
 from frugal.turn.routing import choose_route
+from frugal.turn.run import Run
 
 
-async def lookup(state: State, session: Session, kit: Kit) -> Update:
-    question = state["turn"]["question"]
+async def lookup(state: State, session: Session, kit: Kit, run: Run) -> Update:
+    question, conversation = state["turn"]["question"], session.conversation
+    if conversation.pending:  # from here on, what is pending is this node's to keep or drop
+        await conversation.commit()
     answer = await triage.free_answer(kit, session, question)
     if isinstance(answer, SideQuestion):
         session.payer.tier = (await choose_route(state, session))["tier"]
         try:
             answer = await answer.run(session.payer.tier)
         except (ModelError, OverBudget) as error:
+            conversation.pending.clear()
             return apologise(session, error)
 
-    key = None
     if answer is None and (key := await sharing.key_for(kit, session, question)):
         answer = await sharing.take(session, key, question)
+        run.cache_key = None if answer else key
     if answer is None:
         await faq.fetch_nearest(kit, session, question)
-        await store(session, session.fetched)
-        return {"turn": {"cache_key": key}}
+        return {}
 
     if answer.tier == "lookup":  # later, the model is sent the reply without these results
-        for message in session.fetched:
+        for message in conversation.pending:
             message["meta"]["aside"] = True
-    await store(session, session.fetched)
     reply = say(answer.text, answer.cards, aside=answer.reason == triage.SMALL_TALK_REASON)
     route = Route(tier=answer.tier, reason=answer.reason, model=None)
     return {"turn": {"reply": reply}, "route": route}

@@ -4,6 +4,7 @@ import logging
 from itertools import takewhile
 from typing import Any
 
+import sqlalchemy as sa
 from langchain_core.messages import AnyMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
@@ -14,70 +15,82 @@ from frugal.messages import Message, text_of
 from frugal.session import Session
 from frugal.storage import transcript
 from frugal.text import encodable
+from frugal.turn.run import Run
 
 log = logging.getLogger(__name__)
 
 
-async def receive(state: State, session: Session) -> Update:
-    ids, last = [message.id for message in state["messages"]], state["memory"]["last_shown"]
-    known = _known(state)
-    if state["is_stateless"] and await session.db.run(threads.find, **session.place) is not None:
-        # The caller may send the whole conversation again, and the transcript has it already.
-        replies = (at for at, each in enumerate(state["messages"], 1) if each.type == "ai")
-        known = max(replies, default=0)
+async def receive(state: State, session: Session, run: Run) -> Update:
     try:
-        new = [_checked(message, state, session) for message in state["messages"][known:]]
-        thread = await session.db.run(
-            threads.receive, session.who, session.thread, session.domain, new
-        )
+        return await session.db.run(_take_in, state, run)
     except FrugalError as refusal:
-        if _is_developer(state):  # `invoke` returns with no reply, and would not say why
+        if _is_developer(run):  # `invoke` returns with no reply, and would not say why
             log.warning("The input was refused. %s", refusal)
-        before = [RemoveMessage(REMOVE_ALL_MESSAGES), *state["messages"][:known]]
+        before = [RemoveMessage(REMOVE_ALL_MESSAGES), *state["messages"][: _known(state, run)]]
         return {"messages": before, "turn": new_turn(error=str(refusal)), "report": {}}
-
-    asked = list(takewhile(lambda message: message["role"] == "user", reversed(new)))[::-1]
-    length = thread["length"] + len(new)
-    if not new or new[-1]["meta"]["id"] == thread["last_input"]:
-        # Nothing is new: this is a retry, or staff have handed the thread back.
-        length, is_visit = thread["length"], session.who.role == "staff" and not new
-        asked = [] if is_visit else await session.db.run(transcript.unanswered, **session.place)
-    turn = new_turn(
-        question="\n".join(map(text_of, asked)),
-        start=max(thread["length"], length - len(asked)),
-        has_actions=thread["has_actions"],
-        with_staff=thread["handed_off"],
-    )
-    memory: dict[str, Any] = {"language": session.language, "last_shown": ids[-1] if ids else None}
-    if thread["length"] and not last and not state["follows_forks"]:
-        memory["shown"] = thread["length"]  # the checkpoint is lost, and the transcript goes on
-        if thread["has_actions"] and not state["is_stateless"]:
-            # Its last reply may be a prompt that never arrived, so that is shown again.
-            latest = await session.db.run(transcript.latest, kind="reply", **session.place)
-            memory["shown"] = min((at for at, _ in latest), default=0)
-    route = Route(tier="none", reason="not routed yet", model=None)
-    return {"turn": turn, "memory": memory, "route": route}
 
 
 def after_receive(state: State) -> str:
     return "refused" if state["turn"]["error"] else "accepted"
 
 
-def _is_developer(state: State) -> bool:
+def _take_in(connection: sa.Connection, state: State, run: Run) -> Update:
+    """Load the conversation and store the new messages, in one transaction."""
+    session, conversation = run.session, run.session.conversation
+    run.load(connection, state)
+    new = [_checked(each, state, run) for each in state["messages"][_known(state, run) :]]
+    if not conversation.row:
+        created = threads.create(connection, session.who, session.thread, session.domain)
+        conversation.load(connection, created)
+    thread = conversation.row
+    if new and thread["customer"] != session.who.customer:  # staff cannot speak as the customer
+        raise threads.another_customers(session.thread)
+
+    ids = [message["meta"]["id"] for message in new]
+    unstored = new[ids.index(thread["last_input"]) + 1 :] if thread["last_input"] in ids else new
+    if unstored:
+        conversation.append(connection, unstored)
+        asked = list(takewhile(lambda message: message["role"] == "user", reversed(new)))[::-1]
+    elif session.who.role == "staff" and not new:
+        asked = []
+    else:  # this is a retry, or staff have handed the thread back
+        asked = transcript.unanswered(connection, **session.place)
+    turn = new_turn(
+        question="\n".join(map(text_of, asked)),
+        start=max(thread["length"], conversation.length - len(asked)),
+        with_staff=thread["handed_off"],
+    )
+    last_shown = state["messages"][-1].id if state["messages"] else None
+    memory: dict[str, Any] = {"language": session.language, "last_shown": last_shown}
+    if thread["length"] and not state["memory"]["last_shown"] and not run.follows_forks:
+        memory["shown"] = thread["length"]  # the checkpoint is lost, and the transcript goes on
+        if thread["has_actions"] and not run.is_stateless:
+            # Its last reply may be a prompt that never arrived, so that is shown again.
+            memory["shown"] = min((at for at, _ in conversation.latest("reply")), default=0)
+    route = Route(tier="none", reason="not routed yet", model=None)
+    return {"turn": turn, "memory": memory, "route": route}
+
+
+def _is_developer(run: Run) -> bool:
     """Whether the run comes from your own code or from Studio, which may write either side."""
-    return state["follows_forks"] or state["is_stateless"]
+    return run.follows_forks or run.is_stateless
 
 
-def _known(state: State) -> int:
+def _known(state: State, run: Run) -> int:
     """How many of the state's messages are in the transcript already."""
+    numbered = list(enumerate(state["messages"], 1))
+    if run.is_stateless and run.session.conversation.row:
+        # The caller may send the whole conversation again.
+        return max((at for at, each in numbered if each.type == "ai"), default=0)
     stored = {state["memory"]["last_shown"]}
-    if state["follows_forks"]:  # an edit may have removed that one
+    if run.follows_forks and "branch" in state:  # an edit may have removed that one
         stored.update(state["branch"]["checksums"])
-    return max((at for at, each in enumerate(state["messages"], 1) if each.id in stored), default=0)
+    return max((at for at, each in numbered if each.id in stored), default=0)
 
 
-def _checked(message: AnyMessage, state: State, session: Session) -> Message:
-    if message.type == "ai" and _is_developer(state):
+def _checked(message: AnyMessage, state: State, run: Run) -> Message:
+    session = run.session
+    if message.type == "ai" and _is_developer(run):
         return transcript.reply(message.text, id=message.id)
     if message.type != "human":
         raise FrugalError(f"Input takes the customer's messages only, not {message.type!r} ones.")

@@ -1,15 +1,15 @@
-"""What the nodes share. A node takes any of `state`, `session` and `kit`, and returns an update."""
+"""The updates with which a node answers the customer."""
 
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from frugal.domain import Card
-from frugal.graph.state import Reply, Route, State, Update
-from frugal.messages import Message
+from frugal.graph.state import Reply, Route, Update
 from frugal.models.errors import OverBudget
 from frugal.session import Session
-from frugal.storage import transcript
+
+WITH_STAFF = Route(tier="none", reason="with staff", model=None)
 
 
 def say(
@@ -35,12 +35,3 @@ def apologise(session: Session, error: Exception) -> Update:
     reason = "over_budget" if isinstance(error, OverBudget) else "unavailable"
     turn = {"reply": say(session.say(reason), failed=True), "error": str(error)}
     return {"turn": turn, "route": Route(tier="none", reason=reason, model=None)}
-
-
-def has_reply(state: State) -> str:
-    return "answered" if state["turn"]["reply"] else "unanswered"
-
-
-async def store(session: Session, messages: Sequence[Message]) -> None:
-    if messages:
-        await session.db.run(transcript.append, new=messages, **session.place)

@@ -1,32 +1,51 @@
 """Close the turn: store the reply, show the customer what is new, and account for the cost."""
 
-from frugal.actions import actions
+from collections.abc import Sequence
+from functools import partial
+
+from langchain_core.messages import AIMessage
+
+from frugal.actions import actions, tickets
 from frugal.answers import sharing, triage
-from frugal.graph.state import State, Update
+from frugal.graph.state import State, Turn, Update
 from frugal.kit import Kit
+from frugal.messages import Message
 from frugal.routing.tiers import asks
 from frugal.session import Session
-from frugal.turn.closing import close_turn, for_customer
+from frugal.storage import transcript
+from frugal.storage.conversation import Conversation
+from frugal.turn.accounting import account
 from frugal.turn.read_ahead import learn_from_turn
+from frugal.turn.run import Run
 
 SEEN_BY_CUSTOMER = "id", "tool", "text", "amount"  # of an action
 
 
-async def reply(state: State, session: Session, kit: Kit) -> Update:
+async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     turn, memory, route = state["turn"], state["memory"], state["route"]
-    waiting = []
-    if turn["has_actions"]:
+    conversation, waiting = session.conversation, []
+    if conversation.row["has_actions"]:
         for action in await kit.db.run(actions.find, actions.UNDER_WAY, **session.place):
             if action["status"] == "waiting":
                 waiting.append({key: action[key] for key in SEEN_BY_CUSTOMER})
             elif not turn["acted"]:
                 return {}  # a crash left this action half done, so go back to `verify`
 
-    earlier, own, length, report, history = await kit.db.run(close_turn, state, session, kit)
-    if key := turn["cache_key"]:
-        shared = own if _stands_alone(state) else []
+    conversation.add(_said(turn))
+    report, history = account(state, run, *await _unseen(state, conversation))
+    # One commit, so that a reply is never stored without its ticket and its record.
+    if turn["question"] and route["tier"] != "none":
+        conversation.deferred.append(partial(transcript.mark_answered, **session.place))
+    if reason := turn["hand_off"]:
+        engine = kit.engine(session.who.shop)
+        await conversation.commit_with(tickets.open_ticket, session, engine, reason)
+    await conversation.commit()
+
+    earlier, own = await _unseen(state, conversation)
+    if key := run.cache_key:
+        shared = own if _stands_alone(state, run) else []
         await sharing.give(kit, session, key, turn["question"], shared, report["usd"])
-    await learn_from_turn(state, session, kit)
+    await learn_from_turn(state, run)
 
     notices, replies = for_customer(earlier), for_customer(own)
     shown = [*notices, *replies]
@@ -34,7 +53,7 @@ async def reply(state: State, session: Session, kit: Kit) -> Update:
     report["reply"] = "\n".join(str(message.content) for message in replies)
     report["pending"] = waiting[0] if waiting else None
     remembered = {
-        "shown": length,
+        "shown": conversation.length,
         "last_shown": shown[-1].id if shown else memory["last_shown"],
         "history": history,
         "waiting": waiting,
@@ -42,7 +61,8 @@ async def reply(state: State, session: Session, kit: Kit) -> Update:
     if turn["question"] and route["reason"] != triage.SMALL_TALK_REASON:
         has_asked = route["model"] and asks(kit.rules, report["reply"])
         remembered["asked_by"] = route["tier"] if has_asked else None
-    return {"messages": shown, "turn": {"closed": True}, "memory": remembered, "report": report}
+    closed: Update = {"closed": True, "reply": None, "notes": []}  # they are in `messages` now
+    return {"messages": shown, "turn": closed, "memory": remembered, "report": report}
 
 
 def after_reply(state: State) -> str:
@@ -51,9 +71,40 @@ def after_reply(state: State) -> str:
     return "waiting" if state["memory"]["waiting"] else "done"
 
 
-def _stands_alone(state: State) -> bool:
+def _said(turn: Turn) -> list[Message]:
+    said = [transcript.reply(note) for note in turn["notes"]]
+    if reply := turn["reply"]:
+        meta = {key: value for key, value in reply.items() if value and key != "text"}
+        said.append(transcript.reply(reply["text"], **meta))
+    return said
+
+
+async def _unseen(state: State, conversation: Conversation) -> tuple[list[Message], list[Message]]:
+    """What has not reached the customer: messages from before this turn, such as staff's replies,
+    and the turn's own."""
+    shown, start = state["memory"]["shown"], state["turn"]["start"]
+    unseen = enumerate(await conversation.read(shown), shown)
+    kept = [each for each in unseen if transcript.kind_of(each[1]) != "abandoned"]
+    return [each for at, each in kept if at < start], [each for at, each in kept if at >= start]
+
+
+def _stands_alone(state: State, run: Run) -> bool:
     """Whether the answer may be cached: it is complete, and drew on no earlier turn."""
-    turn, context = state["turn"], state.get("context")
-    if not context or turn["notes"] or turn["incomplete"] or turn["error"] or turn["hand_off"]:
+    turn, context = state["turn"], run.session.conversation.context
+    if not run.requests or run.is_incomplete or turn["notes"] or turn["error"] or turn["hand_off"]:
         return False
     return not context["head"] and all(each["at"] >= turn["start"] for each in context["view"])
+
+
+def for_customer(messages: Sequence[Message]) -> list[AIMessage]:
+    """The replies among these messages."""
+    return [_as_shown(each) for each in messages if transcript.kind_of(each) == "reply"]
+
+
+def _as_shown(reply: Message) -> AIMessage:
+    marks = {key: each for key, each in reply["meta"].items() if key not in ("id", "aside")}
+    if "staff" in marks:
+        marks["staff"] = True  # their name is for the audit trail alone
+    return AIMessage(
+        transcript.for_customer(reply), id=reply["meta"]["id"], additional_kwargs=marks
+    )

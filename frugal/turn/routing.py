@@ -5,14 +5,24 @@ from frugal.routing.tiers import ROUTING_OFF, choose_tier
 from frugal.session import Session
 
 
-async def choose_route(state: State, session: Session) -> Route:
-    turn, models = state["turn"], session.models
-    if turn["steps"]:
-        # The cheap model may pass a turn up whatever is left of the budget.
-        if turn["stumbled"] and state["route"]["tier"] == "cheap":
-            return Route(tier="strong", reason=f"escalated: {turn['stumbled']}", model=None)
-        return state["route"]  # a tool loop keeps its model, and so its prompt cache
+def tier_of(state: State) -> str:
+    """The tier whose model reads the next request. In a graph with no router, it is the strong."""
+    tier = state["route"]["tier"]
+    return ROUTING_OFF.tier if tier == "none" else tier
 
+
+def route_in_loop(state: State) -> Route:
+    """For a turn that a model has begun. It keeps that model, and so its prompt cache, unless the
+    cheap one has stumbled. That goes to the strong one, whatever is left of the budget."""
+    stumbled, route = state["turn"]["stumbled"], state["route"]
+    if stumbled and route["tier"] == "cheap":
+        return Route(tier="strong", reason=f"escalated: {stumbled}", model=None)
+    return route
+
+
+async def choose_route(state: State, session: Session) -> Route:
+    """The tier for the customer's message, by the domain's rules and the shop's budget."""
+    turn, models = state["turn"], session.models
     choice = choose_tier(session.rules, turn["question"], models.has, state["memory"]["asked_by"])
     if "routing" in session.settings.without:
         choice = ROUTING_OFF

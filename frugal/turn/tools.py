@@ -20,7 +20,7 @@ from frugal.kit import Kit
 from frugal.messages import result_message
 from frugal.session import Session
 from frugal.tools.builtin import HandOff
-from frugal.turn.replies import say, store
+from frugal.turn.replies import say
 
 log = logging.getLogger(__name__)
 
@@ -38,23 +38,30 @@ class _Proposed:
 
 
 async def tools(state: State, session: Session, kit: Kit) -> Update:
-    calls, prompt = state["turn"]["calls"], uuid.uuid4().hex
+    conversation, prompt = session.conversation, uuid.uuid4().hex
+    # A run that resumes here after a crash has lost its calls, and the model makes them again.
+    calls = _calls(session)
     proposing = asyncio.Lock()  # of two calls that conflict, the model's first is proposed
 
     async def run(name: str, arguments: Any) -> Any:
+        if kit.tools[name].writes:
+            await conversation.commit()
         if not kit.tools[name].risky:
             return await kit.tools[name].run(session, arguments)
+        if any(call["function"]["name"] == "hand_off" for call in calls):
+            raise ToolError("Not done: either act, or hand off.")
         async with proposing:
             return await _propose(kit, session, name, arguments, state, prompt)
 
     results = await asyncio.gather(*(_call(kit, call, run) for call in calls))
     hand_off = next((each.reason for each in results if isinstance(each, HandOff)), None)
     if hand_off:  # first, so that no crash leaves the model a hand-off that has no ticket
-        await session.db.run(tickets.open_ticket, session, kit.engine(session.who.shop), hand_off)
+        engine = kit.engine(session.who.shop)
+        await conversation.commit_with(tickets.open_ticket, session, engine, hand_off)
     told = [PROPOSED if isinstance(each, _Proposed) else each for each in results]
-    await store(session, [result_message(*pair) for pair in zip(calls, told, strict=True)])
+    conversation.add(result_message(*pair) for pair in zip(calls, told, strict=True))
 
-    turn: dict[str, Any] = {"calls": []}
+    turn: dict[str, Any] = {}
     if proposed := [each.text for each in results if isinstance(each, _Proposed)]:
         # The model is not called again in this turn, so code says what was refused.
         refused = [str(each) for each in results if isinstance(each, _Refused)]
@@ -82,6 +89,14 @@ def after_tools(state: State) -> str:
     return "answered" if state["turn"]["reply"] else "results"
 
 
+def _calls(session: Session) -> list[dict[str, Any]]:
+    """The model's latest calls, unless they have their results."""
+    for at, message in session.conversation.latest("call"):
+        if not any(each["role"] == "tool" for each in session.conversation.since(at)):
+            return list(message["tool_calls"])
+    return []
+
+
 async def _call(kit: Kit, call: dict[str, Any], run: Callable[[str, Any], Awaitable[Any]]) -> Any:
     """The tool's result. An error is a result too, for the model to read."""
     name = call["function"]["name"]
@@ -107,8 +122,6 @@ async def _call(kit: Kit, call: dict[str, Any], run: Callable[[str, Any], Awaita
 async def _propose(
     kit: Kit, session: Session, name: str, arguments: Any, state: State, prompt: str
 ) -> _Proposed:
-    if any(call["function"]["name"] == "hand_off" for call in state["turn"]["calls"]):
-        raise ToolError("Not done: either act, or hand off.")
     try:
         planned = await plans.draw_up(kit, session, name, arguments)
         planned |= {"prompt": prompt, "proposer": str(state["route"]["model"])}

@@ -7,12 +7,12 @@ from frugal.session import Session
 
 
 async def verify(session: Session, kit: Kit) -> Update:
-    db = session.db
-    for action in await db.run(actions.find, ("confirmed",), **session.place):
+    conversation = session.conversation
+    for action in await conversation.commit_with(actions.find, ("confirmed",), **session.place):
         verdict = await verifier.second_opinion(kit, session, action)
         why = verifier.why_staff(action, verdict, session.shop)
         given = verdict and verdict.model_dump()
-        await db.run(
+        await conversation.commit_with(
             actions.move,
             action,
             "waiting" if why else "approved",

@@ -3,7 +3,7 @@ from langchain_core.messages import HumanMessage
 
 from app.domains.shop.backend import backend_for
 from frugal.actions import actions, intent
-from frugal.turn.binding import FORWARD_ONLY
+from frugal.turn.run import FORWARD_ONLY
 
 
 @pytest.fixture

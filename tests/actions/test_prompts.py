@@ -59,7 +59,7 @@ async def test_a_resent_ok_gets_the_prompt(agent, say, model, statuses, monkeypa
 
     def die_at_prompt(connection, shop, thread, new):
         is_prompt = any(each.get("meta", {}).get("confirm") for each in new)
-        (die if is_prompt else append)(connection, shop, thread, new)
+        return (die if is_prompt else append)(connection, shop, thread, new)
 
     with monkeypatch.context() as patch, pytest.raises(SystemError):
         if "stored" in dies:

@@ -4,7 +4,7 @@ from typing import get_args
 
 from bench import bill, speed
 from bench.checks import Customer
-from bench.contenders import CHAT, GRAPH
+from bench.contenders import CHAT
 from bench.traffic import Turn, order_of, products, sale_day
 from frugal.settings import Layer
 
@@ -52,9 +52,8 @@ def test_with_every_layer_off_the_model_treats_us_as_it_does_a_peer():
 
 
 def test_speed_measures_both_in_each_case(monkeypatch):
-    ours, peer = (GRAPH, "async"), (speed.PEER, "async")
-    for name, value in {"PROBES": 1, "OURS": [ours], "ENTRANTS": [ours, peer]}.items():
+    for name, value in {"PROBES": 1, "MATCHES": speed.MATCHES[2:3], "MODEL_SECONDS": 0.01}.items():
         monkeypatch.setattr(speed, name, value)
     (_, targets), (_, growth) = speed.run(threads=1, length=3)
-    assert (len(targets), len(growth)) == (3, 2)
+    assert (len(targets), len(growth)) == (4, 2)
     assert all(row["ours"] > 0 and row["best_peer"] > 0 for row in targets)

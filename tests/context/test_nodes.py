@@ -42,7 +42,7 @@ async def test_abandoned_messages_stay_out_of_the_view_and_of_recall(agent, say,
     await agent.kit.db.run(transcript.append, new=gone, **PLACE)
     await say("And about tides?")
     assert "umbrella" not in str(model.requests[-1]) and ODD in str(model.requests[-1])
-    messages = await agent.kit.db.run(contexts.messages, **PLACE)
+    messages = contexts.for_engine(await agent.kit.db.run(transcript.read, **PLACE))
     assert recall(messages, query="umbrella").startswith("Nothing found")
 
 

@@ -15,8 +15,8 @@ from frugal.cost.meter import totals
 from frugal.errors import FrugalError
 from frugal.session import Identity
 from frugal.storage import transcript
-from frugal.turn.binding import FORWARD_ONLY
 from frugal.turn.local import open_agent
+from frugal.turn.run import FORWARD_ONLY
 
 THREAD = {"configurable": {"thread_id": "sample/t", FORWARD_ONLY: True}}
 DEMO = Identity("sample", "demo")

@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from frugal.graph.state import RECENT_MESSAGES
 from frugal.kit import Kit
 from frugal.messages import text_of
-from frugal.turn.binding import FORWARD_ONLY
+from frugal.turn.run import FORWARD_ONLY
 from graphs.agent import build_graph, wire
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -46,7 +46,7 @@ async def test_it_runs_sync_and_async_as_the_sample_customer(checkpointer):
 
 def test_the_loop_is_made_of_plain_edges(graph):
     plain = {(each.source, each.target) for each in graph.get_graph().edges if not each.conditional}
-    assert {("compress", "truncate"), ("truncate", "router"), ("router", "agent")} <= plain
+    assert {("compress", "truncate"), ("truncate", "agent"), ("router", "read_ahead")} <= plain
 
 
 class Scripted(BaseChatModel):
@@ -174,7 +174,7 @@ def test_a_node_may_run_before_receive(agent, model):
 
 
 def test_without_the_router_the_strong_model_answers(agent, model):
-    graph = rewired(agent, ('add_edge("truncate", "router")', 'add_edge("truncate", "agent")'))
+    graph = rewired(agent, ('"unanswered": "router"', '"unanswered": "read_ahead"'))
     result = ask(graph, LAMPS)
     assert (result["messages"][-1].text, result["route"]["tier"]) == ("Noted.", "strong")
 

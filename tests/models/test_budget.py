@@ -25,7 +25,8 @@ def spend(wire, tokens):
 @pytest.mark.parametrize("scope", ["turn", "thread"])
 async def test_token_budgets_hold_for_a_model_with_no_price(wire, connect, ask, scope):
     models = connect(budget={f"{scope}_tokens": 5000}, roles={"cheap": {"model": "mystery"}})
-    payer = Payer("shop", "t", **{f"{scope}_before": charge("mystery", "agent", Usage(4000), None)})
+    so_far = {"turn": "meter", "thread": "thread_before"}[scope]
+    payer = Payer("shop", "t", **{so_far: charge("mystery", "agent", Usage(4000), None)})
     spend(wire, 500)
     await ask(models, on=payer)
     with pytest.raises(OverBudget, match=f"4,501 of budget.{scope}_tokens = 5,000"):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from frugal.conversations import threads
 from frugal.locales import Locales
 from frugal.session import Identity
+from frugal.storage import transcript
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>'
 A_PERSON = "I want to talk to a person"
@@ -228,7 +229,8 @@ def test_the_inbox_is_searched_and_paged_on_a_phone(server, person, desk):
         for number in range(40):
             who, said = Identity(customer.claims.shop, f"n{number}"), {"id": "1"}
             message = {"role": "user", "content": "1000 cups", "meta": said}
-            threads.receive(connection, who, f"t{number}", "shop", [message])
+            threads.create(connection, who, f"t{number}", "shop")
+            transcript.append(connection, who.shop, f"t{number}", [message])
     page = desk(query="folder=all", width=320)
     expect(page.locator("#rows a")).to_have_count(30)
     page.get_by_role("link", name="Next page").click()

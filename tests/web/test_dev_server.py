@@ -69,7 +69,7 @@ def test_a_token_runs_only_its_own_business_s_domain(server, person):
     assert allowed(claiming) == ["hotel"]
     # A business that was trading before tokens or settings could say so goes on as it was.
     with server.db.begin() as connection:
-        threads.receive(connection, Identity("broker", "c"), "old", "trading", [])
+        threads.create(connection, Identity("broker", "c"), "old", "trading")
     assert allowed(person(shop="broker")) == ["trading", "by id"]
 
 

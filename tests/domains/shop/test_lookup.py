@@ -15,7 +15,11 @@ def look(agent):
     async def run(text, customer="demo"):
         session = agent.kit.session(agent.kit.identity("sample", customer), "new", text)
         answer = await lookup(session, text)
-        calls = [m["tool_calls"][0]["function"] for m in session.fetched if "tool_calls" in m]
+        calls = [
+            m["tool_calls"][0]["function"]
+            for m in session.conversation.pending
+            if "tool_calls" in m
+        ]
         return answer and answer.text, [(c["name"], json.loads(c["arguments"])) for c in calls]
 
     return run

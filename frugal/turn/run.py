@@ -1,0 +1,114 @@
+"""One run of the graph: whom it is for, and what its nodes share without a checkpoint."""
+
+import uuid
+from typing import Any
+
+import sqlalchemy as sa
+from langgraph.runtime import Runtime
+
+from frugal.conversations import threads
+from frugal.cost.meter import Payer
+from frugal.cost.savings import Request
+from frugal.errors import FrugalError
+from frugal.graph.state import State
+from frugal.kit import Kit
+from frugal.session import Identity, Session
+from frugal.settings import SAMPLE_SHOP
+from frugal.turn import branches
+
+# The owner of threads that were made without a token, which only `langgraph dev` allows.
+DEVELOPER = "developer"
+# A key of `configurable`: the transcript goes on, whatever became of the checkpoint.
+FORWARD_ONLY = "frugal_forward_only"
+CHECKPOINTER = "__pregel_checkpointer"  # LangGraph's key
+
+
+def checkpoint_name(shop: str, thread: str) -> str:
+    """Two shops may each have a thread of the same name."""
+    return f"{shop}/{thread}"
+
+
+class Run:
+    """A node gets it by taking a parameter named `run`. A run may begin at any node: after a
+    crash, an interrupt or a fork."""
+
+    session: Session
+    follows_forks: bool  # the caller may have changed the thread's past
+    is_stateless: bool  # called in process, with no checkpointer
+    tools_missing: str | None  # the cause, if a server of tools is down
+    # The rest is about the current turn.
+    requests: list[Request]  # the agent's model calls, for the estimate of savings
+    guessed: list[Any]  # the reads that were tried ahead
+    cache_key: str | None  # set while the turn holds a claim in the answer cache
+    is_incomplete: bool  # a reply was stopped by the output cap or a content filter
+
+    def __init__(self, kit: Kit) -> None:
+        self.kit, self.is_open = kit, False
+
+    async def open(self, runtime: Runtime[Any], configurable: dict[str, Any]) -> None:
+        who, info = _identify(runtime, self.kit), runtime.execution_info
+        # A run with no `thread_id` is a thread of one turn.
+        name = str((info and (info.thread_id or info.run_id)) or uuid.uuid4().hex)
+        self.session = self.kit.session(who, name.removeprefix(checkpoint_name(who.shop, "")))
+        self.follows_forks = _follows_forks(runtime, configurable)
+        self.is_stateless = not (runtime.server_info or configurable.get(CHECKPOINTER))
+        self.tools_missing = await self.kit.prepare_run(who.shop)
+        self.session.tools, self.is_open = self.kit.tools, True
+
+    def load(self, connection: sa.Connection, state: State) -> None:
+        """Load the conversation, on the branch that this state belongs to."""
+        session = self.session
+        self.kit.knowledge.refresh(connection, session.who.shop)
+        if row := threads.find(connection, **session.place):
+            threads.check_owner(row, session.who, session.domain)
+            if self.follows_forks and branches.check_out(connection, session, state, row):
+                row = threads.require(connection, **session.place)
+            session.conversation.load(connection, row)
+
+    def follow(self, state: State) -> None:
+        """Bring the session in line with the state that a node is about to get."""
+        session, turn = self.session, state["turn"]["id"]
+        if session.payer.turn != turn:
+            self.requests, self.guessed, self.cache_key, self.is_incomplete = [], [], None, False
+            session.payer = Payer(
+                **session.place,
+                turn=turn,
+                thread_before=state["meter"],
+                unsettled=session.conversation.deferred,
+            )
+        session.payer.tier = state["route"]["tier"] if "route" in state else "none"
+        session.language = state["memory"]["language"] or session.language
+
+    async def close(self) -> None:
+        """However the run has ended, what it did and what it spent is stored."""
+        if not self.is_open:
+            return
+        conversation, self.session.payer.unsettled = self.session.conversation, None
+        try:
+            await conversation.commit()
+        except sa.exc.NoResultFound:  # the thread was deleted, but its calls were still billed
+            conversation.discard()
+            await conversation.commit()
+
+
+def _follows_forks(runtime: Runtime[Any], configurable: dict[str, Any]) -> bool:
+    """Only a developer may change a thread's past. A customer's thread only goes forward."""
+    if configurable.get(FORWARD_ONLY) or not configurable.get(CHECKPOINTER):
+        return False
+    server = runtime.server_info
+    return server is None or getattr(server.user, "identity", None) == DEVELOPER
+
+
+def _identify(runtime: Runtime[Any], kit: Kit) -> Identity:
+    if runtime.server_info is None:  # called in this process, so the caller is trusted
+        if runtime.context is None:
+            return kit.identity(SAMPLE_SHOP, None)
+        if not isinstance(runtime.context, Identity):
+            raise FrugalError("Pass `context=Identity(shop, customer)`, from frugal.")
+        return runtime.context
+    # On a server, `context` and `configurable` are the client's to set, so neither is read.
+    user: Any = runtime.server_info.user
+    if not hasattr(user, "shop"):
+        raise FrugalError("The server has no authentication. Keep `auth` in langgraph.json.")
+    customer = kit.domain.sample_customer if user.identity == DEVELOPER else user.customer
+    return Identity(user.shop, customer, user.role, user.name)

@@ -1,0 +1,133 @@
+"""One step of the agent: the request that a model is sent, and what becomes of its reply."""
+
+import time
+from typing import Any
+
+from frugal.answers.citations import Citations
+from frugal.context.engine import Context
+from frugal.context.intake import take
+from frugal.graph.state import Route, State, Update
+from frugal.messages import Message, text_of
+from frugal.models.errors import BadOutput
+from frugal.models.reply import Completion
+from frugal.routing import tiers
+from frugal.storage import transcript
+from frugal.tools.builtin import PASS_UP
+from frugal.turn.accounting import note_request
+from frugal.turn.replies import apologise, say
+from frugal.turn.routing import tier_of
+from frugal.turn.run import Run
+from frugal.turn.stream import ReplyStream
+from frugal.turn.tools import why_pass_up
+
+QUESTION_TOKENS = 300  # added to a halved request, so that the question always fits
+
+
+class Step:
+    """The safeguards around one call of the agent's model. `prepare` it, send `messages` to `tier`
+    with `options`, and return `answered(reply)` or `failed(error)` as the node's update."""
+
+    messages: list[Message]
+    options: dict[str, Any]  # for `session.models.complete`
+
+    def __init__(self, state: State, run: Run) -> None:
+        self._state, self._run, self._session = state, run, run.session
+        self._engine = run.kit.engine(run.session.who.shop)
+        self.tier = run.session.payer.tier = tier_of(state)
+        self._number = state["turn"]["steps"] + 1
+        self._is_last = self._number >= run.session.settings.max_steps
+        self._spent_before = run.session.payer.meter
+        self._stream = ReplyStream()
+        send = self._stream.send if self._stream.has_listener() else None
+        self._citations = Citations(run.kit.knowledge, run.session, send)
+
+    async def prepare(self) -> None:
+        conversation = self._session.conversation
+        # Nothing is unread, unless the graph has neither `compress` nor `truncate`.
+        conversation.context = take(conversation.context, await conversation.unread())
+        self.messages = self._request(conversation.context)
+        self._tools = await self._run.kit.learned.offered(
+            self._session, self._engine.tools, self.messages, self.tier
+        )
+        self.options = {
+            "tools": [*self._tools, PASS_UP] if self.tier == "cheap" else self._tools,
+            "tool_choice": "none" if self._is_last else None,
+            "prefer": self._state["route"]["model"],
+            "on_text": self._citations.on_text,
+            "shrink": self._halved_request,
+        }
+
+    async def answered(self, reply: Completion) -> Update:
+        """Raises BadOutput if the reply has nothing to show."""
+        run, session = self._run, self._session
+        calls = reply.message.get("tool_calls") or []
+        text = "" if calls else self._citations.finish(text_of(reply.message))
+        # A call that is passed up is not stored, so the strong model decides afresh.
+        passed_up = why_pass_up(calls, self.tier, run.kit)
+        run.is_incomplete |= not reply.complete
+        run.requests.append(
+            note_request(
+                session,
+                run.kit,
+                self._spent_before,
+                self._tools,
+                reply.message,
+                passed_up=bool(passed_up),
+            )
+        )
+        is_counted = not (passed_up or self._only_loads_tools())  # towards `max_steps`
+        turn: dict[str, Any] = {
+            "steps": self._number if is_counted else max(self._number - 1, 1),
+            "stumbled": passed_up,
+            "error": run.tools_missing,
+        }
+        hands_off = any(call["function"]["name"] == "hand_off" for call in calls)
+        if not calls:
+            turn["reply"] = await self._with_cards(text)
+        elif self._is_last and not (passed_up or hands_off):
+            turn |= {"reply": say(session.say("stuck")), "error": "Out of steps."}
+        elif not passed_up:
+            session.conversation.add([reply.message])
+
+        route = self._state["route"]
+        reason = tiers.ROUTING_OFF.reason if route["tier"] == "none" else route["reason"]
+        return {
+            "turn": turn,
+            "memory": {"last_call": (self.tier, time.time())},
+            "route": Route(tier=self.tier, reason=reason, model=reply.model),
+        }
+
+    def failed(self, error: Exception) -> Update:
+        if isinstance(error, BadOutput) and self.tier == "cheap":
+            return {"turn": {"steps": self._number, "stumbled": "no usable reply"}}
+        return apologise(self._session, error)
+
+    async def _with_cards(self, text: str) -> Any:
+        cards_of = self._run.kit.domain.cards
+        cards = await cards_of(self._session, text) if cards_of else ()
+        self._stream.send(transcript.for_customer(transcript.reply(text, cards=cards))[len(text) :])
+        self._stream.finish()
+        return say(text, cards) | {"id": self._stream.id}
+
+    def _request(self, context: Context) -> list[Message]:
+        system, *conversation = self._engine.request(context)
+        if self.tier == "cheap":
+            system = system | {"content": f"{system['content']}\n{tiers.PASS_UP}"}
+        return [system, *conversation]
+
+    def _halved_request(self) -> list[Message]:
+        """To retry with, when a provider says that the request is too long."""
+        engine, context = self._engine, self._session.conversation.context
+        half = (engine.explain(context)["tokens"] + engine.system_tokens + engine.tool_tokens) // 2
+        return self._request(engine.truncate(context, [], window=half + QUESTION_TOKENS))
+
+    def _only_loads_tools(self) -> bool:
+        """Whether the last request asked for held-back schemas. A second in a row is a loop."""
+        loads = [each["caused_by"] == "schemas" for each in self._run.requests[-2:]]
+        return loads[-1] and loads != [True, True]
+
+
+def after_agent(state: State) -> str:
+    if state["turn"]["reply"]:
+        return "answered"
+    return "failed" if state["turn"]["stumbled"] else "calls"
