@@ -1,6 +1,9 @@
 """How a provider bills and caches, for deciding what pays. Exact bills are in `frugal.cost`."""
 
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+MOST_PREFIXES = 100_000  # that a PromptCache holds
 
 
 class Rates(NamedTuple):
@@ -37,3 +40,34 @@ class Rates(NamedTuple):
 
 
 TYPICAL = Rates(1.0, 0.25, 4.0)  # for a model of unknown price; only the ratios matter
+
+
+class PromptCache:
+    """A provider's prompt cache. A request reads the longest prefix that was sent lately, and
+    writes the rest. `held` is plain JSON if the keys are text, so it can be stored."""
+
+    def __init__(self, rates: Rates, held: dict[Any, Any] | None = None) -> None:
+        self.rates = rates
+        self.held = {} if held is None else held  # each prefix's tokens, and when it was last sent
+
+    def send(self, prefixes: Iterable[tuple[Hashable, float]], now: float = 0) -> float:
+        """The tokens that are read from the cache. Each prefix is a key and its size. A thread
+        that only ever grows may use one key for all its requests."""
+        cached = 0.0
+        for key, size in prefixes:
+            before, at = self.held.pop(key, (0, now))
+            if self.rates.caches(repeated := min(before, size), now - at):
+                cached = max(cached, repeated)
+            if self.rates.caches(size):
+                self.held[key] = [size, now]
+        while len(self.held) > MOST_PREFIXES:
+            del self.held[next(iter(self.held))]
+        return cached
+
+
+def prefixes(parts: Iterable[tuple[Hashable, int]]) -> Iterator[tuple[int, int]]:
+    """Each prefix of a request, from the content and the tokens of its parts."""
+    key = size = 0
+    for content, tokens in parts:
+        key, size = hash((key, content)), size + tokens
+        yield key, size

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,15 @@ def estimate(text: str) -> int:
 
 def count(text: str) -> int:
     if len(text) <= SLICE:
-        return len(_encode(text)) if _encode else estimate(text)
+        return _count(text, _encode)
     step = max(SLICE, len(text) // SLICES)
     slices = [text[at : at + SLICE] for at in range(0, len(text), step)]
     return sum(map(count, slices)) * len(text) // sum(map(len, slices))
+
+
+@lru_cache(maxsize=2048)  # each request repeats the messages and the tools of the one before
+def _count(text: str, encode: Callable[[str], list[int]] | None) -> int:
+    return len(encode(text)) if encode else estimate(text)
 
 
 def media_blocks(message: Message) -> int:

@@ -26,13 +26,13 @@ PUBLISHED = (
 )
 SIZES = 64, 128, 256, 512, 1024, 2048, 4096  # the least prefixes that can be learned
 PAUSES = 60, 120, 300, 600, 1200, 1800, 3600, 7200  # and the lifetimes
-MEMORY = 12  # sightings; older ones fade, so that a change at the provider is noticed
+MEMORY = 12  # findings; older ones fade, so that a change at the provider is noticed
 BELIEVED = 0.4  # under a half, since a real cache also misses now and then
 THREADS_WATCHED = 2000
 
 # For each claim, such as "size 1024", how often it held and how often it was tested.
 Evidence = Mapping[str, Sequence[float]]
-Sightings = dict[str, bool]  # the claims that one call tested, and whether each held
+Findings = dict[str, bool]  # the claims that one call tested, and whether each held
 
 
 def published(model: str) -> dict[str, Any]:
@@ -40,9 +40,9 @@ def published(model: str) -> dict[str, Any]:
     return {"least_prefix": least, "lifetime": lifetime}
 
 
-def learn(evidence: Evidence, sightings: Sightings) -> Evidence:
+def learn(evidence: Evidence, findings: Findings) -> Evidence:
     learned = dict(evidence)
-    for claim, holds in sightings.items():
+    for claim, holds in findings.items():
         if claim == "warm" and not evidence:
             continue  # the very first call finds any cache cold
         held, tested = learned.get(claim, (0, 0))
@@ -52,7 +52,7 @@ def learn(evidence: Evidence, sightings: Sightings) -> Evidence:
 
 
 def corrected(rates: Rates, evidence: Evidence, settings: ContextSettings | None = None) -> Rates:
-    """The published `rates` count as one sighting. What the operator has set overrides both."""
+    """The published `rates` count as one finding. What the operator has set overrides both."""
 
     def chance(claim: str, prior: float) -> float:
         held, tested = evidence.get(claim, (0, 0))
@@ -96,7 +96,7 @@ class CacheWatch:
         *,
         now: float,
         opening: bool,
-    ) -> Sightings:
+    ) -> Findings:
         """`messages` start with the policy, `rates` are as believed so far, and `opening` says
         that the conversation has made no call to this model before."""
         texts = [text_of(each) + to_json(each.get("tool_calls") or ()) for each in messages]
@@ -107,7 +107,7 @@ class CacheWatch:
         if len(self._last) > THREADS_WATCHED:
             del self._last[next(iter(self._last))]
 
-        seen, cached, shared = Sightings(), usage.cached_tokens, sent.tokens_in(parts[:1])
+        seen, cached, shared = Findings(), usage.cached_tokens, sent.tokens_in(parts[:1])
         if rates.caches(usage.input_tokens) and usage.input_tokens - cached > 256:
             seen["writes"] = usage.cache_write_tokens > 0
         if opening and not last and rates.caches(shared):

@@ -4,8 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, takewhile
-from operator import eq
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from frugal.context import tokens
@@ -13,13 +12,12 @@ from frugal.context.intake import take
 from frugal.context.payoff import RECALL_READS, RECALL_WRITES
 from frugal.context.view import empty_context, words_of
 from frugal.messages import to_json
-from frugal.rates import Rates
+from frugal.rates import PromptCache, Rates, prefixes
 from frugal.replay.steps import Replay, Setup, Step
 from frugal.replay.values import Known, holds
 
 LAYERS = "full history", "tables", "top rows", "folds", "recalls"
 PRICES = "fresh", "cached", "output"
-REMEMBERED_PREFIXES = 1000
 LISTED_LOSSES = 100
 
 
@@ -36,22 +34,21 @@ class Spend:
     usd_cache: float = 0
     usd_no_cache: float = 0
 
-    def add(self, rates: Rates, size: int, repeated: int, output: int) -> None:
+    def add(self, rates: Rates, size: int, repeated: float, output: int) -> None:
         self.input_tokens += size
         self.usd_cache += rates.call_usd(size, repeated, output)
         self.usd_no_cache += rates.usd(size, 0, output)
 
 
 class Bill:
-    """The provider is taken to have cached each thread's last request, and the tools and policy
-    of any earlier thread."""
+    """The provider's cache is taken to stay warm, and threads to share only tools and policy."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.layers = {name: Spend() for name in LAYERS}
         self.counts: Counter[str] = Counter()
         self.losses: list[dict[str, Any]] = []
-        self.prefixes: set[int] = set()
+        self.cache = PromptCache(setup.rates)
 
     async def add(self, replay: Replay) -> AsyncIterator[Billed]:
         engine, rates, messages = replay.engine, self.setup.rates, replay.messages
@@ -66,22 +63,19 @@ class Bill:
             "tables": _shrunk(replay, frozenset(), fixed),
             "top rows": _shrunk(replay, engine.ranked, fixed),
         }
-        is_warm = self._is_warm(replay)
-        last_at = replay.start if is_warm else None
-        last_request = [{"role": "system", "content": engine.system}] if is_warm else []
-        last_sizes = [engine.system_tokens] if is_warm else []
+        shared = hash((engine.system, to_json(replay.tools)))
         known, known_until = Known(engine.marks), 0
         self.counts["conversations"] += 1
         async for step in replay.steps():
             at, output = step.at, sizes[step.at] - tokens.MESSAGE_TOKENS
+            thread = self.counts["conversations"]
             for name, before in appending.items():
-                repeated = 0 if last_at is None else before[last_at]
-                self.layers[name].add(rates, before[at], repeated, output)
+                sent = [((name, shared), before[replay.start]), ((name, thread), before[at])]
+                self.layers[name].add(rates, before[at], self.cache.send(sent), output)
 
-            same = len(list(takewhile(bool, map(eq, last_request, step.request))))
-            repeated = tools + sum(last_sizes[:same]) if same else 0
-            last_sizes[same:] = map(tokens.message_tokens, step.request[same:])
-            last_at, last_request, size = at, step.request, tools + sum(last_sizes)
+            parts = [((thread, words_of(m)), tokens.message_tokens(m)) for m in step.request[1:]]
+            whole = list(prefixes([(shared, fixed), *parts]))
+            (_, size), repeated = whole[-1], self.cache.send(whole)
             for name in "folds", "recalls":
                 self.layers[name].add(rates, size, repeated, output)
 
@@ -124,14 +118,6 @@ class Bill:
             if len(self.losses) < LISTED_LOSSES:
                 self.losses.append({"conversation": replay.id, "step": step.at, "values": lost})
         self.counts.update(steps=1, steps_not_whole=bool(lost), summary_calls=len(step.summaries))
-
-    def _is_warm(self, replay: Replay) -> bool:
-        prefix = hash((replay.engine.system, to_json(replay.tools)))
-        warm = prefix in self.prefixes
-        if len(self.prefixes) >= REMEMBERED_PREFIXES:
-            self.prefixes.clear()
-        self.prefixes.add(prefix)
-        return warm
 
 
 def _shrunk(replay: Replay, ranked: frozenset[str], fixed: int) -> list[int]:

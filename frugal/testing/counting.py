@@ -1,20 +1,10 @@
 """Tokens on the wire as a provider would count them."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
-from frugal.context import tokens
+from frugal.context.tokens import MESSAGE_TOKENS, count
 from frugal.messages import Message, text_of, to_json
-
-
-def count(text: str) -> int:
-    return _count(text, tokens.is_exact())
-
-
-@lru_cache(maxsize=4096)
-def _count(text: str, _exact: bool) -> int:
-    return tokens.count(text)
 
 
 def billed_text(message: Message) -> str:
@@ -31,6 +21,6 @@ def parts(request: dict[str, Any]) -> Iterator[tuple[object, int]]:
     if request.get("tools"):
         yield (tools := to_json(request["tools"])), count(tools)
     for message in request.get("messages", ()):
-        yield (message["role"], text := billed_text(message)), count(text) + tokens.MESSAGE_TOKENS
+        yield (message["role"], text := billed_text(message)), count(text) + MESSAGE_TOKENS
     for text in request.get("input", ()):
         yield text, count(text)

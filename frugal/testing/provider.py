@@ -1,12 +1,13 @@
 """The stand-in provider: it answers by rules, and bills, caches and fails as a real one does."""
 
 import asyncio
+import math
 import random
 import re
 import threading
 import time
 import zlib
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -16,6 +17,7 @@ import orjson
 
 from frugal.messages import Message, text_of
 from frugal.models.endpoints import DEFAULT_MODELS, STAND_IN
+from frugal.rates import TYPICAL, PromptCache, prefixes
 from frugal.testing import counting
 from frugal.testing import rules as generic
 from frugal.testing.checks import check
@@ -44,7 +46,7 @@ class StandIn:
         self.faults: deque[str] = deque()  # of FAULTS, for the next requests in turn
         self.on_request: Callable[[Body], None] | None = None
         self.billed: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by model
-        self._prefixes: OrderedDict[int, float] = OrderedDict()
+        self._prefixes: dict[int, Any] = {}
         self._random = random.Random(0)
         self._lock = threading.Lock()
 
@@ -131,17 +133,13 @@ class StandIn:
         return Served(orjson.dumps({"data": rows, "model": request["model"], "usage": usage}))
 
     def _bill(self, request: Body, output: int, *, reported: bool = True) -> Body:
-        """The longest run of whole messages that this model saw lately is read from the cache."""
-        now, prefixes = time.monotonic(), self._prefixes
-        while prefixes and next(iter(prefixes.values())) < now - self.cache_seconds:
-            prefixes.popitem(last=False)
-        key, size, cached, cacheable = hash(request["model"]), 0, 0, 0
-        for part, tokens in counting.parts(request):
-            key, size = hash((key, part)), size + tokens
-            if size >= MIN_CACHED_TOKENS and self.cache_seconds and "messages" in request:
-                cached = size if prefixes.pop(key, None) is not None else cached
-                prefixes[key], cacheable = now, size
-        details = {"cached_tokens": cached, "cache_write_tokens": cacheable - cached}
+        whole = list(prefixes([(request["model"], 0), *counting.parts(request)]))
+        _, size = whole[-1]
+        least = MIN_CACHED_TOKENS if self.cache_seconds and "messages" in request else math.inf
+        rates = TYPICAL._replace(least_prefix=least, lifetime=self.cache_seconds)
+        cached = int(PromptCache(rates, self._prefixes).send(whole, time.monotonic()))
+        written = size - cached if rates.caches(size) else 0
+        details = {"cached_tokens": cached, "cache_write_tokens": written}
         counts = {"calls": 1, "input_tokens": size, "output_tokens": output, **details}
         self.billed[request["model"]].update(counts if reported else {"unreported_calls": 1})
         return {
