@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -27,6 +28,7 @@ CLAIM_SECONDS = 15.0  # the longest that a question waits for an identical one's
 MODEL_SECONDS = 10.0  # for the cache's own calls
 LONGEST_QUESTION = 500  # characters; a longer one hits only if it is identical
 LONGEST_CHECKED = 1000  # characters of an answer that the check reads
+VECTORS_KEPT = 100  # of the latest questions, so that `put` does not pay for one that `get` made
 SAME_QUESTION = (
     "Do these two questions ask exactly the same, so that any right answer to one is right for the"
     " other? The first one's answer follows them: it must say nothing about who asked. They are"
@@ -54,17 +56,20 @@ class Hit:
 class AnswerCache:
     def __init__(self, db: Database, settings: CacheSettings, models: Models) -> None:
         self._db, self._settings, self._models = db, settings, models
+        self._vectors: dict[str, bytes] = {}
 
     async def get(self, scope: Scope, question: str, payer: Payer) -> Hit | None:
         """A miss claims the question, so follow it with `put` or `release`."""
         digest = scope.digest(question)
-        row = await self._db.run(_claim_or_read, scope.shop, digest)
+        # With no embedding model, only a stored question with the same core can be a rewording.
+        core = None if self._models.has("embeddings") else await self._vector(question, payer)
+        row, others = await self._db.run(_claim_or_read, scope, digest, core)
         if row and row.used is None:
             row = await self._wait(scope.shop, digest, row.expires)
-        elif row is None and len(question) <= LONGEST_QUESTION:
+        elif others and len(question) <= LONGEST_QUESTION:
             with suppress(*_MODEL_FAULTS):
                 async with asyncio.timeout(MODEL_SECONDS):
-                    row = await self._reworded(scope, question, payer)
+                    row = await self._reworded(scope, question, others, payer)
         return Hit(row.value, row.usd) if row else None
 
     async def put(
@@ -73,10 +78,9 @@ class AnswerCache:
         digest = scope.digest(question)
         entry: dict[str, Any] = {"digest": digest, "shop": scope.shop, "thread": payer.thread}
         if len(question) <= LONGEST_QUESTION:
-            claim = await self._db.run(store.touch, digest)
             with suppress(*_MODEL_FAULTS):  # the identical question can still hit
                 async with asyncio.timeout(MODEL_SECONDS):
-                    vector = (claim and claim.vector) or await self._vector(question, payer)
+                    vector = await self._vector(question, payer)
                 entry |= {"scope": scope.digest(), "question": question, "vector": vector}
         entry |= {"value": value, "usd": usd, "expires": time.time() + self._settings.seconds}
         await self._db.run(store.save, entry, self._settings.entries)
@@ -96,9 +100,11 @@ class AnswerCache:
             if not row or row.expires != claimed_until:
                 return None
 
-    async def _reworded(self, scope: Scope, question: str, payer: Payer) -> Row | None:
+    async def _reworded(
+        self, scope: Scope, question: str, others: Sequence[Row], payer: Payer
+    ) -> Row | None:
         """The answer to the closest stored question, if the rules and the cheap model allow it."""
-        close = await self._close_to(scope, question, payer)
+        close = await self._close_to(question, others, payer)
         twin = next(
             (row for row in close if likeness.may_ask_the_same(row.question, question)), None
         )
@@ -118,15 +124,11 @@ class AnswerCache:
             return None
         return await self._db.run(self._copy, row.digest, scope.shop, scope.digest(question))
 
-    async def _close_to(self, scope: Scope, question: str, payer: Payer) -> list[Row]:
-        """Stored questions, the closest first."""
+    async def _close_to(self, question: str, rows: Sequence[Row], payer: Payer) -> Sequence[Row]:
+        """Those of the stored questions that are close, the closest first."""
         if not self._models.has("embeddings"):
-            same_core = await self._vector(question, payer)
-            return list(await self._db.run(store.recent, scope.digest(), same_core))
-        if not (rows := await self._db.run(store.recent, scope.digest())):
-            return []
+            return rows
         vector = await self._vector(question, payer)
-        await self._db.run(store.keep_vector, scope.digest(question), vector)
         rows = [row for row in rows if len(row.vector) == len(vector)]  # not another model's
         scores = await asyncio.to_thread(cosines, vector, b"".join(row.vector for row in rows))
         ranked = sorted(zip(scores, rows, strict=True), key=lambda each: -each[0])
@@ -135,8 +137,11 @@ class AnswerCache:
     async def _vector(self, question: str, payer: Payer) -> bytes:
         """With no embedding model, a digest of the question's core takes the vector's place."""
         if not self._models.has("embeddings"):
-            return sha256(likeness.core(question).encode()).digest()
-        return pack((await self._models.embed([question], payer))[0])
+            return sha256(likeness.core(question[:LONGEST_QUESTION]).encode()).digest()
+        if question not in self._vectors:
+            [vector] = await self._models.embed([question], payer)
+            self._vectors = dict([*self._vectors.items(), (question, pack(vector))][-VECTORS_KEPT:])
+        return self._vectors[question]
 
     def _copy(self, connection: sa.Connection, twin: str, shop: str, digest: str) -> Row | None:
         """Store the answer under the new wording too, for identical questions only: a rewording
@@ -150,8 +155,11 @@ class AnswerCache:
         return row
 
 
-def _claim_or_read(connection: sa.Connection, shop: str, digest: str) -> Row | None:
-    is_claimed = store.claim(connection, shop, digest, CLAIM_SECONDS)
+def _claim_or_read(
+    connection: sa.Connection, scope: Scope, digest: str, core: bytes | None
+) -> tuple[Row | None, Sequence[Row]]:
+    """The question's answer or another's claim on it; or else the questions that it may reword."""
+    is_claimed = store.claim(connection, scope.shop, digest, CLAIM_SECONDS)
     row = None if is_claimed else store.touch(connection, digest)
-    store.count(connection, shop, asked=1, hit=row if row and row.used else None)
-    return row
+    store.count(connection, scope.shop, asked=1, hit=row if row and row.used else None)
+    return row, () if row else store.recent(connection, scope.digest(), core)

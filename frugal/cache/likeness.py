@@ -9,15 +9,14 @@ from typing import Any
 
 import regex
 
-from frugal.knowledge.words import CHARACTER, WORD, wording
-from frugal.text import normalise, unaccented
+from frugal.knowledge.words import wording
+from frugal.text import ATOM, CHARACTER, WORD, normalise, unaccented
 
 SHORT_CLAUSE = 4  # words, or characters of an unspaced script
 STEM = 3  # letters that a name keeps when it is inflected or shortened
 
 _NUMBER = r"(?:(?<!\w)[-.])?\d+(?:[.,:/]\d+)*"
-_TOKEN = regex.compile(rf"{_NUMBER}|{CHARACTER}|{WORD}|[\p{{N}}\p{{S}}%#]", regex.V1)
-_WORDS = regex.compile(rf"{CHARACTER}|[{WORD[:-1]}--\d]+|\d+", regex.V1)
+_TOKEN = regex.compile(rf"{_NUMBER}|{CHARACTER.pattern}|{WORD.pattern}|[\p{{N}}\p{{S}}%#]")
 _CLAUSE_END = regex.compile(r"[;!?。、，،—]|[,:](?!\d)|\.\s|\s[-–]\s")
 # Numbers in any script, symbols, and words that have a digit or a capital that `wording` kept.
 _PARTICULAR = regex.compile(r"[\P{Numeric_Type=None}\p{S}%#\p{Lu}]")
@@ -89,7 +88,7 @@ def _shared(words: list[str], other: list[str]) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    return [unaccented(word).replace("ı", "i") for word in _WORDS.findall(normalise(text))]
+    return [unaccented(word).replace("ı", "i") for word in ATOM.findall(normalise(text))]
 
 
 def _script(word: str) -> str:

@@ -87,11 +87,6 @@ def recent(connection: sa.Connection, scope: str, vector: bytes | None = None) -
     return connection.execute(query.limit(MOST_COMPARED)).all()
 
 
-def keep_vector(connection: sa.Connection, digest: str, vector: bytes) -> None:
-    """On a claim, so that storing its answer need not pay for the embedding again."""
-    connection.execute(entries.update().filter_by(digest=digest, used=None).values(vector=vector))
-
-
 def count(connection: sa.Connection, shop: str, *, asked: int, hit: Row | None) -> None:
     added = {
         "asked": asked,

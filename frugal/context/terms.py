@@ -5,12 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-# Scripts without spaces (Thai, Lao, Myanmar, Khmer, kana, Han) are read as pairs of characters.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
-# `\w` leaves out the vowel signs of Indic scripts.
-_TERM = re.compile(
-    rf"(?=([{_UNSPACED}]{{2}}))|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0981-\u0dff])+)"
-)
+from frugal.text import words
+
 _DIGIT = re.compile("[0-9]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
@@ -35,17 +31,17 @@ def searchable(text: str) -> str:
 
 
 def terms(text: str) -> list[str]:
-    """Each different word once, in order."""
-    return list(dict.fromkeys(map("".join, _TERM.findall(searchable(text)))))
+    """Each different word once."""
+    return list(dict.fromkeys(words(searchable(text))))
 
 
 def rarity(lines: Sequence[str], others: Sequence[str] = ()) -> list[float]:
     """How much each line says that the rest, and `others`, do not: from 0 to 1. Lines that differ
     only in their numbers say the same."""
-    words = list(map(terms, lines))
-    holders = Counter(word for each in (*words, *map(terms, others)) for word in each)
+    split = list(map(terms, lines))
+    holders = Counter(word for each in (*split, *map(terms, others)) for word in each)
     # The 3 keeps a line of one odd word from ranking first.
     return [
         sum(1 / holders[word] for word in each if not _DIGIT.search(word)) / (len(each) + 3)
-        for each in words
+        for each in split
     ]

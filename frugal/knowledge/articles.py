@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from frugal.errors import FrugalError
-from frugal.knowledge.index import Passage, WordIndex, numbered
+from frugal.knowledge.index import FORMAT, Passage, WordIndex, documents, numbered
 from frugal.messages import to_json
 from frugal.storage.database import Database, metadata, upsert
 
@@ -20,7 +20,6 @@ table = sa.Table(
     sa.Column("version", sa.Text, nullable=False),
     sa.Column("titles", sa.JSON, nullable=False),
     sa.Column("articles", sa.JSON, nullable=False),
-    # A change to `search_terms` needs a migration that builds this again from `articles`.
     sa.Column("word_index", sa.LargeBinary, nullable=False),
 )
 
@@ -38,9 +37,14 @@ def titles(connection: sa.Connection, shop: str) -> list[str]:
     return connection.scalar(sa.select(table.c.titles).filter_by(shop=shop)) or []
 
 
-def packed_index(connection: sa.Connection, shop: str) -> bytes:
-    packed: bytes = connection.scalars(sa.select(table.c.word_index).filter_by(shop=shop)).one()
-    return packed
+def word_index(db: Database, shop: str) -> WordIndex:
+    def passages() -> list[Passage]:
+        with db.begin() as connection:
+            return _passages(read(connection, shop)[1])
+
+    with db.begin() as connection:
+        packed = connection.scalars(sa.select(table.c.word_index).filter_by(shop=shop)).all()
+    return WordIndex(FORMAT.open(packed, lambda: documents(passages())))
 
 
 def read(connection: sa.Connection, shop: str) -> tuple[str, list[Article]]:
@@ -53,7 +57,7 @@ def read(connection: sa.Connection, shop: str) -> tuple[str, list[Article]]:
 
 def replace(db: Database, shop: str, articles: Sequence[Article], after: str) -> None:
     """Make these the shop's articles, unless the stored version is no longer `after`."""
-    digest = sha256(to_json(articles).encode()).hexdigest()[:16]
+    digest = sha256(to_json([FORMAT.digest, articles]).encode()).hexdigest()[:16]
     if digest == after:
         return
     # Indexed before the transaction begins, so that chat goes on meanwhile.
@@ -61,7 +65,7 @@ def replace(db: Database, shop: str, articles: Sequence[Article], after: str) ->
         "version": digest,
         "titles": list(dict.fromkeys(each["title"] for each in articles))[:MOST_TITLES],
         "articles": articles,
-        "word_index": WordIndex.pack(_passages(articles)),
+        "word_index": b"".join(FORMAT.pack(documents(_passages(articles)))),
     }
     with db.begin() as connection:
         insert = upsert(connection, table).values(shop=shop, **row)

@@ -3,14 +3,15 @@ what a search finds."""
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import sqlalchemy as sa
 
 from frugal.cost.meter import Payer
 from frugal.knowledge import articles, faq
-from frugal.knowledge.embeddings import MeaningIndex
+from frugal.knowledge.embeddings import WAIT_SECONDS, Embedder, MeaningIndex, with_embeddings
 from frugal.knowledge.faq import Entries
-from frugal.knowledge.index import Row, WordIndex
+from frugal.knowledge.index import FORMAT, Row, WordIndex, documents
 from frugal.knowledge.search import Found, Search
 from frugal.models.client import Models
 from frugal.storage.database import Database
@@ -30,6 +31,7 @@ CITE_ARTICLES = (
 # What the prompt may spend on lists, in bytes of UTF-8. A token is about four in any script.
 QUESTION_LIST_BYTES = 6000
 TITLE_LIST_BYTES = 600
+LONGEST_QUERY = 2000  # characters
 MOST_EMBEDDED = 10_000  # passages; a larger collection is searched by words alone
 
 # How much of a message's words a passage needs, to be fetched before the model asks for it. The
@@ -59,7 +61,7 @@ class Knowledge:
     is_listed: bool = False  # the FAQ's questions are in the prompt
     has_articles: bool = False
     prompt: str = ""
-    searches: dict[str, Search] = field(default_factory=dict)  # opened on first use
+    searches: list[Search] = field(default_factory=list)  # opened on first use
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -87,16 +89,29 @@ class KnowledgeBase:
         return (await self.find(shop, text, payer, is_guess=is_guess)).rows
 
     async def find(
-        self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False
+        self,
+        shop: str,
+        text: str,
+        payer: Payer | None,
+        *,
+        is_guess: bool = False,
+        wait: float | None = WAIT_SECONDS,
     ) -> Found:
         """FAQ entries and sections of articles. `is_guess` means that the text is a customer's
         message, which may be about neither. With no payer, no embedding model is called."""
-        knowledge, found = self.loaded(shop), [Found(0, [])]
-        for kind, search in (await self._searches(shop, knowledge)).items():
-            least = COVERAGE_IF_LISTED if kind == "faq" and knowledge.is_listed else COVERAGE
-            found.append(await search.find(text, least if is_guess else 0, payer))
+        searches, text, vector = await self._searches(shop), text[:LONGEST_QUERY], b""
+        indexes = [each.meaning for each in searches if each.meaning]
+        if indexes and payer and text.strip() and self._embedder:
+            vector = await self._embedder.vector(text, payer, indexes, wait)
+        found = [await each.find(text, vector, is_guess) for each in searches] or [Found(0, [])]
         found.sort(key=lambda each: -each.relevance)
         return Found(found[0].relevance, [row for each in found for row in each.rows])
+
+    async def embed(self, shop: str) -> None:
+        """After an import, so that no customer waits for it."""
+        if self._embedder:
+            await self.load(shop)
+            await self.find(shop, "help", Payer(shop, ""), wait=None)
 
     def refresh(self, connection: sa.Connection, shop: str) -> Knowledge:
         """What is stored now. Only its version is read, unless that has changed."""
@@ -115,27 +130,34 @@ class KnowledgeBase:
             self._of_shop[shop] = Knowledge(version, entries, bool(listed), bool(titles), prompt)
         return self.loaded(shop)
 
-    async def _searches(self, shop: str, knowledge: Knowledge) -> dict[str, Search]:
-        def prepare(kind: str, words: WordIndex, most: int, may_embed: bool) -> Search:
-            if not (may_embed and self._models.has("embeddings") and len(words) <= MOST_EMBEDDED):
-                return Search(words, None, most)
-            meaning = MeaningIndex(self._db, self._models, shop, kind, words.passages())
-            return Search(words, meaning, most)
+    @cached_property
+    def _embedder(self) -> Embedder | None:
+        return Embedder(models) if (models := with_embeddings(self._models)) else None
 
+    async def _searches(self, shop: str) -> list[Search]:
+        knowledge = self.loaded(shop)
         async with knowledge.opening:
-            if knowledge.entries.by_number and "faq" not in knowledge.searches:
-                words = await asyncio.to_thread(WordIndex.of, knowledge.entries.by_number.values())
-                most = 3 if knowledge.is_listed else 5
-                knowledge.searches["faq"] = await asyncio.to_thread(
-                    prepare, "faq", words, most, may_embed=not knowledge.is_listed
-                )
-            if knowledge.has_articles and "docs" not in knowledge.searches:
-                packed = await self._db.run(articles.packed_index, shop)
-                words = await asyncio.to_thread(WordIndex.unpack, packed)
-                knowledge.searches["docs"] = await asyncio.to_thread(
-                    prepare, "docs", words, 3, may_embed=True
-                )
+            if knowledge.prompt and not knowledge.searches:
+                knowledge.searches = await asyncio.to_thread(self._open, shop, knowledge)
         return knowledge.searches
+
+    def _open(self, shop: str, knowledge: Knowledge) -> list[Search]:
+        def meaning(kind: str, words: WordIndex) -> MeaningIndex | None:
+            if not self._embedder or not 0 < len(words) <= MOST_EMBEDDED:
+                return None
+            return MeaningIndex(self._db, self._embedder.models, shop, kind, words.passages())
+
+        searches = []
+        if passages := knowledge.entries.by_number.values():
+            words = WordIndex(FORMAT.build(documents(passages)))
+            if knowledge.is_listed:
+                searches.append(Search(words, None, 3, COVERAGE_IF_LISTED))
+            else:
+                searches.append(Search(words, meaning("faq", words), 5, COVERAGE))
+        if knowledge.has_articles:
+            words = articles.word_index(self._db, shop)
+            searches.append(Search(words, meaning("docs", words), 3, COVERAGE))
+        return searches
 
 
 def _question_list(entries: Entries, most_bytes: int) -> list[str]:

@@ -2,22 +2,28 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Sequence
-from io import BytesIO
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
-from zipfile import ZipFile
 
 import orjson
+import regex
 import tantivy
 
+from frugal.knowledge import words
 from frugal.knowledge.words import search_terms
+from frugal.storage.search_index import IndexFormat
 
 Row = dict[str, str]  # what the model is shown of a passage; it has an `id`
 
 FULL_WORD_BYTES = 5  # five Latin letters, or two Chinese characters
-HEADING_WEIGHT = 3  # times that a heading's words are counted
+HEADING_WEIGHT = 1.0  # of a word in a heading, beside its weight in the whole passage
+_ADDRESS = regex.compile(r"\]\(\S+\)")  # of a link, which says nothing about the passage
+
+_builder = tantivy.SchemaBuilder().add_bytes_field("passage", stored=True)
+for _name in "heading", "whole":
+    _builder.add_text_field(_name, tokenizer_name="whitespace", index_option="freq")
+SCHEMA = _builder.build()
+FORMAT = IndexFormat(SCHEMA, __file__, words.__file__)
 
 
 class Passage(NamedTuple):
@@ -39,31 +45,19 @@ def numbered(keys: Sequence[str]) -> list[int]:
     return list(numbers)
 
 
+def documents(passages: Iterable[Passage]) -> Iterator[tantivy.Document]:
+    for passage in passages:
+        heading, text = search_terms(passage.heading), search_terms(_ADDRESS.sub("", passage.text))
+        document = tantivy.Document()
+        document.add_text("heading", " ".join(heading))
+        document.add_text("whole", " ".join(heading + text))
+        document.add_bytes("passage", orjson.dumps(tuple(passage)))
+        yield document
+
+
 class WordIndex:
-    def __init__(self, index: tantivy.Index) -> None:
-        index.config_reader("manual")
-        self._schema, self._searcher = index.schema, index.searcher()
-
-    @classmethod
-    def of(cls, passages: Iterable[Passage]) -> "WordIndex":
-        return cls(_build(passages, folder=None))
-
-    @staticmethod
-    def pack(passages: Iterable[Passage]) -> bytes:
-        """An index to store, for passages that are too many to index when a process starts."""
-        packed = BytesIO()
-        with TemporaryDirectory() as folder, ZipFile(packed, "w") as archive:
-            _build(passages, folder)
-            for path in Path(folder).glob("[!.]*"):
-                archive.write(path, path.name)
-        return packed.getvalue()
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> "WordIndex":
-        # The files are mapped into memory, so they outlive their folder.
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            ZipFile(BytesIO(packed)).extractall(folder)
-            return cls(tantivy.Index.open(folder))
+    def __init__(self, searcher: tantivy.Searcher) -> None:
+        self._searcher = searcher
 
     def __len__(self) -> int:
         return self._searcher.num_docs
@@ -72,23 +66,27 @@ class WordIndex:
         return [passage for _, passage in self._run(tantivy.Query.all_query(), len(self))]
 
     def search(self, text: str, most: int) -> list[tuple[float, Passage]]:
-        """Scores and passages, best first."""
+        """Scores and passages, best first. Headings are scored apart too, so that "how do I"
+        counts for little there when many of them begin with it."""
         clauses = [
-            (tantivy.Occur.Should, tantivy.Query.term_query(self._schema, "terms", term, "freq"))
+            tantivy.Query.boost_query(
+                tantivy.Query.term_query(SCHEMA, field, term, "freq"), weight * _fullness(term)
+            )
             for term in sorted(set(search_terms(text)))
+            for field, weight in (("heading", HEADING_WEIGHT), ("whole", 1))
         ]
-        return self._run(tantivy.Query.boolean_query(clauses), most)
+        either = [(tantivy.Occur.Should, each) for each in clauses]
+        return self._run(tantivy.Query.boolean_query(either), most)
 
     def coverage(self, text: str, passage: Passage) -> float:
-        """The share of the text's words that the passage has. Rare words count most, and short
-        ones little: in any language they are mostly grammar, which a few passages cannot show."""
+        """The share of the text's words that the passage has. Rare words count most."""
         held = set(search_terms(f"{passage.heading} {passage.text}"))
         weights = {}
         for term in set(search_terms(text)):
-            uses = self._searcher.doc_freq("terms", term)
+            uses = self._searcher.doc_freq("whole", term)
             # A word that no passage has is more often chatter than the subject.
             rarity = math.log(1 + len(self) / (uses or 1)) / (1 if uses else 2)
-            weights[term] = rarity * min(len(term.encode()) / FULL_WORD_BYTES, 1) ** 2
+            weights[term] = rarity * _fullness(term) ** 2
         return sum(weights[term] for term in held & weights.keys()) / (sum(weights.values()) or 1)
 
     def _run(self, query: tantivy.Query, most: int) -> list[tuple[float, Passage]]:
@@ -99,17 +97,6 @@ class WordIndex:
         ]
 
 
-def _build(passages: Iterable[Passage], folder: str | None) -> tantivy.Index:
-    builder = tantivy.SchemaBuilder()
-    builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
-    builder.add_bytes_field("passage", stored=True)
-    index = tantivy.Index(builder.build(), folder)
-    with index.writer(num_threads=1) as writer:  # one thread keeps ties in a fixed order
-        for passage in passages:
-            terms = search_terms(passage.heading) * HEADING_WEIGHT + search_terms(passage.text)
-            document = tantivy.Document()
-            document.add_text("terms", " ".join(terms))
-            document.add_bytes("passage", orjson.dumps(tuple(passage)))
-            writer.add_document(document)
-    index.reload()
-    return index
+def _fullness(term: str) -> float:
+    """In any language short words are mostly grammar, which a few passages cannot show."""
+    return min(len(term.encode()) / FULL_WORD_BYTES, 1)

@@ -1,25 +1,15 @@
-"""The words of a text, in any script, with no word list."""
+"""What questions and passages are compared by, in any script and with no word list."""
 
 from functools import lru_cache
 from itertools import chain
-from operator import add
 from unicodedata import normalize
 
 import regex
 
-from frugal.text import normalise, unaccented
+from frugal.text import CHARACTER, UNSPACED, normalise, unaccented, words
 
-# Scripts that put no spaces between words, so they are read a character or two at a time.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-# Korean has spaces, but joins its particles to the word before.
-_JOINED = rf"{_UNSPACED}\p{{Hangul}}"
-WORD = rf"[[\w--_]--[{_JOINED}]]+"
-CHARACTER = rf"[{_JOINED}]"
-
-_RUN = regex.compile(rf"{CHARACTER}+|{WORD}", regex.V1)
-_IS_JOINED = regex.compile(CHARACTER).match
 _WIDE = regex.compile(r"[\uff00-\uffef]+")
-_NEEDLESS_SPACE = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+_NEEDLESS_SPACE = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 # Words whose capitals carry meaning: units ("5 MW", "mW") and short abbreviations ("US", "MBps").
 _CASED = r"(?<=\d ?)\p{L}{1,4}\b|\b\p{L}*\p{Ll}\p{Lu}\p{L}*"
 _ABBREVIATION = r"\b\p{Lu}{2,4}s?\b|\b\p{Lu}{2}\p{Ll}+"
@@ -33,7 +23,7 @@ def wording(text: str) -> str:
     text = " ".join(text.replace("’", "'").split()).lstrip("¿¡").rstrip(" ?!.~。؟।")
     keeps_case = _CASED if text.isupper() else f"{_CASED}|{_ABBREVIATION}"
     # Spaces are added around unspaced scripts first, so that the words among them have edges.
-    parts = regex.split(f"({keeps_case})", regex.sub(f"[{_UNSPACED}]+", r" \g<0> ", text))
+    parts = regex.split(f"({keeps_case})", regex.sub(f"[{UNSPACED}]+", r" \g<0> ", text))
     text = "".join(part if at % 2 else part.lower() for at, part in enumerate(parts))
     return _NEEDLESS_SPACE.sub("", " ".join(text.split()))
 
@@ -41,18 +31,14 @@ def wording(text: str) -> str:
 def search_terms(text: str) -> list[str]:
     """What search compares: each word and its beginnings, so that "returned" finds "returns" in
     any language; and in unspaced scripts, each character and each pair."""
-    return list(chain.from_iterable(map(_terms, _RUN.findall(normalise(text)))))
-
-
-def _terms(run: str) -> tuple[str, ...]:
-    if _IS_JOINED(run):
-        return (*run, *map(add, run, run[1:]))
-    return _beginnings(run[:LONGEST_WORD])
+    plain = normalise(text)
+    characters = [] if plain.isascii() else CHARACTER.findall(plain)
+    return [*characters, *chain.from_iterable(map(_beginnings, words(plain)))]
 
 
 @lru_cache(100_000)
 def _beginnings(word: str) -> tuple[str, ...]:
-    word = unaccented(word)
+    word = unaccented(word[:LONGEST_WORD])
     if any(map(str.isdigit, word)):
         return (word,)
     return tuple(dict.fromkeys([word[:3], word[:5], word]))

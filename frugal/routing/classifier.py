@@ -1,19 +1,19 @@
 """Which of two lists of examples a message is more like, by naive Bayes."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
+from frugal.text import ATOM
+
 SMOOTHING = 0.5
 STEM_LETTERS = 5
-_ATOM = re.compile(r"[a-z]+|\d+|[^\W\d]")
 
 
 def _features(plain: str) -> set[str]:
     """The beginnings of words, or single Chinese characters, and each pair of neighbours."""
-    stems = ["0" if word.isdigit() else word[:STEM_LETTERS] for word in _ATOM.findall(plain)]
+    stems = ["0" if word[0].isdigit() else word[:STEM_LETTERS] for word in ATOM.findall(plain)]
     return {*stems, *map(" ".join, pairwise(["^", *stems, "$"]))}
 
 

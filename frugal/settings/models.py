@@ -79,6 +79,7 @@ class ModelSettings(Config):
     roles: dict[str, Role] = Field(default={})
     providers: dict[str, Provider] = Field(default={})
     prices: dict[str, Price] = Field(default={})  # by "MODEL" or "PROVIDER:MODEL"
+    embed: bool = True  # search with the preset's embedding model, if no role names one
     yuan_per_usd: Decimal = Field(default=Decimal(7), gt=0)
     timeout: float = Field(default=40, gt=0)  # seconds of silence from a provider
     turn_seconds: float = Field(default=120, gt=0)

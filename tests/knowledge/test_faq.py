@@ -156,10 +156,10 @@ async def test_embeddings_find_what_words_cannot(any_db, settings, monkeypatch):
     # Each round is a new process. Only new entries, and the question, are embedded.
     for pairs, paid in (FAQ, 304), (FAQ, 1), ([*FAQ[2:], ("A", "B")], 2):
         await any_db.run(faq.replace, "s", [*MANY, *pairs])
-        knowledge = KnowledgeBase(any_db, Models(settings, any_db), "shop", 8000)
+        knowledge = KnowledgeBase(any_db, Models(settings, any_db, StandIn), "shop", 8000)
         await knowledge.load("s")
         embedded.clear()
-        assert (await knowledge.search("s", "Beagle?", object()))[0]["answer"] == PETS
+        assert (await knowledge.search("s", "Beagle?", Payer("s", "t")))[0]["answer"] == PETS
         assert len(embedded) == paid
 
 

@@ -49,18 +49,11 @@ class Store:
         return await asyncio.to_thread(work)
 
     def _searcher(self) -> "Searcher":
-        from frugal.shop.store import index
-
         copy = _copies.setdefault(self._db, {}).setdefault(self._shop, _Copy())
         with copy.lock, self._db.begin() as connection:
             version = catalog.version(connection, self._shop)
             if copy.latest is None or copy.latest[0] != version:
-                searcher = index.unpack(catalog.pieces(connection, self._shop))
-                if searcher is None:
-                    rows = catalog.everything(connection, self._shop)
-                    searcher = index.unpack(index.pack([rows[key] for key in sorted(rows)]))
-                assert searcher is not None
-                copy.latest = version, searcher
+                copy.latest = version, catalog.searcher(connection, self._shop)
             return copy.latest[1]
 
     async def product(self, product_id: str) -> Row | None:

@@ -3,7 +3,7 @@
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 import sqlalchemy as sa
@@ -14,6 +14,9 @@ from frugal.shop.rows import Row, filled
 from frugal.shop.store import offers, versions
 from frugal.shop.store.tables import TABLES_OF, index_pieces, products
 from frugal.storage.database import Database
+
+if TYPE_CHECKING:
+    from tantivy import Searcher
 
 
 def version(connection: sa.Connection, shop: str) -> str:
@@ -40,9 +43,14 @@ def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
     return {row.id: orjson.loads(row.data) for row in connection.execute(_live(products, shop))}
 
 
-def pieces(connection: sa.Connection, shop: str) -> Iterable[tuple[str, bytes]]:
-    rows = connection.execute(_live(index_pieces, shop).order_by(index_pieces.c.id))
-    return ((row.id, row.data) for row in rows)
+def searcher(connection: sa.Connection, shop: str) -> "Searcher":
+    """On a copy of the live index."""
+    from frugal.shop.store import index
+
+    pieces = (row.data for row in connection.execute(_live(index_pieces, shop)))
+    return index.FORMAT.open(
+        pieces, lambda: index.documents([*everything(connection, shop).values()])
+    )
 
 
 def publish(
@@ -61,9 +69,10 @@ def publish(
     rows = [filled(catalogue[key]) for key in sorted(catalogue)]
     changes = {moment for row in rows for moment in offers.changes(row) if moment > time.time()}
     details = (details or {}) | {"price_changes": sorted(changes)}
+    pieces = index.FORMAT.pack(index.documents(rows, progress))
     contents: dict[sa.Table, Iterable[tuple[str, object]]] = {
         products: ((row["id"], to_json(row)) for row in rows),
-        index_pieces: index.pack(rows, progress),
+        index_pieces: ((f"{number:06}", piece) for number, piece in enumerate(pieces)),
     }
     progress(f"Storing {len(rows):,} products")
     with versions.drafting(db, shop, "catalog") as new:
@@ -78,4 +87,4 @@ def publish(
 
 def _live(table: sa.Table, shop: str) -> sa.Select[Any, Any]:
     query = sa.select(table.c.id, table.c.data).filter_by(shop=shop)
-    return query.where(table.c.version == versions.live(shop, "catalog"))
+    return query.where(table.c.version == versions.live(shop, "catalog")).order_by(table.c.id)

@@ -1,18 +1,17 @@
-"""The search index, on Tantivy. An import builds it and stores it in the database; each process
-searches a private copy, so search is the same on SQLite and PostgreSQL."""
+"""What the search index holds of each product."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from hashlib import sha256
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import orjson
 import tantivy
 
 from frugal.shop.rows import Row
 from frugal.shop.store import offers, terms
+from frugal.storage.search_index import IndexFormat
+from frugal.text import CHARACTER, words
 
 COMPACT = (
     "id",
@@ -26,14 +25,6 @@ COMPACT = (
     "category",
 )
 DESCRIPTION_CHARS = 2000  # the rest of a description is not searched
-PIECE_BYTES = 2**21
-# An index made by other code or other word lists is not used, but built again from the products.
-_RECIPE = (
-    tantivy.tantivy.__version__,
-    terms.WORDS,
-    *(Path(f).read_bytes() for f in (__file__, terms.__file__, offers.__file__)),
-)
-FORMAT = sha256(repr(_RECIPE).encode()).hexdigest()[:12]
 
 
 def _schema() -> tantivy.Schema:
@@ -51,41 +42,18 @@ def _schema() -> tantivy.Schema:
 
 
 SCHEMA = _schema()
+_SOURCES = __file__, terms.__file__, offers.__file__, Path(__file__).with_name("words.toml")
+FORMAT = IndexFormat(SCHEMA, *_SOURCES, stems=terms.STEMMER)
 
 
-def pack(
+def documents(
     products: list[Row], progress: Callable[[str], None] = lambda _: None
-) -> Iterator[tuple[str, bytes]]:
-    """Index the stored products that are published, and give the index's files in named pieces."""
-    with TemporaryDirectory() as folder:
-        index = tantivy.Index(SCHEMA, folder)
-        index.register_tokenizer("stems", terms.STEMMER)
-        with index.writer(num_threads=1) as writer:  # one thread keeps ties in a fixed order
-            for done, product in enumerate(products, 1):
-                for document in _documents(product):
-                    writer.add_document(document)
-                if done % 20_000 == 0:
-                    progress(f"Indexed {done:,} of {len(products):,}")
-        for path in Path(folder).glob("[!.]*"):
-            with path.open("rb") as file:
-                while piece := file.read(PIECE_BYTES):
-                    yield f"{FORMAT}/{path.name}/{file.tell():012}", piece
-
-
-def unpack(pieces: Iterable[tuple[str, bytes]]) -> tantivy.Searcher | None:
-    """None if there is no usable index. Its files are mapped, so they outlive the folder."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for name, piece in pieces:
-            made_by, file_name, _ = name.split("/")
-            if made_by != FORMAT:
-                return None
-            with Path(folder, file_name).open("ab") as file:
-                file.write(piece)
-        if not tantivy.Index.exists(folder):
-            return None
-        index = tantivy.Index.open(folder)
-        index.config_reader("manual")
-        return index.searcher()
+) -> Iterator[tantivy.Document]:
+    """Of the products that are published."""
+    for done, product in enumerate(products, 1):
+        yield from _documents(product)
+        if done % 20_000 == 0:
+            progress(f"Indexed {done:,} of {len(products):,}")
 
 
 def _documents(product: Row) -> Iterator[tantivy.Document]:
@@ -123,9 +91,9 @@ def _document(product: Row) -> tantivy.Document:
             document.add_text("id", terms.clean(each["id"]))
         if "price" in each:
             document.add_float("price", each["price"])
-    document.add_text("title", " ".join(terms.words(f"{itself} {brand}")))
-    document.add_text("text", " ".join(terms.words(f"{label} {description}")))
-    unsaid = "" if description in label else terms.CHINESE.sub(" ", description)
+    document.add_text("title", " ".join(words(f"{itself} {brand}")))
+    document.add_text("text", " ".join(words(f"{label} {description}")))
+    unsaid = "" if description in label else CHARACTER.sub(" ", description)
     document.add_text("parts", terms.parts(f"{label} {unsaid}"))
     document.add_text("kind", f"{kind} {terms.name(leaf)}" if leaf else kind)
     document.add_text("category", terms.parts(category) or "none")

@@ -12,7 +12,8 @@ from tantivy import Occur, Query, Searcher
 
 from frugal.shop.store import terms
 from frugal.shop.store.index import SCHEMA
-from frugal.text import HAN
+from frugal.text import ATOM, CHARACTER
+from frugal.text import words as split_words
 
 SYNONYM_WEIGHT = 0.6
 PART_WEIGHT = 0.05  # "aa" inside a model number is a poor match for the word "AA"
@@ -41,7 +42,7 @@ class Word:
 class Wording:
     def __init__(self, cleaned: str, searcher: Searcher, is_synonym: bool) -> None:
         weight = SYNONYM_WEIGHT if is_synonym else 1
-        written = terms.words(_FILLER.sub(" ", cleaned))
+        written = split_words(_FILLER.sub(" ", cleaned))
         # BM25 is divided by the words' rarity, or a rare synonym would outrank the word typed.
         counts = filter(None, (searcher.doc_freq("text", each) for each in terms.stems(written)))
         scale = weight / (sum(math.log(1 + searcher.num_docs / count) for count in counts) or 1)
@@ -52,7 +53,7 @@ class Wording:
         ]
         itself = _FILLER.sub(",", terms.itself(cleaned))
         self._phrases = terms.phrases(itself)
-        scored = dict.fromkeys(terms.stems(written + terms.pairs(terms.atoms(cleaned))))
+        scored = dict.fromkeys(terms.stems(written + terms.pairs(ATOM.findall(cleaned))))
         kinds = terms.stems(term for phrase in self._phrases for term in terms.ending(phrase))
         category = terms.stems([terms.name(itself)])
         accessories = [*terms.accessories(itself)] or ["none"]
@@ -103,14 +104,14 @@ def _words_of(query: str) -> list[Word]:
     filler = inside(_FILLER) - codes
     asides = {*range(query.rfind("的")), *range(len(terms.itself(query)), len(query))}
     details = codes | inside(_COUNT) | inside(terms.COLOUR) | asides
-    spans = [match.span() for match in terms.ATOM.finditer(query)]
-    atoms = terms.atoms(query)
+    spans = [match.span() for match in ATOM.finditer(query)]
+    atoms = ATOM.findall(query)
     single, pairs = terms.stems(atoms), terms.stems(terms.pairs(atoms))
 
     def joined(left: int) -> bool:
         """Whether this atom and the next are written as one word."""
         (start, end), (following, _) = spans[left], spans[left + 1]
-        same_script = bool(HAN.match(atoms[left])) == bool(HAN.match(atoms[left + 1]))
+        same_script = bool(CHARACTER.match(atoms[left])) == bool(CHARACTER.match(atoms[left + 1]))
         touching = end == following or {start, end, following} <= codes
         return touching and same_script and not {start, following} & filler
 
@@ -125,7 +126,7 @@ def _words_of(query: str) -> list[Word]:
 
 
 def _is_kind(phrase: list[str]) -> Query:
-    if not HAN.match(phrase[-1]):
+    if not CHARACTER.match(phrase[-1]):
         return _either(["kind"], terms.stems(terms.ending(phrase)))
     # Chinese titles run on without breaks. Most words have two characters, so a phrase of odd
     # length ends in one of three: a 净水器 is not just any 水器.

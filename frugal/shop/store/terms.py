@@ -1,8 +1,8 @@
 """Text as search sees it.
 
-An atom is a Chinese character, a run of letters or a number. The index holds atoms and each pair
-of neighbours joined. That one idea gives Chinese words without a dictionary, makes "WH-100",
-"wh 100" and "WH100" alike, and finds "tooth brush" by "toothbrush".
+The index holds atoms (see `frugal.text`) and each pair of neighbours joined. That one idea gives
+Chinese words without a dictionary, makes "WH-100", "wh 100" and "WH100" alike, and finds
+"tooth brush" by "toothbrush".
 """
 
 import re
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-from frugal.text import normalise
+from frugal.text import ATOM, CHARACTER, WORD, normalise
 
 WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
 STEMMER = (
@@ -35,10 +35,6 @@ def any_of(words: Iterable[str], ending: str = "") -> str:
     return f"(?=[{initials}])(?:{either})"  # most places fail at once
 
 
-ATOM = re.compile(r"[\u3400-\u9fff]|\d+(?:\.\d+)?|[^\W\d_\u3400-\u9fff]+")
-CHINESE = re.compile(r"[\u3400-\u9fff]+")
-_WORD = re.compile(r"[^\W_\u3400-\u9fff]+")
-_TWO_CHINESE = re.compile(r"(?=([\u3400-\u9fff]{2}))")
 ASIDE = re.compile(any_of(WORDS["asides"].split()))
 COLOUR = re.compile(any_of(WORDS["colours"].split()))
 _UNIT = re.compile(rf"(\d) ?({any_of(WORDS['units'])})(?!级)")
@@ -60,23 +56,14 @@ def clean(text: str) -> str:
     return text if text.isascii() else _UNIT.sub(lambda m: m[1] + WORDS["units"][m[2]] + " ", text)
 
 
-def atoms(cleaned: str) -> list[str]:
-    return ATOM.findall(cleaned)
-
-
 def pairs(some: list[str]) -> list[str]:
     return [f"{a}-{b}" if a[-1] <= "9" and b[0] <= "9" else a + b for a, b in pairwise(some)]
 
 
 def parts(cleaned: str) -> str:
     """Atoms and their pairs."""
-    some = atoms(cleaned)
+    some = ATOM.findall(cleaned)
     return " ".join({*some, *pairs(some)})
-
-
-def words(cleaned: str) -> list[str]:
-    """Words as they were written. In Chinese, any two neighbours may be one."""
-    return _WORD.findall(cleaned) + ([] if cleaned.isascii() else _TWO_CHINESE.findall(cleaned))
 
 
 def itself(cleaned: str) -> str:
@@ -90,20 +77,20 @@ def stems(words: Iterable[str]) -> list[str]:
 
 def phrases(cleaned: str) -> list[list[str]]:
     """In both languages a phrase ends with the thing that it names: a "desk lamp" is a lamp."""
-    return [some for phrase in _PHRASE_END.split(cleaned) if (some := atoms(phrase))]
+    return [some for phrase in _PHRASE_END.split(cleaned) if (some := ATOM.findall(phrase))]
 
 
 def name(cleaned: str) -> str:
     """One term for a whole name, which no word can be taken for."""
-    return "=" + "".join(atoms(cleaned))
+    return "=" + "".join(ATOM.findall(cleaned))
 
 
 def accessories(cleaned: str) -> list[str]:
-    english = [_ACCESSORIES[word] for word in _WORD.findall(cleaned) if word in _ACCESSORIES]
+    english = [_ACCESSORIES[word] for word in WORD.findall(cleaned) if word in _ACCESSORIES]
     return english if cleaned.isascii() else english + _CHINESE_ACCESSORY.findall(cleaned)
 
 
 def ending(phrase: list[str]) -> list[str]:
     """The terms for a phrase's last word. One Chinese character out of several is not a word."""
     pair = pairs(phrase[-2:])
-    return pair if pair and CHINESE.match(phrase[-1]) else [phrase[-1], *pair]
+    return pair if pair and CHARACTER.match(phrase[-1]) else [phrase[-1], *pair]

@@ -112,10 +112,12 @@ async def test_an_import_reaches_another_instance_whole_or_not_at_all(any_db, an
     assert await any_db.run(lambda c: c.scalars(sa.select(tables.products.c.id)).all()) == ["b"]
 
 
-async def test_an_index_of_another_format_is_built_again(db, monkeypatch):
+@pytest.mark.parametrize("is_archive", [True, False])
+async def test_an_index_of_another_format_is_built_again(db, monkeypatch, is_archive):
     publish(db, {"a": {"title": "Mug"}})
-    await db.run(lambda c: c.execute(tables.index_pieces.update().values(data=b"unreadable")))
-    monkeypatch.setattr(index, "FORMAT", "newer")
+    data = b"".join(index.FORMAT.pack([])) if is_archive else b"a piece, as format 2 stored it"
+    await db.run(lambda c: c.execute(tables.index_pieces.update().values(data=data)))
+    monkeypatch.setattr(index.FORMAT, "digest", "newer")
     assert await found(backend_for(db, "s"), "mug") == ["a"]
 
 
