@@ -33,7 +33,7 @@ def import_file(
         list[str] | None, typer.Option(metavar="COLUMN", help="Let customers see this column.")
     ] = None,
     hide: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Keep this column from customers.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out.")
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Remove what is stored and is not in the file.")

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import IO
 
@@ -13,7 +14,18 @@ from frugal.files.json_rows import json_rows
 from frugal.files.spool import Spool
 
 MAX_BYTES = 500 * 2**20
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+# Cyrillic is left out, since a few short cells such as "Café" would be taken for it.
+ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "gb18030",
+    "big5hkscs",
+    "cp932",
+    "cp949",
+    "cp1252",
+]
 HEADER_WITHIN = 30  # rows
 ABSENT = "\0"  # the cell of a key that a JSON record lacks, which is not the same as an empty one
 
@@ -64,23 +76,19 @@ def decode(data: bytes, encodings: list[str] = ENCODINGS) -> str:
 
 
 def _encoding(data: bytes, encodings: list[str] = ENCODINGS) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    fits = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
-    # Much UTF-8 is also valid GB18030, and on a short text the library may rate that higher.
-    best = next((fit for fit in fits if "utf_8" in fit.could_be_from_charset), fits.best())
-    if best is None or "\0" in str(best):
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)["encoding"]
+    if found is None:
         raise ValueError("it is not text or a workbook; save it as CSV in UTF-8")
-    return "utf_8" if "utf_8" in best.could_be_from_charset else best.encoding
+    return found
 
 
 def _as_text(file: IO[bytes]) -> IO[str]:
-    """The encoding is judged by the first megabyte that is not plain ASCII."""
+    """The encoding is judged by the first lines that are not plain ASCII, wherever they are."""
     file.seek(0)
-    while (sample := file.read(2**20)) and b"\0" not in sample:
-        sample += file.readline(2**20)  # so as not to end inside a character
-        if not sample.isascii():
-            break
+    lines = iter(partial(file.readline, 2**16), b"")
+    sample = b"".join(islice((each for each in lines if not each.isascii() or b"\0" in each), 100))
     file.seek(0)
     return io.TextIOWrapper(file, _encoding(sample))
 

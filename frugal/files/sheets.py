@@ -67,18 +67,20 @@ def read_sheet(
     aliases: Mapping[str, Sequence[str]],
     chosen: Mapping[str, str] | None = None,
     nested: Mapping[str, str] | None = None,
+    if_none: Sequence[list[str]] = (),
 ) -> Sheet:
     """Read CSV, TSV, Excel, JSON or JSON Lines, whatever the file is called.
 
     `aliases` gives each field's headers, best first. `chosen` names a field's header outright, or
     "" for none. A JSON list under a key of `nested` gives a row for each of its objects, whose
-    columns start with that key's value.
+    columns start with that key's value. A file that opens with a number has no header, and
+    takes the headers in `if_none` that are as many as its cells.
     """
     names = _Names(aliases, chosen or {})
     try:
         with path.open("rb") as file:
             grids = read_grids(file, names.count, nested or {})
-            sheets = [(grid.name, _sheet(grid, names)) for grid in grids]
+            sheets = [(grid.name, _sheet(grid, names, if_none)) for grid in grids]
     except UnicodeDecodeError:
         raise FrugalError(f"{path} mixes encodings. Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError) as error:
@@ -147,11 +149,15 @@ class _Names:
         return {name: at for name, (_, at) in best.items()}
 
 
-def _sheet(grid: Grid, names: _Names) -> Sheet:
+def _sheet(grid: Grid, names: _Names, if_none: Sequence[list[str]]) -> Sheet:
     lines = _filled(grid)
     top = list(islice(lines, 1 if grid.is_json else HEADER_WITHIN))
     if not top:
         return Sheet({}, [], "")
+    first = top[0][1]
+    for usual in if_none:
+        if len(usual) == len(first) and first[0].isdecimal():
+            top = [("", usual)] if grid.is_json else [("", usual), *top]
     counts = [names.count(cells) for _, cells in top]
     start = counts.index(max(counts))
     headers = top[start][1]

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from frugal.files.currencies import CODES, decimals
+from frugal.files.currencies import decimals
 
 
 def money_text(amount: Decimal | float, currency: str | None) -> str:
@@ -39,6 +39,6 @@ def _digits(amount: Decimal | float, currency: str | None) -> str:
 
 
 def _with_currency(digits: str, currency: str | None) -> str:
-    if currency and currency not in CODES and not currency.isalpha():
+    if currency and not currency.isalpha():
         return currency + digits
     return f"{digits} {currency or ''}".rstrip()

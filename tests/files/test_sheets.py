@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from frugal.errors import FrugalError
-from frugal.files import json_rows
-from frugal.files.cells import DayReader, Exact, number_reader
+from frugal.files.cells import DayReader, Exact, currency_in, number_reader
 from frugal.files.sheets import read_sheet
 
 ALIASES = {"id": ["id", "编号"], "name": ["name", "名称"], "price": ["price", "cost", "价格"]}
@@ -180,8 +179,7 @@ def test_a_day_is_not_guessed():
 @pytest.mark.parametrize(
     "layout", ["[{}]", '{{"page": [{{"n": 1}}], "data": {{"rows": [{}]}}, "end": 1}}']
 )
-def test_a_long_json_list_is_read_in_parts(read, monkeypatch, layout):
-    monkeypatch.setattr(json_rows, "MAX_RECORD_CHARS", 200)
+def test_the_longest_json_list_holds_the_records(read, layout):
     text = layout.format(",\n".join(json.dumps({"id": n, "name": "x" * 20}) for n in range(99)))
     assert [record["id"] for record in read(text).records] == list(map(str, range(99)))
     with pytest.raises(FrugalError, match="bad JSON on line 99"):
@@ -195,3 +193,42 @@ def test_the_encoding_is_found_however_late_it_shows(read):
 
 def test_a_first_row_of_words_is_no_second_header(read):
     assert len(read("id,name\nname,id\n").records) == 1
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("shift_jis", ["ステンレス水筒", "抹茶", "炊飯器"]),
+        ("cp932", ["包丁①", "綿のシャツ"]),
+        ("big5", ["不鏽鋼保溫杯", "鳳梨酥禮盒"]),
+        ("euc_kr", ["무선 이어폰", "전기밥솥"]),
+        ("cp1252", ["Pañuelo"]),
+        ("cp1252", ["Café mug"]),
+        ("utf-16-le", ["水壶", "mug"]),
+    ],
+)
+def test_other_encodings(read, encoding, names):
+    text = "id,name\n" + "".join(f"{n},{name}\n" for n, name in enumerate(names))
+    assert [record["name"] for record in read(text.encode(encoding)).records] == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "gb18030"])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_file_is_longer_than_the_part_that_shows_its_encoding(read, encoding, indent):
+    text = json.dumps([{"name": "不锈钢水壶" * 30}] * 500, ensure_ascii=False, indent=indent)
+    assert {record["name"] for record in read(text.encode(encoding)).records} == {"不锈钢水壶" * 30}
+
+
+def test_json_as_python_writes_it(read):
+    rows = [{"id": 1, "name": 'a": NaN \ud83d\ude00', "price": float("nan")}, {"price": 1.299}]
+    first, second = read("\ufeff" + json.dumps({"item": rows})).records
+    assert first.values == {"id": "1", "name": 'a": NaN 😀', "price": ""}
+    assert isinstance(second["price"], Exact) and second["price"] == "1.299"
+
+
+@pytest.mark.parametrize(
+    ("text", "currency"),
+    [("5 zł", "PLN"), ("A$5", "AUD"), ("$5", "$"), ("¥5", "¥"), ("5美元", "USD"), ("5 chf", "CHF")],
+)
+def test_currencies(text, currency):
+    assert currency_in(text) == currency

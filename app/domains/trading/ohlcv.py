@@ -10,7 +10,7 @@ from pathlib import Path
 from app.domains.trading.market import FEWEST, MOST, Market, Series
 from frugal.errors import FrugalError
 from frugal.files.cells import DayReader
-from frugal.files.currencies import CODES
+from frugal.files.currencies import currency_named
 from frugal.files.sheets import Record, Sheet, read_sheet
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,9 @@ _COLUMNS = {
     "close": "close,close price,close/last,last,收盘价,收盘,adj close",
     "volume": "volume,vol,base volume,volume from,成交量",
 }
+# Candles with no header are known by their width: CCXT's have six values, and Binance's twelve.
+_CANDLE = ["time", "open", "high", "low", "close", "volume"]
+_HEADERS_IF_NONE = _CANDLE, _CANDLE + [""] * 6
 # What a pair may end in, where nothing separates its two halves.
 _QUOTES = ("FDUSD", "USDT", "USDC", "BUSD", "USD", "EUR", "GBP", "JPY", "BTC", "ETH", "BNB")
 
@@ -34,7 +37,7 @@ def split(pair: str, currency: str | None = None) -> tuple[str, str | None]:
     """BTC and USDT for btc/usdt or BTCUSDT. A share's ticker may name no currency."""
     name, quotes = pair.strip().upper(), (*filter(None, [currency]), *_QUOTES)
     base, quote = [*re.split(r"[\s/_-]+", name), ""][:2]
-    if quote in quotes or quote in CODES:
+    if quote in quotes or currency_named(quote) == quote:
         return base, quote
     for quote in quotes:
         if base.endswith(quote) and len(base) > len(quote) + 1:
@@ -94,7 +97,7 @@ def _read(
 def _sheet(path: Path, pair: str | None) -> tuple[Sheet, str]:
     """The table, and the pair of its rows if they name none."""
     aliases = {name: listed.split(",") for name, listed in _COLUMNS.items()}
-    sheet = read_sheet(path, aliases)
+    sheet = read_sheet(path, aliases, if_none=_HEADERS_IF_NONE)
     named = re.search(r"[A-Z\d]+[-_]?(?:" + "|".join(_QUOTES) + r")(?![A-Z])", path.stem.upper())
     pair = pair or (named[0] if named else None)
     # "Volume BTC" and "Volume USD": the base currency's comes first.

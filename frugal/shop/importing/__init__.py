@@ -69,8 +69,8 @@ def _sale_dates(sheet: Sheet) -> dict[str, str]:
 def import_orders(db: Database, job: ImportJob) -> Report:
     if job.replace:
         raise FrugalError("Orders are never removed, as they record refunds. Leave out --replace.")
-    if job.show or job.hide:
-        raise FrugalError("Only a catalogue has columns to show or hide. See --map.")
+    if job.show:
+        raise FrugalError("Only a catalogue has columns to show. See --map.")
     if "amount" in job.columns:  # the operator's choice is not to be second-guessed by a total
         job = replace(job, columns={"total": "", **job.columns})
     order_updates.apply_all(db, job.shop)  # in case the last import died while applying its own
@@ -84,7 +84,8 @@ def import_orders(db: Database, job: ImportJob) -> Report:
     needs = [] if has_orders and not before["is_sample"] else first_needs
     sheet, report = read("orders", job, ["order_id"], *needs)
     job.progress(f"Read {len(sheet.records):,} rows")
-    reader, odd, unclear = OrderReader(sheet, job.timezone), set[str](), set[str]()
+    ignored = sorted({*before["details"].get("ignored", []), *job.hide})
+    reader, odd, unclear = OrderReader(sheet, job.timezone, ignored), set[str](), set[str]()
     currencies = [] if before["is_sample"] else before["details"].get("currencies", [])
 
     def updates() -> Iterator[list[Row]]:
@@ -105,13 +106,14 @@ def import_orders(db: Database, job: ImportJob) -> Report:
             yield rows
         report.accept(report.imported)
 
-    order_updates.publish(db, job.shop, updates(), before, {"currencies": currencies})
+    details = {"currencies": currencies, "ignored": ignored}
+    order_updates.publish(db, job.shop, updates(), before, details)
     if sheet.other_headers:
         report.notes.append(f"Left out: {', '.join(sheet.other_headers)}.")
     if unclear:
         report.notes.append(
             f"Staff decide on orders with a figure in {', '.join(sorted(unclear))}. If that is the "
-            "amount, total or refunded, say so with --map 'FIELD=COLUMN'."
+            "amount, total or refunded, say so with --map 'FIELD=COLUMN'. If not, --hide COLUMN."
         )
     if odd:
         report.notes.append(f"Statuses that allow no action: {'; '.join(sorted(odd)[:20])}.")

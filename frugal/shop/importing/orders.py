@@ -1,17 +1,17 @@
 """An export's rows as facts about orders. An order may take a row for each of its items."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 
-from frugal.files.sheets import Record, Sheet
+from frugal.files.sheets import Record, Sheet, bare
 from frugal.files.spool import grouped
 from frugal.shop.importing.common import NAMES, currency_of, identifier, money
 from frugal.shop.importing.statuses import means, row_state
 from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row, filled
-from frugal.shop.store.order_facts import customer_key, line_total, state_of_lines
+from frugal.shop.store.order_facts import amount_of, customer_key, line_total, state_of_lines
 from frugal.shop.store.order_updates import order_key
 from frugal.text import HAN
 
@@ -21,6 +21,7 @@ _BLANKS = {"-", "--", "—", "/", "n/a", "none", "nil", "(null)", "<na>", "tbd",
 _YES, _NO = {"yes", "y", "true", "1", "是"}, {"no", "n", "false", "否"}
 _OF_THE_WHOLE_ORDER = re.compile(r"order|grand|(?<!子)订单|总", re.I)
 _MAY_HOLD = NAMES["orders"]["may_hold"]
+_NOT_PAID = re.compile(NAMES["orders"]["patterns"]["not_paid"], re.I)
 _SETTLES = {
     "refunded": ["refunded"],
     "item_refunded": ["refunded"],
@@ -31,13 +32,14 @@ _REFUND_WORDS = {"refunded", "partly_refunded", "refund_done"}
 
 
 class OrderReader:
-    def __init__(self, sheet: Sheet, timezone: tzinfo) -> None:
+    def __init__(self, sheet: Sheet, timezone: tzinfo, ignored: Sequence[str]) -> None:
         self._sheet, self._timezone = sheet, timezone
         self._number = sheet.numbers(*_MONEY)
         self._days = sheet.days("placed", "delivered")
         self._today = str(datetime.now(timezone).date())
         # By header, the fact that each column of unknown meaning may be about.
         self._unread = {h: fact for h in sheet.other_headers if (fact := _may_hold(h))}
+        self._ignored = [h for h in self._unread if bare(h) in map(bare, ignored)]
 
     def orders(self) -> Iterator[tuple[str, list[Record]]]:
         """Each order's key and rows."""
@@ -100,6 +102,7 @@ class OrderReader:
             "placed": self._date(min(stated.get("placed", [""]))),
             "delivered": max(map(self._date, stated.get("delivered", [""]))),
             "items": [self._item(record) for record in records],
+            "ignored": self._ignored,
         }
         states, items = list(map(self._state, records)), facts["items"]
         # Until an order is paid, the amount paid is 0, which must not outlast the payment.
@@ -118,10 +121,10 @@ class OrderReader:
             item |= {"state": state} if "line" in item and state else {}
         facts["items"] = [item for item in items if item.keys() - {"quantity"}]
         facts["unread"] = {
-            self._unread[header]: header
+            fact: header
             for record in records
             for header, text in record.others.items()
-            if self._may_matter(header, text, facts)
+            if header not in self._ignored and (fact := self._in_doubt(header, text, facts))
         }
         if stated.keys() >= {"refund_id", "refunded"}:
             facts.setdefault("doubt", "An export lists single refunds, and may not list them all.")
@@ -146,16 +149,26 @@ class OrderReader:
                 state.setdefault("stage", stage)
         return state
 
-    def _may_matter(self, header: str, text: str, facts: Row) -> bool:
-        """Whether this cell of an unknown column may contradict what is known of the order."""
-        has_figure, is_yes = bool(re.search("[1-9]", text)), text.lower() in _YES
-        if self._unread[header] == "refunded":
-            return has_figure or is_yes or bool(means("refund_status", text) & _REFUND_WORDS)
+    def _in_doubt(self, header: str, text: str, facts: Row) -> str | None:
+        """The fact that this cell of an unknown column may contradict, or else its header if it
+        may be what was really paid."""
+        fact, has_figure = self._unread[header], bool(re.search("[1-9]", text))
+        if fact == "refunded":
+            says_so = text.lower() in _YES or means("refund_status", text) & _REFUND_WORDS
+            return fact if has_figure or says_so else None
         if text.lower() in _NO or not text.strip("0.,"):
-            return header.lower() in ("paid", "is paid", "is_paid")
-        with suppress(ValueError):
-            return not is_yes and self._number(text) not in (0, exact(facts.get("total", 0)))
-        return has_figure and "%" in text
+            return fact if header.lower() in ("paid", "is paid", "is_paid") else None
+        try:
+            figure = self._number(text) if has_figure else 0
+        except ValueError:
+            return fact if "%" in text and fact != "other" else None
+        # In a file with no total to compare it with, it must at least be written as money.
+        amount = amount_of(facts)
+        is_less = 0 < figure < amount if amount else figure > 0 and not text.isdecimal()
+        if is_less and fact != "paid" and not _NOT_PAID.search(header):
+            return header
+        is_odd = text.lower() not in _YES and figure not in (0, exact(facts.get("total", 0)))
+        return fact if is_odd and fact != "other" else None
 
     def _item(self, record: Record) -> Row:
         item = {
@@ -236,9 +249,9 @@ class OrderReader:
 
 
 def _may_hold(header: str) -> str | None:
-    """The first fact whose pattern in names.toml fits, unless that is "nothing"."""
+    """The first fact whose pattern in names.toml fits, unless that is "nothing"; or "other"."""
     fits = (fact for fact, pattern in _MAY_HOLD.items() if re.search(pattern, header, re.I))
-    return None if (fact := next(fits, None)) == "nothing" else fact
+    return None if (fact := next(fits, "other")) == "nothing" else fact
 
 
 def _address(parts: list[str]) -> str:

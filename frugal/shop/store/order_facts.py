@@ -10,6 +10,7 @@ odd         by field, status words that have no known meaning
 items       each with its own `state` (the first four facts, and `odd`) if it has a `line` id
 doubt       why the amount that the last file gave is not sure
 unread      by fact, the header of a column that may have been about it, and was not understood
+            (a column that may be about anything is its own key)
 undone      "cancelled" or "paid", if one export said so and a later one said otherwise
 """
 
@@ -33,7 +34,7 @@ _FACTS_OF_STATUS: dict[str, Row] = {
     "unknown": {},
     **{stage: {"stage": stage} for stage in STAGES},
 }
-_SETTLED_BY = {"refunded": (), "paid": ("paid",), "total": ("paid", "total")}
+_SETTLED_BY = {"refunded": (), "total": ("paid", "total")}
 _SHOWN_AS_STATED = ("currency", "placed", "delivered", "carrier", "tracking")
 
 
@@ -114,6 +115,8 @@ def merge(old: Row, new: Row) -> Row:
     facts["refunded"] = list(dict.fromkeys(old.get("refunded", []) + new.get("refunded", [])))
     for name in "odd", "unread":
         facts[name] = filled(old.get(name, {}) | new.get(name, {}))
+    ignored = facts.pop("ignored", ())  # the headers that the operator has said are no money
+    facts["unread"] = {fact: h for fact, h in facts["unread"].items() if h not in ignored}
     return filled(facts)
 
 
@@ -255,7 +258,7 @@ def _doubts(facts: Row, refunded: Decimal) -> list[str | None]:
 def unread_columns(facts: Row) -> list[str]:
     """Those that may still matter, as no stated amount stands in their place."""
     unread = facts.get("unread", {}).items()
-    return [header for fact, header in unread if facts.keys().isdisjoint(_SETTLED_BY[fact])]
+    return [h for fact, h in unread if facts.keys().isdisjoint(_SETTLED_BY.get(fact, ["paid"]))]
 
 
 def _check_owner(old: Row, new: Row) -> None:

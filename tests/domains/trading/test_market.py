@@ -1,3 +1,4 @@
+import json
 import sys
 from datetime import UTC, datetime, time, timedelta
 from statistics import fmean, pstdev
@@ -111,3 +112,16 @@ def test_without_ta_lib_the_message_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "talib", None)
     with pytest.raises(FrugalError, match="pip install ta-lib"):
         Series(TIMES[0], [1.0] * 40, [0] * 40).indicators  # noqa: B018
+
+
+@pytest.mark.parametrize("width", [6, 12])
+@pytest.mark.parametrize("is_json", [False, True])
+def test_an_exchanges_candles_have_no_header(tmp_path, width, is_json):
+    rows = [
+        [int(at.timestamp() * 1000), "1", "90", "1", f"{n}.500", "7.000", *["3"] * 6][:width]
+        for n, at in enumerate(TIMES)
+    ]
+    text = json.dumps(rows) if is_json else "\n".join(",".join(map(str, row)) for row in rows)
+    (path := tmp_path / "BTCUSDT-1h-2026-01").write_text(text)
+    expected = Series(TIMES[-1], [n + 0.5 for n in range(40)], [7] * 40)
+    assert load(path, None) == ({"BTC": expected}, "USDT")

@@ -390,3 +390,53 @@ async def test_a_later_export_in_other_words(load, shop, headers, cells, right, 
     order = await shop.order("c", "1")
     assert {name: order.get(name) for name in right} == right
     assert ("unclear" in order) == needs_staff
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "needs_staff"),
+    [
+        ("Encaissé", "60.00", True),
+        ("Amount tendered", "60", True),
+        ("입금액", "60", True),
+        ("Adjusted Order Total", "$99.99", True),
+        ("Encaissé", "100.00", False),
+        ("Adjusted Order Total", "0", False),
+        ("Subtotal", "90.00", False),
+        ("Shipping", "10.00", False),
+        ("Number of Items", "2", False),
+        ("Notes", "Ring 2 times", False),
+    ],
+)
+async def test_a_figure_below_the_total_may_be_what_was_paid(load, shop, header, cell, needs_staff):
+    export = f"{TOTAL},{header}\n1,c,shipped,100,{cell}"
+    load("orders", export)
+    assert (header in (await shop.order("c", "1")).get("unclear", "")) == needs_staff
+    for hide in [header.lower()], []:  # the choice is remembered
+        load("orders", export, hide=hide)
+        assert "unclear" not in await shop.order("c", "1")
+
+
+async def test_a_later_file_with_only_an_unknown_figure(load, shop):
+    load("orders", f"{TOTAL}\n1,c,shipped,100")
+    load("orders", "order id,Encaissé,Score\n1,60.00,4.5")
+    load("orders", "order id,Score\n1,4.5", hide=["Score"])
+    assert "Encaissé" in (await shop.order("c", "1"))["unclear"]
+    load("orders", "order id,Encaissé\n1,60.00", chosen={"amount": "Encaissé"})
+    order = await shop.order("c", "1")
+    assert order["amount"] == 60 and "unclear" not in order
+
+
+async def test_etsy_buyers_of_one_name_stay_apart(load, shop):
+    header = "Sale Date,Order ID,Buyer User ID,Buyer,Date Shipped,Street 1,Street 2,Ship City,"
+    header += "Ship Zipcode,Order Value,Shipping,Order Total,Status,Card Processing Fees,Order Net"
+    rows = [
+        f"03/25/2026,{n},user{n},A Buyer,03/27/2026,{n} Mill Lane,Flat 2,York,YO1,20,4,24,,1,23"
+        for n in (1, 2)
+    ]
+    load("orders", "\n".join([header, *rows]))
+    [order] = await shop.orders("user2")
+    assert (order["order_id"], order["address"]) == ("2", "2 Mill Lane Flat 2, York, YO1")
+    assert (order["status"], order["placed"]) == (
+        "shipped",
+        "2026-03-25",
+    ) and "unclear" not in order

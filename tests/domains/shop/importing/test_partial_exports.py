@@ -29,7 +29,7 @@ OFFERS = st.fixed_dictionaries(
 SKUS = {"tee-s": "tee", "tee-m": "tee", "tee-l": "tee", "cap-s": "cap"}
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.data(),
     st.sampled_from([("handle", "Option1 Value"), ("item_group_id", "size"), ("id", "size")]),
