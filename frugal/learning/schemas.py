@@ -3,11 +3,13 @@
 If the model wants it after all, it calls `load_tools`, which costs a round trip. Where the request
 is not cached, the choice is made afresh for each call. Where it is, any change of tools empties the
 cache, so the same tools are held back from every conversation, and only if there are very many.
+Where there are more than a request can hold, all but the most used are held back from the start.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -30,12 +32,16 @@ LEAST_LASTING_GAIN = 0.1  # the same with a cache, which each revision of the ch
 LONGEST_SENTENCE = 120
 TYPICAL_MESSAGES = 1_000  # tokens of conversation in a request
 PRIOR_CALLS = 10  # a situation's own rate outweighs the tool's overall one after so many calls
+MOST_TOOLS = 126  # providers take 128, and `load_tools` and `pass_up` may join these
+MOST_TOKENS = 30_000  # of schemas in one request
+ALWAYS_OFFERED = "hand_off", "recall", "search_faq"
+MOST_FAVOURITES, LEAST_SHARE = 30, 0.03  # of threads that use a tool, for its schema to pay
 SETTLE_EVERY = 512  # threads, once doubling has reached that
 
 
 class Large(NamedTuple):
     name: str
-    line: str  # its name and first sentence
+    line: str
     spared: int  # tokens, when the line stands in for the schema
 
 
@@ -53,6 +59,8 @@ def offered(
     learned: Tallies, schemas: Sequence[Schema], request: Sequence[Message], rates: Rates
 ) -> list[Schema]:
     """The schemas to send with `request`, whose first message is the system message."""
+    if _are_too_many(schemas):
+        return _few_of_many(learned, schemas, request)
     if not (large := _large(schemas)):
         return list(schemas)
     prompt = tokens.schema_tokens(schemas) + tokens.message_tokens(request[0])
@@ -68,9 +76,16 @@ def offered(
     return [*kept, load_tools_schema([lines[name] for name in sorted(lines)])]
 
 
+def fitting(schemas: Sequence[Schema], request: Sequence[Message]) -> list[Schema]:
+    """With this saving switched off: all the schemas, unless a provider would refuse so many."""
+    is_refused = len(schemas) > MOST_TOOLS
+    return _few_of_many(Tallies(), schemas, request) if is_refused else list(schemas)
+
+
 def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
-    new, names = Tallies(), [each.name for each in _large(schemas)]
+    new, are_too_many = Tallies(), _are_too_many(schemas)
+    names = [] if are_too_many else [each.name for each in _large(schemas)]
     if not any(message["role"] == "assistant" for message in messages[:start]):
         new.add(("calls",), seen=1)
         new.add(("threads",), seen=1)
@@ -83,6 +98,8 @@ def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) 
             load = load or at
             continue
         new.add(("calls",), calls=1)
+        for name in called.intersection(map(_name, schemas)) if are_too_many else ():
+            new.add(("need", name), seen=1, used=1)  # a count for every tool would be too much
         for name, situation in _situations(names, messages[: load or at]):
             new.add(("need", name), seen=1, used=name in called)
             new.add(("need", name, situation), seen=1, used=name in called)
@@ -99,6 +116,25 @@ def settle(learned: Tallies) -> None:
         for key, counts in learned.of_kind("need"):
             if len(key) == 1:
                 learned["settled", key[0]] = dict(counts)
+
+
+def _are_too_many(schemas: Sequence[Schema]) -> bool:
+    return len(schemas) > MOST_TOOLS or sum(each.spared for each in _large(schemas)) > MOST_TOKENS
+
+
+def _few_of_many(
+    learned: Tallies, schemas: Sequence[Schema], request: Sequence[Message]
+) -> list[Schema]:
+    """Loaded tools go last and stay on the list, so that what comes before them stays cached."""
+    held = {name: each for each in schemas if (name := _name(each)) not in ("", *ALWAYS_OFFERED)}
+    uses = Counter({key[0]: counts["used"] for key, counts in learned.of_kind("settled") if key})
+    for name, used in uses.most_common(MOST_FAVOURITES):
+        if used > LEAST_SHARE * learned["settled",]["seen"]:
+            held.pop(name, None)
+    kept = [each for each in schemas if _name(each) not in held]
+    lines = [_line(name, each["function"].get("description") or "") for name, each in held.items()]
+    loaded = [held[name] for name in _in_use(request, for_good=True) if name in held]
+    return [*kept, load_tools_schema(lines), *loaded[len(kept) - MOST_TOOLS :]]
 
 
 def _for_this_call(
@@ -171,17 +207,17 @@ def _own_words(names: tuple[str, ...]) -> dict[str, list[str]]:
     return own
 
 
-def _in_use(request: Sequence[Message], *, for_good: bool) -> set[str]:
-    """The loaded tools. Unless `for_good`, each is dropped after the turn that called it."""
-    loaded, used = set[str](), set[str]()
+def _in_use(request: Sequence[Message], *, for_good: bool) -> list[str]:
+    """The loaded tools, in order. Unless `for_good`, each goes after the turn that called it."""
+    loaded, used = list[str](), set[str]()
     for message in request:
         if message["role"] == "user" and not for_good:
-            loaded, used = loaded - used, set()
+            loaded, used = [name for name in loaded if name not in used], set()
         for call in calls_in(message).values():
             names = orjson.loads(call.arguments).get("names") if call.tool == LOAD_TOOLS else ()
-            loaded.update(map(str, names) if isinstance(names, list) else ())
+            loaded += map(str, names) if isinstance(names, list) else ()
             used.add(call.tool)
-    return loaded
+    return list(dict.fromkeys(reversed(loaded)))[::-1]
 
 
 def _large(schemas: Sequence[Schema]) -> list[Large]:
@@ -194,10 +230,15 @@ def _large(schemas: Sequence[Schema]) -> list[Large]:
 @lru_cache(maxsize=1024)
 def _measured(schema_json: str, _exact: bool) -> Large:
     schema = orjson.loads(schema_json)
-    description = " ".join((schema["function"].get("description") or "").split())
-    sentence = re.split(r"(?<=[.!?]) |(?<=[。！？])", description, maxsplit=1)[0]
-    line = f"{_name(schema)}: {sentence[:LONGEST_SENTENCE]}"
+    line = _line(_name(schema), schema["function"].get("description") or "")
     return Large(_name(schema), line, tokens.schema_tokens([schema]) - tokens.count(line) - 1)
+
+
+@cache
+def _line(name: str, description: str) -> str:
+    """How a held-back tool is listed: its name and its first sentence."""
+    sentence = re.split(r"(?<=[.!?]) |(?<=[。！？])", " ".join(description.split()), maxsplit=1)[0]
+    return f"{name}: {sentence[:LONGEST_SENTENCE]}"
 
 
 def _name(schema: Schema) -> str:

@@ -39,7 +39,7 @@ class LearnedStore:
     ) -> list[Schema]:
         """The schemas to send with this request."""
         if "schemas" in session.settings.without:
-            return list(tools)
+            return schemas.fitting(tools, request)
         rates = session.models.planning_rates(tier)
         return schemas.offered(await self.of(session.who.shop), tools, request, rates)
 

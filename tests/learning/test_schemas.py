@@ -88,3 +88,30 @@ def test_holding_back_never_takes_a_prefix_out_of_the_cache(hotel, offer):
 def test_a_malformed_load_loads_nothing(hotel, offer, names):
     tools, loading = hotel.tools(), hotel.turn("Hi", hotel.step("load_tools", "?", names=names))
     assert "change_1" not in offer(taught(hotel, tools), tools, UNCACHED, loading[:-1])
+
+
+@pytest.mark.parametrize("rates", [CACHED, UNCACHED])
+def test_of_500_tools_few_are_sent_from_the_first_call_and_any_can_be_found(hotel, offer, rates):
+    tools, ask = hotel.tools(rare=497), hotel.lookup(1)[:1]
+    tools.append({"type": "function", "function": {"name": "hand_off", "description": ""}})
+    first = offer(Tallies(), tools, rates, ask)
+    assert list(first) == ["hand_off", "load_tools"] and first["load_tools"].count("\n") == 500
+    assert "change_400: Runs change_400.\n" in first["load_tools"]
+
+    every = [each["function"]["name"] for each in tools]
+    loads = [hotel.step("load_tools", "Loaded.", names=each) for each in (every, ["change_1"])]
+    loaded = offer(Tallies(), tools, rates, hotel.turn("Hi", *loads))
+    assert len(loaded) == 127 and "change_1" in loaded
+    assert list(loaded.items())[:2] == list(first.items())  # the cached prefix is unchanged
+
+    learned = taught(hotel, tools, threads=8)
+    assert {"get_guest", "get_booking"} < offer(learned, tools, rates, ask).keys()
+    assert len(learned.as_json()) < 50
+    assert len(schemas.fitting(tools, ask)) == 2 and schemas.fitting(tools[:99], ask) == tools[:99]
+
+
+def test_a_hundred_vast_schemas_are_held_back_too(hotel, offer):
+    tools = hotel.tools(rare=97)
+    for each in tools:
+        each["function"]["description"] += " More rules follow." * 150
+    assert list(offer(Tallies(), tools, CACHED, hotel.lookup(1)[:1])) == ["load_tools"]
