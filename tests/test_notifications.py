@@ -6,11 +6,14 @@ import json
 import logging
 import queue
 import threading
+from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from frugal import notifications
 from frugal.actions import tickets
+from frugal.cli import build
 from frugal.errors import FrugalError
 from frugal.locales import Locales
 from frugal.notifications import Notifier, outbox
@@ -153,3 +156,12 @@ def test_any_other_address_goes_through_apprise(settings, receiver):
     for address, cause in ("nothing://x", "does not know"), ("${UNSET_HOOK}", "not set"):
         with pytest.raises(FrugalError, match=cause):
             send(address)
+
+
+def test_doctor_sends_a_test_to_each_address(receiver):
+    receiver.statuses = [200, 404]
+    Path("frugal.toml").write_text(f'[shops.tea]\nnotify = ["{receiver.url}", "{receiver.url}2"]')
+    result = CliRunner().invoke(build(), ["doctor"], catch_exceptions=False)
+    assert receiver.next()["kind"] == "test" and result.exit_code == 1
+    assert "ok    tea  notify 1" in result.stdout and "key-123" not in result.stdout
+    assert "fail  tea  notify 2: The receiver answered HTTP 404" in result.stdout

@@ -40,6 +40,7 @@ tickets = sa.Table(
     sa.Column("opened", sa.Double, nullable=False),
     sa.Column("closed", sa.Double),
     sa.Column("closed_by", sa.Text),  # "staff:NAME", or "customer"
+    sa.Column("email", sa.Text),  # a visitor's; empty if they declined to give one
     sa.Index("frugal_tickets_by_thread", "shop", "thread"),
     info={"migrations": {2: _from_format_1}},
 )

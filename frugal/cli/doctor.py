@@ -1,10 +1,12 @@
 """`frugal doctor`."""
 
+import secrets
 from typing import TYPE_CHECKING
 
 import typer
 
 from frugal.cli.options import AsJson, print_json, printable
+from frugal.errors import FrugalError
 
 if TYPE_CHECKING:
     from frugal.models.doctor import Finding
@@ -14,10 +16,11 @@ commands = typer.Typer()
 
 @commands.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check the settings and every model. It makes three small paid calls to each."""
+    """Check the settings, `notify` and every model. It makes three small paid calls to each."""
     import asyncio
     from contextlib import closing
 
+    from frugal import notifications
     from frugal.context import tokens
     from frugal.models.client import Models
     from frugal.models.doctor import Finding, examine, finding
@@ -55,4 +58,12 @@ def doctor(as_json: AsJson = False) -> None:
             show("setup", Finding("warn", "provider", cure))
         else:
             asyncio.run(try_models())
+    for shop, own in settings.shops.items():
+        for number, address in enumerate(own.notify, 1):
+            text, check = f"Shop {shop}: a test from `frugal doctor`.", f"notify {number}"
+            try:
+                notifications.send(settings, address, secrets.token_hex(16), shop, "test", text, {})
+                show(shop, Finding("ok", check, f"It took a test, linked to {settings.public_url}"))
+            except FrugalError as error:
+                show(shop, Finding("fail", check, str(error)))
     raise typer.Exit("fail" in statuses)
