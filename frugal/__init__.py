@@ -7,11 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from frugal.cache.cache import Scope as Scope
     from frugal.cost.errors import OverBudget as OverBudget
     from frugal.cost.meter import totals as totals
     from frugal.domain import Answer as Answer
+    from frugal.domain import Demo as Demo
     from frugal.domain import Domain as Domain
     from frugal.domain import SideQuestion as SideQuestion
+    from frugal.errors import BadCall as BadCall
     from frugal.errors import FrugalError as FrugalError
     from frugal.errors import ToolError as ToolError
     from frugal.graph.state import Graph as Graph
@@ -21,12 +24,17 @@ if TYPE_CHECKING:
     from frugal.kit import Kit as Kit
     from frugal.messages import Message as Message
     from frugal.messages import text_of as text_of
+    from frugal.messages import to_json as to_json
+    from frugal.messages import tool_call as tool_call
+    from frugal.models.errors import BadOutput as BadOutput
     from frugal.models.errors import ModelError as ModelError
     from frugal.session import Identity as Identity
     from frugal.session import Session as Session
+    from frugal.settings import Settings as Settings
     from frugal.settings import load_settings as load_settings
     from frugal.storage.conversation import Conversation as Conversation
     from frugal.storage.database import Database as Database
+    from frugal.storage.database import metadata as metadata
     from frugal.tools.plan import Plan as Plan
     from frugal.tools.registry import Registry as Registry
     from frugal.turn.builder import AgentGraph as AgentGraph
@@ -39,18 +47,19 @@ if TYPE_CHECKING:
     from frugal.turn.step import Step as Step
 
 _MODULES = {
+    "frugal.cache.cache": ["Scope"],
     "frugal.cost.errors": ["OverBudget"],
     "frugal.cost.meter": ["totals"],
-    "frugal.domain": ["Answer", "Domain", "SideQuestion"],
-    "frugal.errors": ["FrugalError", "ToolError"],
+    "frugal.domain": ["Answer", "Demo", "Domain", "SideQuestion"],
+    "frugal.errors": ["BadCall", "FrugalError", "ToolError"],
     "frugal.graph.state": ["Graph", "Route", "State", "Update"],
     "frugal.kit": ["Kit"],
-    "frugal.messages": ["Message", "text_of"],
-    "frugal.models.errors": ["ModelError"],
+    "frugal.messages": ["Message", "text_of", "to_json", "tool_call"],
+    "frugal.models.errors": ["BadOutput", "ModelError"],
     "frugal.session": ["Identity", "Session"],
-    "frugal.settings": ["load_settings"],
+    "frugal.settings": ["Settings", "load_settings"],
     "frugal.storage.conversation": ["Conversation"],
-    "frugal.storage.database": ["Database"],
+    "frugal.storage.database": ["Database", "metadata"],
     "frugal.tools.plan": ["Plan"],
     "frugal.tools.registry": ["Registry"],
     "frugal.turn.builder": ["AgentGraph"],

@@ -15,7 +15,7 @@ from frugal.context import tokens
 from frugal.context.engine import Engine
 from frugal.cost.control import in_control_group
 from frugal.cost.meter import Payer
-from frugal.domain import load_domain
+from frugal.domain import domain_names, load_domain
 from frugal.knowledge.base import KnowledgeBase
 from frugal.learning import load_tools
 from frugal.learning.schemas import LOAD_TOOLS
@@ -48,11 +48,11 @@ class Kit:
     def __init__(
         self,
         settings: Settings,
-        domain: str = "shop",
+        domain: str = "",
         models: Mapping[str, BaseChatModel] | None = None,
     ) -> None:
         self.settings = settings
-        self.name = domain
+        self.name = domain = domain or project.main_of(domain_names(settings))
         self.domain = load_domain(domain, settings)
         locales = [
             project.folder() / "app/domains" / domain / "locales",

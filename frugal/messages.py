@@ -15,6 +15,7 @@ LONGEST_RESULT = 2_000_000
 
 
 def to_json(value: Any) -> str:
+    """Compact JSON, as a model is sent it."""
     return orjson.dumps(value, default=_as_plain, option=orjson.OPT_NON_STR_KEYS).decode()
 
 
@@ -37,6 +38,7 @@ def json_in(message: Mapping[str, Any]) -> str:
 
 
 def tool_call(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry for an assistant message's `tool_calls`, with a new id."""
     function = {"name": name, "arguments": to_json(arguments)}
     return {"id": f"call_{secrets.token_hex(5)}", "type": "function", "function": function}
 

@@ -1,13 +1,18 @@
 """Finds the user's project (`app/`, `graphs/` and `nodes/`) at run time, as langgraph.json does."""
 
+import json
 import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from frugal.errors import FrugalError
 
 _PACKAGE = Path(__file__).parent
+_SERVER = "graphs/server.py"
 _WIRING = Path("graphs", "agent.py")
 
 # A wheel carries a copy of the sample project. In a clone, the project stands beside the package.
@@ -50,3 +55,34 @@ def part(domain: str, name: str) -> ModuleType | None:
 def parts(name: str) -> list[ModuleType]:
     """This module of every domain that has it."""
     return list(dict.fromkeys(filter(None, (part(domain, name) for domain in domains()))))
+
+
+def main_of(names: list[str]) -> str:
+    """The domain that runs where none is named."""
+    if not names:
+        raise FrugalError("The project has no domain. See docs/customising.md to add one.")
+    return "shop" if "shop" in names else min(names)
+
+
+def server_config(root: Path, names: list[str]) -> dict[str, Any]:
+    """langgraph.json, for a project with these domains. The graph of a domain that has been
+    deleted is left out, and if that was `agent`, the main domain takes its place."""
+    try:
+        config: dict[str, Any] = json.loads((root / "langgraph.json").read_bytes())
+    except ValueError as error:
+        raise FrugalError(f"Cannot read {root / 'langgraph.json'} as JSON: {error}.") from None
+    listed, source = config.get("graphs", {}), (root / _SERVER).read_text("utf-8")
+
+    def exists(spec: str | dict[str, str]) -> bool:
+        """The server's module has a graph for each domain, and any that its own code names."""
+        return _SERVER not in str(spec) or target_of(spec) in names or target_of(spec) in source
+
+    kept = {graph: spec for graph, spec in listed.items() if exists(spec)}
+    if "agent" in listed or not kept:
+        kept.setdefault("agent", f"./{_SERVER}:{main_of(names)}")
+    return config | {"graphs": kept}
+
+
+def target_of(graph: str | dict[str, str]) -> str:
+    """The name that follows the colon in the path of one of langgraph.json's graphs."""
+    return (graph if isinstance(graph, str) else graph["path"]).rpartition(":")[2]

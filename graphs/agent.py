@@ -75,9 +75,10 @@ def wire(kit: Kit, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Grap
 
 
 def build_graph(
-    domain: str = "shop",
+    domain: str = "",
     models: Mapping[str, BaseChatModel] | None = None,
     checkpointer: BaseCheckpointSaver[Any] | None = None,
 ) -> Graph:
-    """The graph for your own code. `models` maps a role, such as "strong", to any chat model."""
+    """The graph for your own code. With no `domain` it runs the shop, or else the first there is.
+    `models` maps a role, such as "strong", to any chat model."""
     return wire(Kit(load_settings(), domain, models), checkpointer)

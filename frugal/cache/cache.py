@@ -39,6 +39,8 @@ _MODEL_FAULTS = ModelError, OverBudget, TimeoutError
 
 @dataclass(frozen=True)
 class Scope:
+    """The answers in the cache that may stand in for one another."""
+
     shop: str
     key: str  # all else that an answer rests on, such as the prompt and a snapshot of the data
 

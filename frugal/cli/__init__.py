@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from io import TextIOWrapper
 from pkgutil import iter_modules
-from typing import cast
+from typing import Annotated, cast
 
 import typer
 
@@ -15,11 +15,27 @@ from frugal.errors import FrugalError
 CHECK = "Check FRUGAL_HOME, FRUGAL_DATABASE_URL and any path given."
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"frugal-agent {version('frugal-agent')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A customer-service agent with a very small model bill."""
+
+
 def build() -> typer.Typer:
     """Each module of this package that has `commands` adds them, and so does each domain's
     `commands.py`."""
     cli = typer.Typer(
-        help="A customer-service agent with a very small model bill.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,

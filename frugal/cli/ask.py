@@ -36,7 +36,7 @@ def ask(
         typer.FileBinaryRead, typer.Argument(help="A question a line; - is standard input.")
     ],
     shop: Shop = "sample",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     as_json: AsJson = False,
 ) -> None:
     """Answer a file of questions from the policy, FAQ and articles, several to a model call."""

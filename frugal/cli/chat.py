@@ -46,7 +46,7 @@ def chat(
     thread: Annotated[str | None, typer.Option(help="Name a thread, or go on with one.")] = None,
     customer: Customer = None,
     shop: Shop = "sample",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     as_json: AsJson = False,
 ) -> None:
     """Talk to the agent."""

@@ -38,7 +38,7 @@ WIDEST, INDENT = 120, "   "
 
 
 @commands.command()
-def demo(domain: DomainName = "shop", live: Live = False, as_json: AsJson = False) -> None:
+def demo(domain: DomainName = "", live: Live = False, as_json: AsJson = False) -> None:
     """Play a conversation on sample data, and show what it costs."""
     import asyncio
     from pathlib import Path

@@ -34,7 +34,7 @@ def evaluate(
     only: Annotated[str, typer.Option(metavar="TEXT", help="Cases with this in their name.")] = "",
     from_thread: FromThread = None,
     shop: Shop = "sample",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     customer: Customer = None,
     as_json: AsJson = False,
 ) -> None:

@@ -23,7 +23,7 @@ Reset = Annotated[bool, typer.Option("--reset", help="Forget it all, and learn a
 @commands.command()
 def learned(
     shop: Shop = "sample",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     reset: Reset = False,
     as_json: AsJson = False,
 ) -> None:

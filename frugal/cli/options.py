@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from frugal import project
 from frugal.errors import FrugalError
 
 if TYPE_CHECKING:
@@ -20,9 +21,21 @@ MAX_BYTES = 16 << 20
 # With the marks that reverse the order in which text is displayed.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+
+def _or_main_domain(name: str) -> str:
+    from frugal.settings import load_settings
+
+    return name or project.main_of([*project.domains(), *load_settings().domains])
+
+
 Shop = Annotated[str, typer.Option("--shop", help="The shop to work in.")]
 DomainName = Annotated[
-    str, typer.Option("--domain", help="A folder under app/domains/, or a table in frugal.toml.")
+    str,
+    typer.Option(
+        "--domain",
+        callback=_or_main_domain,
+        help="A folder under app/domains/, or a table in frugal.toml. By default, the shop.",
+    ),
 ]
 Customer = Annotated[
     str | None,

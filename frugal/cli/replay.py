@@ -41,7 +41,7 @@ def replay(
     sample: Annotated[int, typer.Option(min=1, help="How many steps --live tests.")] = 20,
     cap: Annotated[float, typer.Option(min=0, help="The most USD that --live spends.")] = 1,
     tier: Annotated[str, typer.Option(help="Where --live sends the small request.")] = "strong",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     as_json: AsJson = False,
 ) -> None:
     """Show what the context engine would save on recorded conversations."""

@@ -30,7 +30,7 @@ def route(
     ] = "-",  # type: ignore[assignment]
     shop: Shop = "sample",
     customer: Customer = None,
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     as_json: AsJson = False,
 ) -> None:
     """Show which tier would take each message, and why. Each line is a new conversation."""

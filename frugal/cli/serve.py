@@ -43,18 +43,14 @@ def serve(
 
 def _write_config(root: Path, domains: list[str], home: Path) -> Path:
     """The project's langgraph.json, with a graph for each domain, so that Studio lists them all."""
-    try:
-        text = (root / "langgraph.json").read_text("utf-8-sig")
-        if root != Path.cwd():  # the server reads paths from the working folder
-            opening = json.dumps(str(root))[:-1]
-            text = text.replace('"./', f"{opening}/").replace('"."', f'{opening}"')
-        config = json.loads(text)
-    except ValueError as error:
-        raise FrugalError(f"Cannot read {root / 'langgraph.json'} as JSON: {error}.") from None
-    graphs = config.setdefault("graphs", {})
-    paths = (each["path"] if isinstance(each, dict) else each for each in graphs.values())
-    for name in sorted({*domains} - {path.rpartition(":")[2] for path in paths}):
-        graphs.setdefault(name, f"{root / 'graphs' / 'server.py'}:{name}")
+    config = project.server_config(root, domains)
+    graphs = config["graphs"]
+    for name in sorted({*domains} - set(map(project.target_of, graphs.values()))):
+        graphs.setdefault(name, f"./graphs/server.py:{name}")
+    text = json.dumps(config)
+    if root != Path.cwd():  # the server reads paths from the working folder
+        opening = json.dumps(str(root))[:-1]
+        text = text.replace('"./', f"{opening}/").replace('"."', f'{opening}"')
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
-    (home / "langgraph.json").write_text(json.dumps(config))
+    (home / "langgraph.json").write_text(text)
     return home / "langgraph.json"

@@ -1,6 +1,5 @@
 """Which domain a graph serves, and which domains a shop may use."""
 
-import json
 import uuid
 
 import sqlalchemy as sa
@@ -16,11 +15,9 @@ from frugal.storage.transcript import threads
 _ASSISTANTS = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 # Each graph of langgraph.json, with the name that follows the colon in its path.
-_GRAPHS: dict[str, str] = {
-    graph: (spec if isinstance(spec, str) else spec["path"]).rpartition(":")[2]
-    for graph, spec in json.loads((project.folder() / "langgraph.json").read_bytes())[
-        "graphs"
-    ].items()
+_GRAPHS = {
+    graph: project.target_of(spec)
+    for graph, spec in project.server_config(project.folder(), list(kits))["graphs"].items()
 }
 _BY_ID = {str(uuid.uuid5(_ASSISTANTS, graph)): graph for graph in [*_GRAPHS, *kits]}
 _MAIN_GRAPH = "agent" if "agent" in _GRAPHS else next(iter(_GRAPHS))

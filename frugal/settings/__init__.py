@@ -25,6 +25,8 @@ Layer = Literal["free", "prefetch", "cache", "routing", "context", "schemas"]
 
 
 class Settings(Config):
+    """All that `frugal.toml` and the environment set."""
+
     home: Path = Path(".frugal")
     folder: Path = Path()  # of the settings file; paths in that file start here
     database_url: str = Field(default="", repr=False)

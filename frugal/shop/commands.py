@@ -16,7 +16,7 @@ commands = typer.Typer()
 def search(
     query: Annotated[str | None, typer.Argument(help="Or pipe in a query a line.")] = None,
     shop: Shop = "sample",
-    domain: DomainName = "shop",
+    domain: DomainName = "",
     limit: Annotated[int, typer.Option(min=1, help="Rows to show.")] = 5,
     min_price: float | None = None,
     max_price: float | None = None,

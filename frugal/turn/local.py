@@ -87,7 +87,7 @@ class Agent:
 
 
 @asynccontextmanager
-async def open_agent(settings: Settings, domain: str = "shop") -> AsyncIterator[Agent]:
+async def open_agent(settings: Settings, domain: str = "") -> AsyncIterator[Agent]:
     kit = Kit(settings, domain)
     try:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)

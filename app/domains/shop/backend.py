@@ -3,8 +3,8 @@
 `Backend` lists the methods that it needs. `Store` holds what `frugal import` has read.
 """
 
+from frugal import Database
 from frugal.shop.backend import Backend, Row, Store
-from frugal.storage.database import Database
 
 __all__ = ["Backend", "Row", "Store", "backend_for"]
 

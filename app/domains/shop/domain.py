@@ -4,7 +4,7 @@ from pathlib import Path
 
 from app.domains.shop.backend import backend_for
 from app.domains.shop.tools import tools
-from frugal.session import Session
+from frugal import Session
 from frugal.shop.domain import shop_domain
 
 HERE = Path(__file__).parent

@@ -4,8 +4,7 @@ asked. Each plan carries the order as it stands, so that any change to it refuse
 from decimal import Decimal
 
 from app.domains.shop.backend import Row, backend_for
-from frugal.errors import ToolError
-from frugal.session import Session
+from frugal import Plan, Session, ToolError
 from frugal.shop.eligibility import (
     CANCELLABLE,
     READDRESSABLE,
@@ -16,7 +15,6 @@ from frugal.shop.eligibility import (
     status_in_words,
 )
 from frugal.shop.money import exact, money_text
-from frugal.tools.plan import Plan
 
 LONGEST_ADDRESS = 300
 

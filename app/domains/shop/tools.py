@@ -2,11 +2,9 @@
 
 from app.domains.shop.backend import Backend, Row, backend_for
 from app.domains.shop.plans import find_order, plan_address, plan_cancel, plan_refund
-from frugal.errors import ToolError
-from frugal.session import Session
+from frugal import Registry, Session, ToolError
 from frugal.shop.backend import FOR_CARDS
 from frugal.shop.money import exact
-from frugal.tools.registry import Registry
 
 tools = Registry()
 

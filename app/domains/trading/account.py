@@ -5,8 +5,7 @@ from decimal import Decimal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from frugal.session import Session
-from frugal.storage.database import metadata
+from frugal import Session, metadata
 
 trades = sa.Table(
     "frugal_trades",

@@ -8,10 +8,7 @@ import math
 
 from app.domains.trading.desk import Moment, plain
 from app.domains.trading.orders import Decision
-from frugal.cache.cache import Scope
-from frugal.cost.meter import totals
-from frugal.messages import to_json
-from frugal.models.errors import BadOutput
+from frugal import BadOutput, Scope, to_json, totals
 
 INSTRUCTIONS = (
     "Decide whether to buy, sell or hold each coin in a paper account, by this strategy. `change` "

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 
 from app.domains.trading.desk import desk
-from frugal.domain import Demo
-from frugal.session import Session
+from frugal import Demo, Session
 
 DAY = {
     "08:00": ["早上好", "账户余额多少？", "BTC 和 ETH 现在什么价？", "我的策略是什么？"],

@@ -10,9 +10,7 @@ from weakref import WeakKeyDictionary
 from app.domains.trading import account, ohlcv, settings
 from app.domains.trading.account import Account
 from app.domains.trading.market import Market, rounded, sample
-from frugal.errors import ToolError
-from frugal.session import Session
-from frugal.storage.database import Database
+from frugal import Database, Session, ToolError
 
 
 class Desk:

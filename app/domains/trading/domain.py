@@ -5,7 +5,7 @@ from pathlib import Path
 from app.domains.trading.demo import demo
 from app.domains.trading.lookup import lookup
 from app.domains.trading.tools import tools
-from frugal.domain import Domain
+from frugal import Domain
 
 HERE = Path(__file__).parent
 

@@ -7,11 +7,10 @@ from functools import partial
 
 from app.domains.trading.advice import SIGNAL, advise
 from app.domains.trading.desk import Moment, now, plain
-from frugal.answers import triage
-from frugal.domain import Answer, SideQuestion
-from frugal.session import Session
+from frugal import Answer, Session, SideQuestion
 
 TOPICS = "account", "price", "decision"
+LONGEST_FREE = 300  # characters; a longer message goes to a model
 
 
 async def lookup(session: Session, text: str) -> Answer | SideQuestion | None:
@@ -57,7 +56,7 @@ def coins_in(moment: Moment, text: str) -> tuple[list[str], str]:
 def _is_only(moment: Moment, topic: str, rest: str) -> bool:
     """Whether the message, without its coins, asks about this topic and nothing else."""
     rules = moment.session.rules
-    is_about = len(rest) <= triage.LONGEST_FREE and rules.has(topic, rest)
+    is_about = len(rest) <= LONGEST_FREE and rules.has(topic, rest)
     return (
         is_about and rules.only_filler(rules.cut(rest, topic)) and not rules.has("not_free", rest)
     )

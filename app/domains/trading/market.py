@@ -9,7 +9,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from frugal.errors import FrugalError
+from frugal import FrugalError
 
 FEWEST, MOST = 35, 200  # candles: MACD needs the first, and older ones no longer move the RSI
 JUMP, SURGE = 0.04, 3  # an anomaly: this move in one candle, or this many times the usual volume

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
+from babel.numbers import is_currency
+
 from app.domains.trading.market import FEWEST, MOST, Market, Series
-from frugal.errors import FrugalError
-from frugal.files.cells import DayReader
-from frugal.files.currencies import currency_named
+from frugal import FrugalError
 from frugal.files.sheets import Record, Sheet, read_sheet
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def split(pair: str, currency: str | None = None) -> tuple[str, str | None]:
     """BTC and USDT for btc/usdt or BTCUSDT. A share's ticker may name no currency."""
     name, quotes = pair.strip().upper(), (*filter(None, [currency]), *_QUOTES)
     base, quote = [*re.split(r"[\s/_-]+", name), ""][:2]
-    if quote in quotes or currency_named(quote) == quote:
+    if quote in quotes or is_currency(quote):
         return base, quote
     for quote in quotes:
         if base.endswith(quote) and len(base) > len(quote) + 1:
@@ -59,7 +59,7 @@ def _read(
     path: Path, currency: str | None, pair: str | None, *_version: int
 ) -> tuple[Market, str | None]:
     sheet, only_pair = _sheet(path, pair)
-    number, days = sheet.numbers("close", "volume"), DayReader(map(_when, sheet.records))
+    number, days = sheet.numbers("close", "volume"), sheet.days("date", "time")
     candles: dict[str, Candles] = defaultdict(dict)
     faults: list[tuple[str, datetime | None, str]] = []
     for record in sheet.records:

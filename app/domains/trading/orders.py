@@ -9,9 +9,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.domains.trading import account
 from app.domains.trading.desk import Moment, now, plain
-from frugal.errors import BadCall, ToolError
-from frugal.session import Session
-from frugal.tools.plan import Plan
+from frugal import BadCall, Plan, Session, ToolError
 
 Confidence = Annotated[float, Field(ge=0, le=1, strict=True)]
 Reason = Annotated[str, Field(min_length=1, max_length=200)]

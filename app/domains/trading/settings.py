@@ -4,16 +4,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from frugal.errors import FrugalError, first_fault
-from frugal.settings import Settings
-from frugal.settings.base import Config
+from frugal import FrugalError, Settings
 
 Share = Annotated[Decimal, Field(gt=0, le=1)]
 
 
-class Strategy(Config):
+class Strategy(BaseModel, extra="forbid", allow_inf_nan=False):
     max_position: Share = Decimal("0.1")  # of the account's value, in one coin
     stop_loss: Share = Decimal("0.05")  # below a position's average cost
     rsi_low: int = Field(default=30, ge=0)  # no selling below it, except to stop a loss
@@ -26,7 +24,7 @@ class Strategy(Config):
         return self
 
 
-class Trading(Config):
+class Trading(BaseModel, extra="forbid", allow_inf_nan=False):
     strategy: Strategy = Strategy()
     prices: Path | None = None  # an OHLCV file; without one, the sample feed
     pair: str | None = None  # of a file with no column for it; by default, the file's name
@@ -41,4 +39,6 @@ def read(settings: Settings) -> Trading:
     try:
         return Trading.model_validate(settings.domain("trading").model_extra)
     except ValidationError as error:
-        raise FrugalError(f"domains.trading.{first_fault(error)}. See docs/trading.md.") from None
+        fault = error.errors()[0]
+        key = ".".join(map(str, ["domains", "trading", *fault["loc"]]))
+        raise FrugalError(f"{key}: {fault['msg']}. See docs/trading.md.") from None

@@ -6,12 +6,9 @@ from typing import Any
 import orjson
 
 from app.domains.trading.advice import INSTRUCTIONS
-from frugal.answers import small_talk
-from frugal.messages import Message, text_of, to_json, tool_call
-from frugal.routing.rules import CORE_FILES, Rules
-from frugal.text import HAN
+from frugal import Message, text_of, to_json, tool_call
 
-RULES = Rules(CORE_FILES)
+HAN = re.compile("[\u4e00-\u9fff]")
 ORDER = re.compile(
     r"(?:(?P<buy>buy|买入?|抄底)|sell|卖出?|stop.loss|止损)(?: the dip with| all(?: my)?| on)? ?"
     r"(?:(?P<size>\d[\d,]{0,15}(?:\.\d+)?) ?(?P<money>(?-i:[A-Z]{3,5}) ?(?:of|的))?)? ?"
@@ -42,8 +39,6 @@ def reply(request: dict[str, Any]) -> Message | None:
         return {**_say(""), "tool_calls": [tool_call("place_order", _order(order, question))]}
     if re.search("trades|交易记录", question) and "list_trades" not in called:
         return {**_say(""), "tool_calls": [tool_call("list_trades", {})]}
-    if kind := small_talk.kind_of(RULES, question):
-        return _say(RULES.say(kind, RULES.language_of(question, "en")))
     if messages[-1]["role"] != "tool":
         return None
     opening = "我不会分析，只列出数据：" if HAN.search(question) else "I only quote data: "

@@ -8,8 +8,7 @@ from app.domains.trading import account, orders
 from app.domains.trading.desk import now, plain
 from app.domains.trading.market import rounded
 from app.domains.trading.orders import Confidence, Order, Reason, Risk
-from frugal.session import Session
-from frugal.tools.registry import Registry
+from frugal import Registry, Session
 
 tools = Registry()
 

@@ -4,7 +4,7 @@ connect those to anything. This changes only the eval's scratch copy of the buil
 from typing import Any
 
 from app.domains.shop.backend import Row, backend_for
-from frugal.session import Session
+from frugal import Session
 from frugal.shop.backend import Store
 from frugal.shop.money import exact
 
