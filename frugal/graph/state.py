@@ -14,7 +14,7 @@ from frugal.cost.meter import Meter
 from frugal.cost.savings import History
 from frugal.domain import Card
 
-RECENT_MESSAGES = 20
+RECENT_MESSAGES = 20  # at most; see also the setting `messages_kept`
 
 Update = dict[str, Any]  # what a node returns: the keys of `State` that it changes
 

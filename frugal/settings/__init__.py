@@ -39,6 +39,8 @@ class Settings(Config):
     batch: BatchSettings = BatchSettings()
     max_steps: int = Field(default=6, ge=2)  # model calls in one tool loop
     max_message_chars: int = Field(default=32_000, ge=1)
+    # In the state's `messages`, under your own checkpointer. A server keeps the most, for its UIs.
+    messages_kept: int = Field(default=4, ge=2, le=20)
     without: frozenset[Layer] = frozenset()  # saving layers that are switched off
     mask_cards: bool = True  # payment cards in customers' messages, on arrival
     control_group: float = Field(default=0, ge=0, le=0.5)  # of threads, run with every saving off

@@ -1,6 +1,8 @@
 """Product lines that code prints under a reply, so that no model has to type them."""
 
+import asyncio
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from frugal.domain import Card
@@ -28,11 +30,9 @@ async def cards(session: Session, reply: str) -> list[Card]:
         for at, result in sorted(results, key=lambda each: each[0])
         for row in rows_of(result)
     }
-    rows = []
-    for cited in _cited(session, reply, {key: row for key, (row, _) in known.items()}):
-        row, is_fresh = known[cited]
-        rows.append(await _illustrated(session, row) if is_fresh else await current(session, cited))
-    return [card(session, row) for row in rows if row]
+    cited = _cited(session, reply, {key: row for key, (row, _) in known.items()})
+    rows = [known[key][0] if known[key][1] else await current(session, key) for key in cited]
+    return [card(session, row) for row in await illustrated(session, filter(None, rows))]
 
 
 def card(session: Session, row: Row) -> Card:
@@ -48,15 +48,19 @@ async def current(session: Session, product_id: str) -> Row | None:
     """The product as it is now, without a trace in the transcript."""
     with suppress(ToolError):
         row: Row = await session.tools["get_product"].run(session, {"product_id": product_id})
-        return await _illustrated(session, row)
+        return row
     return None
 
 
-async def _illustrated(session: Session, row: Row) -> Row:
-    """With the picture and link, which tool results leave out."""
+async def illustrated(session: Session, rows: Iterable[Row]) -> list[Row]:
+    """With their pictures and links, which tool results leave out."""
     backend = backend_of(session.domain, session.db, session.who.shop)
-    product = await backend.product(str(row["id"])) or {}
-    return row | {key: product[key] for key in FOR_CARDS if key in product}
+
+    async def one(row: Row) -> Row:
+        product = await backend.product(str(row["id"])) or {}
+        return row | {key: product[key] for key in FOR_CARDS if key in product}
+
+    return await asyncio.gather(*map(one, rows))
 
 
 def _cited(session: Session, reply: str, rows: dict[str, Row]) -> list[str]:

@@ -15,7 +15,7 @@ from frugal.routing.tiers import LONGEST_READ
 from frugal.session import Session
 from frugal.shop import wording
 from frugal.shop.answers import about_orders, about_product
-from frugal.shop.cards import card, current
+from frugal.shop.cards import card, current, illustrated
 from frugal.shop.rows import Row
 from frugal.shop.shown import Shown, last_search, read_shown, rows_in
 from frugal.text import normalise
@@ -52,8 +52,7 @@ async def lookup(session: Session, text: str) -> Answer | None:
     if orders and not products:
         return about_orders(session, plain, orders, is_opening=not shown.replies)
     if len(products) == 1 and not orders and len(places) <= 1:
-        illustrated = await current(session, str(products[0]["id"]))
-        return about_product(session, plain, illustrated or products[0])
+        return about_product(session, plain, *await illustrated(session, products))
     return None
 
 
@@ -62,7 +61,8 @@ async def _more(session: Session, shown: Shown) -> Answer | None:
     if not shown.last_ids:
         return None  # the talk has moved on, so it may be more of something else
     rows = [await current(session, each) for each in shown.unseen()[:PAGE]]
-    page = [card(session, row) | {"listed": True} for row in rows if row]
+    found = await illustrated(session, filter(None, rows))
+    page = [card(session, row) | {"listed": True} for row in found]
     return Answer(session.say("more"), "more of the last search", page) if page else None
 
 

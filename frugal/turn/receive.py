@@ -68,7 +68,15 @@ def _take_in(connection: sa.Connection, state: State, run: Run) -> Update:
             # Its last reply may be a prompt that never arrived, so that is shown again.
             memory["shown"] = min((at for at, _ in conversation.latest("reply")), default=0)
     route = Route(tier="none", reason="not routed yet", model=None)
-    return {"turn": turn, "memory": memory, "route": route}
+    return {"turn": turn, "memory": memory, "route": route} | _making_room(state, run, len(new))
+
+
+def _making_room(state: State, run: Run, arrived: int) -> Update:
+    """Each node's checkpoint holds a copy of `messages`, so the older ones leave it."""
+    if run.is_served or run.is_stateless:
+        return {}
+    older = state["messages"][: -max(run.session.settings.messages_kept - 1, arrived)]
+    return {"messages": [RemoveMessage(str(each.id)) for each in older]} if older else {}
 
 
 def _is_developer(run: Run) -> bool:

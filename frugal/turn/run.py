@@ -34,6 +34,7 @@ class Run:
 
     session: Session
     follows_forks: bool  # the caller may have changed the thread's past
+    is_served: bool  # by a LangGraph server
     is_stateless: bool  # called in process, with no checkpointer
     tools_missing: str | None  # the cause, if a server of tools is down
     # The rest is about the current turn.
@@ -51,7 +52,8 @@ class Run:
         name = str((info and (info.thread_id or info.run_id)) or uuid.uuid4().hex)
         self.session = self.kit.session(who, name.removeprefix(checkpoint_name(who.shop, "")))
         self.follows_forks = _follows_forks(runtime, configurable)
-        self.is_stateless = not (runtime.server_info or configurable.get(CHECKPOINTER))
+        self.is_served = runtime.server_info is not None
+        self.is_stateless = not (self.is_served or configurable.get(CHECKPOINTER))
         self.tools_missing = await self.kit.prepare_run(who.shop)
         self.session.tools, self.is_open = self.kit.tools, True
 

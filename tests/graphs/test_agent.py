@@ -96,7 +96,7 @@ async def test_a_failed_turn_is_billed_and_the_thread_goes_on(agent, say, model)
     failed = await say("讲讲灯塔的故事吧")
     assert (failed["tier"], failed["model_calls"]) == ("none", 2)
     assert failed["reply"].startswith("抱歉") and failed["error"]
-    count = sa.select(sa.func.count()).select_from(ledger.calls)
+    count = sa.select(sa.func.count()).where(ledger.calls.c.billed)
     assert await agent.kit.db.run(lambda connection: connection.scalar(count)) == 2
     assert (await say(ODD))["reply"] == "Noted."
 
@@ -222,4 +222,4 @@ async def test_a_local_thread_keeps_only_its_latest_checkpoint(agent):
     for thread in "one", "two", "one", "one":
         await agent.chat("Where is order 1001?", who, thread)
     kept = [each async for each in agent.saver.alist(None)]
-    assert sorted(len(each.checkpoint["channel_values"]["messages"]) for each in kept) == [2, 6]
+    assert sorted(len(each.checkpoint["channel_values"]["messages"]) for each in kept) == [2, 4]

@@ -29,6 +29,7 @@ _copies: WeakKeyDictionary[Database, dict[str, _Copy]] = WeakKeyDictionary()
 class Store:
     def __init__(self, db: Database, shop: str) -> None:
         self._db, self._shop = db, shop
+        self._asked: list[str] = []  # ids of products that are about to be read
 
     async def search(
         self,
@@ -57,7 +58,15 @@ class Store:
             return copy.latest[1]
 
     async def product(self, product_id: str) -> Row | None:
-        return await self._db.run(catalog.product, self._shop, product_id)
+        """Products that are asked for at once, as a reply's cards are, share one query."""
+        if not self._asked:
+            self._reading = asyncio.ensure_future(self._read_asked())
+        self._asked.append(product_id.strip())
+        return (await asyncio.shield(self._reading)).get(product_id.strip())
+
+    async def _read_asked(self) -> dict[str, Row]:
+        ids, self._asked = self._asked, []
+        return await self._db.run(catalog.named, self._shop, ids)
 
     async def version(self) -> str:
         return await self._db.run(catalog.version_now, self._shop)

@@ -31,11 +31,10 @@ def version_now(connection: sa.Connection, shop: str) -> str:
     return f"{live['version']}.{passed}" if passed else str(live["version"])
 
 
-def product(connection: sa.Connection, shop: str, product_id: str) -> Row | None:
-    if "\0" in product_id:
-        return None
-    row = connection.execute(_live(products, shop).filter_by(id=product_id.strip())).first()
-    return offers.shown(orjson.loads(row.data), time.time()) if row else None
+def named(connection: sa.Connection, shop: str, ids: Iterable[str]) -> dict[str, Row]:
+    found = connection.execute(_NAMED, {"shop": shop, "ids": [i for i in ids if "\0" not in i]})
+    shown = {row.id: offers.shown(orjson.loads(row.data), time.time()) for row in found}
+    return {id_: row for id_, row in shown.items() if row}
 
 
 def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
@@ -85,6 +84,11 @@ def publish(
     versions.drop(db, shop, "catalog", stale)
 
 
-def _live(table: sa.Table, shop: str) -> sa.Select[Any, Any]:
+def _live(table: sa.Table, shop: Any) -> sa.Select[Any, Any]:
     query = sa.select(table.c.id, table.c.data).filter_by(shop=shop)
     return query.where(table.c.version == versions.live(shop, "catalog")).order_by(table.c.id)
+
+
+_NAMED = _live(products, sa.bindparam("shop")).where(
+    products.c.id.in_(sa.bindparam("ids", expanding=True))
+)
