@@ -34,6 +34,12 @@ def _as_message(value: Any) -> Any:
     return {"role": "user", "content": value} if isinstance(value, str) else value
 
 
+def _language_tag(value: Any) -> str | None:
+    """It is only a hint, so it never refuses a message. "es_ES.UTF-8" is taken as "es-ES"."""
+    tag = re.match(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}\b", str(value).replace("_", "-"))
+    return tag[0] if tag else None
+
+
 # PostgreSQL cannot store NUL.
 Text = Annotated[str, BeforeValidator(lambda v: v.replace("\0", "") if isinstance(v, str) else v)]
 Ignored = Annotated[Any, Field(exclude=True)]  # ordinary clients send it, and it has no effect
@@ -61,7 +67,7 @@ class Press(BaseModel):
 
 
 class Extras(BaseModel):
-    language: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{2,35}$")] | None = None
+    language: Annotated[str | None, BeforeValidator(_language_tag)] = None
     answer: Press | None = None
 
 
@@ -86,6 +92,10 @@ class Message(BaseModel):
         else:
             for block in self.content:
                 block.text = block.text and mask_cards(block.text)
+
+    @property
+    def is_hand_off(self) -> bool:
+        return (self.additional_kwargs or Extras()).answer == Press(to="hand_off", yes=True)
 
     @property
     def text(self) -> str:
@@ -130,6 +140,10 @@ class Start(Body):
     multitask_strategy: Ignored = Field(
         None, validation_alias=AliasChoices("multitask_strategy", "multitaskStrategy")
     )
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.input.messages if self.input else []
 
     def for_server(self) -> dict[str, Any]:
         return {"input": {"messages": []}} | super().for_server()

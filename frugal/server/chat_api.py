@@ -5,15 +5,19 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 
-from frugal.actions import actions, tickets
+from frugal.actions import actions, contacts, tickets, withdrawal
 from frugal.conversations import threads
 from frugal.cost import ratings
-from frugal.server import inbox, visitors
+from frugal.errors import FrugalError
+from frugal.server import inbox, tokens, visitors
+from frugal.server.auth import SECRET
 from frugal.server.bodies import Text
-from frugal.server.hosting import any_kit, db
+from frugal.server.forget import forget_on_server
+from frugal.server.hosting import any_kit, db, kits, settings
 from frugal.server.shown import shown
 from frugal.server.tokens import Claims
 from frugal.storage import transcript
+from frugal.storage.locks import hold
 
 router = APIRouter(prefix="/api")
 
@@ -30,7 +34,7 @@ Position = Annotated[int, Query(ge=0, le=10**9)]
 def reach(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]:
     """The thread, if the caller may see it."""
     found = threads.find(connection, who.shop, thread)
-    if not found or not (who.role == "staff" or found["customer"] == who.customer):
+    if not found or not who.may_reach(found):
         raise HTTPException(404, "There is no such thread.")
     return found
 
@@ -63,8 +67,10 @@ async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
             "next": found["length"],
             "handed_off": found["handed_off"],
             "may_come_back": tickets.is_unanswered(connection, who.shop, thread),
+            "asks_email": contacts.is_wanted(connection, who.shop, thread),
             "prompt": next((e["prompt"] for e in pending if e["status"] == "proposed"), None),
             "waiting": [each["id"] for each in pending if each["status"] == "waiting"],
+            "acting": any(e["status"] in ("confirmed", "approved", "running") for e in pending),
             "ratings": ratings.of_thread(connection, who.shop, thread),
         }
 
@@ -98,6 +104,46 @@ async def rate(
     await db.run(write)
 
 
+@router.post("/withdraw")
+async def withdraw(who: Who, action: Id) -> None:
+    """Not a run, which would wait for the thread's earlier ones while staff approve."""
+    if not (found := await db.run(actions.find, id=action, shop=who.shop)):
+        raise HTTPException(404, "There is no such request.")
+    await db.run(_own, who, found[0]["thread"])
+    await withdrawal.at_once(kits[found[0]["domain"]], found[0])
+
+
+@router.post("/contact")
+async def contact(who: Who, thread: Id, email: Annotated[Text | None, Body()] = None) -> None:
+    await db.run(_own, who, thread)
+    await db.run(contacts.save, who.shop, thread, email)
+
+
+@router.post("/sign_in")
+async def sign_in(request: Request, who: Who, visitor: Id) -> None:
+    """The conversations of the visitor whose token is given go on as the caller's."""
+    try:
+        before = tokens.verify(SECRET, visitor)
+    except FrugalError:
+        return  # an expired session has nothing to bring
+    if visitors.is_visitor(who) or not (
+        who.customer and visitors.is_visitor(before) and before.shop == who.shop
+    ):
+        raise HTTPException(403, "This takes a customer's token, and a visitor's of that shop.")
+    name = str(before.customer)
+    async with hold(db, f"sign in/{name}"):  # each open tab asks
+        # A server cannot change a thread's owner. The next run makes it anew, from the transcript.
+        await forget_on_server(request.app, settings.home, who.shop, name)
+        for each in await db.run(threads.listing, who.shop, name):
+            await db.run(
+                lambda c, t=each["thread"]: c.execute(
+                    transcript.threads.update()
+                    .filter_by(shop=who.shop, thread=t)
+                    .values(customer=who.customer)
+                )
+            )
+
+
 def _own(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]:
-    """Staff may read a customer's thread, but not mark or rate it in their name."""
+    """Staff may read a customer's thread, but not act on it in their name."""
     return reach(connection, who.model_copy(update={"role": "customer"}), thread)

@@ -33,7 +33,7 @@ START_RUN, COMMAND = f"POST ({THREAD})?/runs(/stream|/wait)?", f"POST {THREAD}/c
 ANYONE, STAFF = ("customer", "staff"), ("staff",)
 # Each route, with the roles that may use it and the shape of its body.
 ROUTES: list[tuple[str, tuple[str, ...], type[bodies.Body] | None]] = [
-    (r"GET /api/(me|threads|messages)|POST /api/(read|rate)", ANYONE, None),
+    (r"(GET|POST) /api/(me|threads|messages|read|rate|withdraw|contact|sign_in)", ANYONE, None),
     (START_RUN, ANYONE, bodies.Run),
     (COMMAND, ANYONE, bodies.Command),
     (f"POST {THREAD}/stream/events", ANYONE, bodies.Subscription),
@@ -106,16 +106,15 @@ async def _admit(request: Request) -> tuple[Scope, bytes]:
     body = await _read(request)
     parsed = shape.parse(body) if shape else None
     run = parsed.params if isinstance(parsed, bodies.Command) else parsed
+    is_counted = who.role == "customer" and isinstance(run, bodies.Start | bodies.NewThread)
+    thread = route.groupdict().get("thread") or getattr(run, "thread_id", None)
     try:
         if isinstance(run, bodies.Start | bodies.Respond):
             await _check_run(run, who)
-        if shape in (bodies.Run, bodies.Command, bodies.NewThread):
-            await _count(who, starts_run=shape is not bodies.NewThread)
-        # Aegra shows a thread to its owner alone, so staff visit under the owner's name.
-        visited = who.role == "staff" and route.groupdict().get("thread")
-        if visited and (found := await hosting.db.run(threads.find, who.shop, visited)):
-            who.owner = who.model_copy(update={"customer": found["customer"]}).identity
-            who.domain = who.domain or found["domain"]
+        if is_counted and visitors.is_visitor(who):
+            await visitors.require_allowed(who.shop, who.domain or domains.DEFAULT)
+        if is_counted or thread:
+            await hosting.db.run(_enter, who, thread, run if is_counted else None)
     except sa.exc.OperationalError as error:
         log.error("the database is out of reach: %s", error.orig)
         raise HTTPException(503, "The database is out of reach. Try again shortly.") from None
@@ -144,24 +143,34 @@ async def _check_run(run: bodies.Start | bodies.Respond, who: Claims) -> None:
         raise HTTPException(403, "Only staff resolve an approval.")
     if isinstance(run, bodies.Respond):
         return
-    messages = run.input.messages if run.input else []
-    texts = [message.text for message in messages]
+    texts = [message.text for message in run.messages]
     if sum(map(len, texts)) > (limit := visitors.longest_message(who)):
         raise HTTPException(413, f"The message is too long: the limit is {limit:,} characters.")
     if not all(text.strip() for text in texts):
         raise HTTPException(422, "The message is empty.")
-    for message in messages if hosting.settings.mask_cards else ():
+    for message in run.messages if hosting.settings.mask_cards else ():
         message.mask_cards()  # here too, because a server stores each run's input
     run.assistant_id, domain = domains.resolve(run.assistant_id)
     await domains.check(who, domain)
     who.domain = domain or who.domain
 
 
-async def _count(who: Claims, starts_run: bool) -> None:
-    if visitors.is_visitor(who):
-        await hosting.db.run(rate.count, await visitors.limits(who, starts_run))
-    elif who.role == "customer":
-        await hosting.db.run(rate.count, [rate.Limit(who.identity, rate.PER_MINUTE, rate.MINUTE)])
+def _enter(
+    connection: sa.Connection, who: Claims, thread: str | None, counted: bodies.Body | None
+) -> None:
+    """Check whose thread it is, and count the request against the caller's limits."""
+    if found := threads.find(connection, who.shop, thread) if thread else None:
+        if not who.may_reach(found):
+            raise HTTPException(404, "There is no such thread.")
+        # A server shows a thread only to whoever made it, so others come under that name.
+        who.owner = f"{who.shop}/{found.get('visitor') or found['customer'] or ''}"
+        who.domain = who.domain or found["domain"]
+    if counted and visitors.is_visitor(who):
+        rate.count(connection, visitors.limits(who, counted, bool(found and found["handed_off"])))
+    elif counted:
+        rate.count(
+            connection, [rate.Limit(f"{who.shop}/{who.customer}", rate.PER_MINUTE, rate.MINUTE)]
+        )
 
 
 async def _read(request: Request) -> bytes:

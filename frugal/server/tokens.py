@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import jwt
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -34,6 +34,11 @@ class Claims(BaseModel):
     def identity(self) -> str:
         """The owner of threads and runs, as the server knows it."""
         return self.owner or f"{self.shop}/{self.customer or ''}"
+
+    def may_reach(self, thread: Mapping[str, Any]) -> bool:
+        """Of a thread in their shop. A visitor keeps the one in which a tool signed them in."""
+        names = thread["customer"], thread.get("visitor") or thread["customer"]
+        return self.role == "staff" or self.customer in names
 
 
 def claims_of(values: object) -> Claims:

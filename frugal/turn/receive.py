@@ -108,9 +108,13 @@ def _checked(message: AnyMessage, state: State, run: Run) -> Message:
         each if isinstance(each, str) else str(each.get("text", "[attachment]")) for each in blocks
     )
     limit = session.settings.max_message_chars
-    if not state["memory"]["language"]:
-        session.language = message.additional_kwargs.get("language") or session.language
-    session.language = session.rules.language_of(text[:limit], session.language)
+    extras, said = message.additional_kwargs, []
+    if not state["memory"]["language"]:  # a new thread, or one that has lost its checkpoint
+        session.language = extras.get("language") or session.language
+        said = [text_of(each) for _, each in reversed(session.conversation.latest("user", 3))]
+    # A button's words are in the browser's language, which need not be the conversation's.
+    for each in said if extras.get("answer") else [*said, text]:
+        session.language = session.rules.language_of(each[:limit], session.language)
     if len(text) > limit:
         languages = session.language, "en"  # the customer reads it, and so does the operator
         said = dict.fromkeys(session.rules.say("too_long", each, limit=limit) for each in languages)

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import MappingProxyType
 
 import httpx
 import pytest
@@ -71,13 +72,14 @@ class Provider(StandIn):
         self.reset()
 
     def reset(self):
-        self.is_down, self.words = False, None
+        self.is_down, self.words, self.held = False, None, False
         self.may_answer.set()
 
     def reply(self, request):
         return self.words and request.get("tools") and {"role": "assistant", "content": self.words}
 
     def respond(self, path, content):
+        self.held |= not self.may_answer.is_set()
         self.may_answer.wait(60)
         return error(500, "Broken on purpose") if self.is_down else super().respond(path, content)
 
@@ -111,6 +113,7 @@ def running(tmp_path_factory, site):
         closing(Database(f"sqlite:///{folder}/.frugal/frugal.db")) as db,
     ):
         started.provider, started.db = provider, db
+        started.visitor = partial(Visitor, started)
         yield started
 
 
@@ -125,6 +128,8 @@ def server(running):
 class Person:
     """A customer or a member of staff, who acts through the HTTP API."""
 
+    headers = MappingProxyType({})
+
     def __init__(self, server, **claims):
         self.server, self.claims = server, tokens.Claims(**claims)
         self.thread = str(uuid.uuid4())
@@ -138,7 +143,7 @@ class Person:
     def call(self, path, body=None):
         headers = {"Authorization": f"Bearer {self.token()}"}
         method = "GET" if body is None else "POST"
-        return self.server.http.request(method, path, json=body, headers=headers)
+        return self.server.http.request(method, path, json=body, headers=headers | self.headers)
 
     def run(self, text, graph="agent"):
         body = {"assistant_id": graph, "input": {"messages": text}, "if_not_exists": "create"}
@@ -170,6 +175,17 @@ class Person:
         with self.server.db.begin() as connection:
             query = "SELECT status FROM frugal_actions WHERE thread = ? ORDER BY created"
             return connection.exec_driver_sql(query, (self.thread,)).scalars().all()
+
+
+class Visitor(Person):
+    """A new visitor of a shop, or the one with this token. The server trusts a proxy on its own
+    machine to name the `address`."""
+
+    def __init__(self, server, shop=None, token=None, address=None):
+        self.server, self.thread = server, str(uuid.uuid4())
+        self.headers = {"x-forwarded-for": address} if address else {}
+        given = token or server.http.post(f"/api/visit?shop={shop}").json()["token"]
+        self.token = lambda seconds=None: given
 
 
 @pytest.fixture

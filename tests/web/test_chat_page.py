@@ -7,38 +7,9 @@ from playwright.sync_api import expect
 
 from frugal.locales import Locales
 from frugal.storage import transcript
+from tests.web.steps import RUNS, answers, embed, open_latest, press, thread_of, write
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>'
-RUNS = "**/runs/stream"
-
-
-def write(page, text):
-    page.locator("#text").fill(text)
-    expect(page.locator("#send")).to_be_enabled()
-    page.locator("#text").press("Enter")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def answers(page):
-    return page.locator("#log .assistant .words")
-
-
-def thread_of(customer):
-    return customer.call("/api/threads?domain=shop").json()["threads"][0]["thread"]
-
-
-def open_latest(page):
-    page.get_by_role("button", name="Your conversations").click()
-    page.locator(".row").first.click()
-
-
-def embed(site, server, attributes):
-    tag = f'<script src="{server.url}/widget.js" {attributes} async></script>'
-    (site.folder / "index.html").write_text(f"<!doctype html><h1>Tea</h1>{tag}")
-    return site.url
 
 
 def test_one_s_conversations_are_listed_on_any_device_with_unread_marks(person, visit):
@@ -59,6 +30,10 @@ def test_one_s_conversations_are_listed_on_any_device_with_unread_marks(person, 
     expect(phone.locator(".row")).to_contain_text(re.compile("refund order.*Unread"))
     phone.locator(".row").click()
     expect(phone.locator("#log .assistant").last).to_contain_text(re.compile("Staff.*We are look"))
+    phone.until(
+        lambda: not customer.call("/api/threads?domain=shop").json()["threads"][0]["unread"]
+    )
+    page.poll()
     expect(page.locator("#unread")).to_be_empty()
     customer.thread = thread
     told = customer.run("thanks").text + customer.call(f"/api/messages?thread={thread}").text
@@ -93,7 +68,7 @@ def test_text_outlasts_a_failed_send_a_reload_and_a_new_sign_in(person, visit):
     page.unroute(RUNS)
     for step in page.poll, page.reload, lambda: page.goto(customer.link(seconds=700)):
         step()
-        expect(page.locator("#status")).to_contain_text("Not sent")
+        expect(page.locator("#live")).to_contain_text("Not sent")
         expect(page.locator("#live .user .words")).to_have_text("hello")
         expect(page.locator("#text")).to_have_value("typed meanwhile")
     press(page, "Retry")
@@ -107,10 +82,15 @@ def test_text_outlasts_a_failed_send_a_reload_and_a_new_sign_in(person, visit):
 
 def test_a_hanging_provider_gets_words_and_stop(server, person, visit):
     page = visit(person().link())
+    page.clock.install()
     server.provider.may_answer.clear()
     write(page, "Tell me a story about a mouse")
+    page.until(lambda: server.provider.held)
+    page.clock.fast_forward(4000)
     expect(page.locator("#status")).to_contain_text("Still working")
     page.reload()
+    expect(page.locator("#send")).to_be_disabled()
+    page.clock.fast_forward(4000)
     press(page, "Stop")
     expect(page.locator("#status")).to_contain_text("no answer yet")
     expect(page.locator("#send")).to_be_enabled()
@@ -144,7 +124,7 @@ def test_an_expired_token_is_said_and_a_new_one_recovers(person, visit):
     open_latest(page)
     expect(page.locator("#status")).to_contain_text("staff will reply")
     page.locator("#text").fill("my draft")
-    page.goto(customer.link(seconds=3))
+    page.goto(customer.link(seconds=-5))
     expect(page.get_by_role("alert")).to_contain_text("Sign in again")
     person(staff="a").call("/api/staff/reply", {"thread": customer.thread, "text": "Here I am."})
     page.context.new_page().goto(customer.link())  # signing in anywhere in this browser will do
@@ -216,7 +196,6 @@ def test_a_new_tab_is_one_s_own_chat(server, person, visit):
     tab.goto(f"{server.url}/chat")
     expect(tab.locator("#log .user .words")).to_have_text("hello, it is me")
     expect(tab.locator("#desk")).to_be_hidden()
-    tab.locator("#history").click()
     press(tab, "Sign out")
     expect(tab.locator("#desk")).to_be_visible()  # the developer again
     expect(tab.locator(".user")).to_have_count(0)
@@ -289,13 +268,9 @@ def test_one_script_tag_gives_a_visitor_the_shop_s_chat(server, site, person, vi
     expect(chat.get_by_role("link", name="Sign in")).to_have_attribute("href", f"{site.url}/login")
     expect(page).to_have_title("expired")
     page.evaluate("frugalChat.signIn", customer.token())
-    expect(answers(chat)).to_have_count(0)
-    expect(chat.locator("#text")).to_have_value("half a thought")
-    chat.locator("#text").press("Enter")
     expect(answers(chat)).to_have_count(1)
+    expect(chat.locator("#text")).to_have_value("half a thought")
     assert thread_of(customer)
-    page.evaluate("frugalChat.signOut()")
-    expect(chat.locator("#log .user .words")).to_have_text(["Which tea is strongest?"])
 
 
 def test_a_site_that_is_not_allowed_gets_no_chat(server, site, visit):

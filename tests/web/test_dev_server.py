@@ -73,16 +73,6 @@ def test_a_token_runs_only_its_own_business_s_domain(server, person):
     assert allowed(person(shop="broker")) == ["trading", "by id"]
 
 
-@pytest.fixture
-def visitor(server, person):
-    def start(shop):
-        who, token = person(), httpx.post(f"{server.url}/api/visit?shop={shop}").json()["token"]
-        who.token = lambda: token
-        return who
-
-    return start
-
-
 @pytest.mark.parametrize(
     "query", ["shop=closed", "shop=made-up&graph=hotel", "shop=tea&graph=hotel", ""]
 )
@@ -90,13 +80,13 @@ def test_visitors_come_only_where_they_are_allowed(server, query):
     assert httpx.post(f"{server.url}/api/visit?{query}").status_code == 401
 
 
-def test_a_visitor_reaches_nobody_s_records(person, visitor):
-    customer, stranger = person(shop="tea"), visitor("tea")
+def test_a_visitor_reaches_nobody_s_records(server, person):
+    customer, stranger = person(shop="tea"), server.visitor("tea")
     customer.say(f"where is order {customer.buy()}?")
     stranger.say(f"where is order {customer.order}?", f"refund order {customer.order}")
     told = " ".join(stranger.said("assistant")).lower()
     assert "sign in" in told and "delivered" not in told and not stranger.statuses()
-    for other in customer, visitor("tea").say("hello"):
+    for other in customer, server.visitor("tea").say("hello"):
         assert stranger.call(f"/api/messages?thread={other.thread}").status_code == 404
         assert stranger.call("/api/read", {"thread": other.thread, "to": 1}).status_code == 404
         assert (
@@ -107,15 +97,26 @@ def test_a_visitor_reaches_nobody_s_records(person, visitor):
     assert stranger.call("/api/staff/inbox").status_code == 403
 
 
-def test_visitors_cannot_run_up_the_bill(person, visitor):
+def test_visitors_cannot_run_up_the_bill(server, person):
     def statuses(who, times):
         body = {"assistant_id": "agent", "input": HELLO}
         return [who.call("/runs", body).status_code for _ in range(times)]
 
-    first = visitor("small")
+    first = server.visitor("tea")
     assert first.run("x" * 2001).status_code == 413
-    assert statuses(first, 13) == [200] * 10 + [429] * 3
-    assert statuses(visitor("small"), 3) == [200, 200, 429]  # a new session is no way round
+    assert statuses(first, 12) == [200] * 10 + [429] * 2
+
+    # One address has a quarter of the shop's twelve, however many sessions it starts.
+    def visitor(address):
+        return server.visitor("small", address=address)
+
+    assert statuses(visitor("2001:db8::1"), 2) == [200, 200]
+    assert statuses(visitor("2001:db8::2"), 2) == [200, 429]
+    for number in range(3):
+        assert statuses(visitor(f"192.0.2.{number}"), 4) == [200, 200, 200, 429]
+    late = visitor("192.0.2.9")
+    assert statuses(late, 1) == [429]
+    assert "staff" in late.say("I want to talk to a person", "It is broken").said("assistant")[0]
     assert statuses(person(shop="small"), 1) == [200]
 
 

@@ -1,35 +1,24 @@
-import {
-  RequestError,
-  get,
-  keepToken,
-  poll,
-  post,
-  query,
-  session,
-  signOut,
-} from "../shared/api.js";
+import { RequestError, get, keepToken, poll, post, session } from "../shared/api.js";
 import { composer } from "../shared/composer.js";
-import { $, button, el, redraw, uuid } from "../shared/dom.js";
-import { browser } from "../shared/store.js";
-import { languagePicker, say, wanted } from "../shared/words.js";
-import { connect, host, isFramed, tellHost } from "./host.js";
+import { $, el, redraw, uuid } from "../shared/dom.js";
+import { browser, tab } from "../shared/store.js";
+import { languagePicker, say } from "../shared/words.js";
+import { connect, host, isFramed, leave, tellHost } from "./host.js";
 import { drawList, readList, showList } from "./list.js";
-import { applyLook } from "./look.js";
+import { loadLook } from "./look.js";
+import { sendWithdrawals, unsent } from "./outbox.js";
+import * as people from "./session.js";
 import { Thread } from "./thread.js";
-import { draw, scroll } from "./view.js";
+import { clear, draw, scroll, signInLink } from "./view.js";
 
-const address = new URLSearchParams(location.search);
-const site = { shop: address.get("shop"), graph: address.get("graph") };
-const visitorKey = ["visitor", site.shop, site.graph];
+const { kept, site } = people;
 const NOBODY = { visitor: true }; // until a visitor's first message
 
-let token; // of a customer who is signed in
-let me, look, thread; // `me` is unset until the server has said who the token is for
+let account; // the token of a customer who is signed in, or null
+let me, look, thread; // `me` is unset until the server has said who the session is
 let problem = null; // the key of the words that say why the page cannot work
 
-const box = composer("chat", $("#compose"), (text) => send(text, undefined, true));
-const leave = button(say("sign_out"), () => signOut("chat"));
-const owner = () => [me.visitor ? [site.shop] : [me.shop, me.customer], look.domain];
+const box = composer("chat", $("#compose"), write, kept);
 const pause = () => (thread?.busySince || problem ? 1500 : host.isOpen ? 4000 : 15_000);
 const refresh = poll(() => guarded(me ? update : start), pause);
 
@@ -40,27 +29,29 @@ async function guarded(work) {
     problem = null;
   } catch (error) {
     if (!(error instanceof RequestError)) throw error;
-    if (error.status === 401) askToSignIn();
-    else problem = "offline";
+    if (session.hasEnded) askToSignIn();
+    else if (error.status !== 401) problem = "offline"; // that was of a token since replaced
   }
   show();
 }
 
 function askToSignIn() {
-  problem = token ? "expired" : "sign_in";
-  if (token) return tellHost({ expired: true });
-  if (!session.token) return;
-  browser.set(...visitorKey, null); // a visitor whose session has ended starts another
-  signIn(null);
+  problem = account ? "expired" : "sign_in";
+  if (account) return tellHost({ expired: true });
+  people.endVisit(); // their next message starts another
+  followSession();
 }
 
-function signIn(given) {
-  if (token && !given) return location.reload(); // nothing of theirs may stay on the screen
-  if (me?.visitor) box.detach(); // what a visitor has typed follows them as they sign in
-  [token, me] = [given, null];
-  leave.hidden = !token;
-  Object.assign(session, { token: given ?? browser.get(...visitorKey), hasEnded: false });
-  refresh();
+// Runs whenever this tab or another may have changed the session.
+function followSession() {
+  const token = account ?? people.visitorToken();
+  if (token === session.token) return show();
+  const isFirstVisit = !account && !session.token;
+  if (!isFirstVisit && !people.isSame(people.nameIn(token), people.nameIn(session.token))) close();
+  if (account) people.forgetOthers(account);
+  Object.assign(session, { token, hasEnded: false });
+  me = problem = null;
+  return refresh();
 }
 
 async function identify() {
@@ -75,55 +66,101 @@ async function identify() {
   }
 }
 
-async function loadLook(shop, graph) {
-  look = await get("api/page", { shop, graph, language: wanted });
-  applyLook(look);
-}
-
 async function start() {
   const asked = session.token;
   const found = await identify().catch(async (error) => {
-    if (!look) await loadLook(site.shop, site.graph); // so that the page can say what is wrong
+    look ??= await loadLook(site.shop, site.graph); // so that the page can say what is wrong
     throw error;
   });
-  await loadLook(found.shop ?? site.shop, site.graph ?? found.domain);
+  look = await loadLook(found.shop ?? site.shop, site.graph ?? found.domain);
   if (asked !== session.token) return;
   if (found === NOBODY && !look.visitors) {
     session.hasEnded = true;
     throw new RequestError(401);
   }
   if (found.role === "staff" && !isFramed) {
-    if (token) keepToken("desk", token);
+    if (account) keepToken("desk", account);
     if (!found.customer) {
       keepToken("chat", null);
       return location.replace("desk");
     }
   }
+  if (account && found.customer && !found.visitor) await people.bringVisitorIn(found);
+  const list = await readList(found !== NOBODY && look.domain);
+  if (asked !== session.token) return;
+  if (found.visitor && kept() === browser && list.signedIn.length && !spokeIn(list.signedIn)) {
+    people.forgetVisitor();
+    return void followSession();
+  }
   me = found;
   $("#desk").hidden = me.role !== "staff" || isFramed;
   $("#stand-in").hidden = !me.stand_in;
-  open(browser.get("thread", ...owner()) ?? uuid());
-  await update();
+  if (!thread || (thread.isBlank && !box.field.value)) {
+    const place = [people.ownerOf(me), look.domain];
+    const last = kept().get("thread", ...place);
+    const exists = [...list.threads, ...unsent(...place)].some((each) => each.thread === last);
+    open(exists ? last : uuid());
+  }
+  await update(list);
 }
 
+const spokeIn = (threads) => threads.includes(tab.get("spoke in"));
+
 // One request tells whether anything has changed, in this conversation or another.
-async function update() {
-  if (me === NOBODY) return drawList({ threads: [] }, goTo, refresh);
-  const [current, list] = [thread, await readList(look.domain)];
+async function update(list) {
+  const current = thread;
+  await sendWithdrawals(...current.place);
+  if (current !== thread) return;
+  list ??= await readList(me !== NOBODY && look.domain);
+  if (current !== thread) return;
+  if (me?.visitor && spokeIn(list.signedIn) && kept() === browser) people.confineToTab();
   const row = list.threads.find((each) => each.thread === current.id);
-  if (current.busySince || !current.isKnown || row?.length > current.facts.next) {
-    await current.sync();
+  const hasNews = current.isInDoubt || (row?.length ?? 0) !== current.facts.next;
+  if (me !== NOBODY && hasNews) await current.sync();
+  // With no session there is no run, so what is under way was cut off by a reload.
+  if (me === NOBODY && !current.busySince) {
+    for (const each of current.outbox.underWay) current.refuse(each);
   }
+  if (current !== thread) return;
+  if (current.isErased) startAfresh();
   if (row?.unread && host.isOpen && !document.hidden && !$("#chat").hidden) {
     await post("api/read", { thread: current.id, to: current.facts.next });
     row.unread = false;
   }
-  drawList(list, goTo, refresh);
 }
+
+function open(id) {
+  thread = new Thread([people.ownerOf(me), look.domain], id, show);
+  box.open(...thread.place, id);
+  show();
+}
+
+// Nothing of one person's may stay on the screen for the next.
+function close() {
+  thread = null;
+  box.close();
+  clear();
+  drawList(null);
+  showList(false);
+}
+
+// The server has erased this thread, or it is not this session's. Unsent text goes to a new one.
+function startAfresh() {
+  const [old, id, draft] = [thread, uuid(), box.field.value];
+  kept().set("outbox", ...old.place, id, kept().take(...old.outbox.key));
+  box.write("");
+  open(id);
+  box.write(draft);
+  comeBackHere();
+}
+
+const comeBackHere = () => thread && kept().set("thread", ...thread.place, thread.id);
 
 function goTo(id) {
   if (!me) return;
   open(id);
+  showList(false);
+  comeBackHere();
   focusField();
   refresh();
 }
@@ -131,76 +168,75 @@ function goTo(id) {
 // On a touch screen, focus would raise the keyboard over the answer.
 const focusField = () => matchMedia("(pointer: coarse)").matches || box.field.focus();
 
-function open(id) {
-  thread = new Thread(id, look.domain, show);
-  browser.set("thread", ...owner(), id);
-  box.open(...owner(), id);
-  showList(false);
-  show();
-}
-
 function show() {
-  const url = problem !== "offline" && look?.sign_in_url;
+  const url = look?.sign_in_url;
   redraw($("#problem"), [problem, url], () => [
-    problem && say(problem),
-    problem && url && el("a", { href: url, target: "_top" }, say("sign_in_link")),
+    problem && el("span", say(problem)),
+    problem && problem !== "offline" && url && signInLink(url),
   ]);
-  if (thread) draw(thread, look, act, !problem);
+  $("#leave").hidden = kept() !== tab && (isFramed || !account);
+  if (!thread) return;
+  const signInUrl = me?.visitor && kept() === browser && url;
+  draw(thread, { ...look, signInUrl, longest: me?.longest, isOnline: !problem }, act);
+  drawList(unsent(...thread.place), goTo, refresh);
 }
 
-// `answer` is set when a button says yes or no to something, which then needs no words.
-async function send(content, answer, isTyped = false) {
+async function write(content) {
   if (!me && !session.hasEnded) await refresh();
-  if (!me || thread.busySince || (isTyped && box.field.value !== content)) return;
-  if (isTyped) box.write("");
-  const additional_kwargs = { language: wanted, answer };
-  const message = { id: uuid(), role: "user", content, additional_kwargs };
-  // A press that never arrived must not ride along with later words.
-  const earlier = thread.outbox.filter((each) => !each.additional_kwargs.answer);
-  thread.outbox = [...earlier, message];
-  await deliver(thread, thread.outbox);
+  if (!thread || thread.busySince || box.field.value !== content) return;
+  box.write("");
+  await send({ content });
 }
 
-async function deliver(current, messages) {
-  Object.assign(current, { busySince: Date.now(), refusal: null, hasSent: true });
+// Every message, press and retry goes this way.
+async function send(said, mayMove = true) {
+  const [current, entry] = [thread, { id: uuid(), ...said }];
+  if (current.busySince && !entry.withdraws) return;
+  current.queue(entry);
+  comeBackHere();
   scroll.toEnd();
   focusField();
+  if (entry.withdraws) return sendWithdrawals(...current.place).then(show).then(refresh);
   try {
-    if (me === NOBODY) await becomeVisitor();
-    await current.send(messages);
+    if (me === NOBODY) await people.becomeVisitor().then(followSession);
+    if (current !== thread || !navigator.onLine) throw new RequestError(0);
+    if ([...entry.content].length > me?.longest) throw new RequestError(413);
+    if (me?.visitor) tab.set("spoke in", current.id);
+    await current.run(entry);
   } catch (error) {
-    Object.assign(current, { busySince: null, refusal: error.status || 503 });
+    current.refuse(entry, error.status);
+    if (error.status === 404 && mayMove && me && current === thread) {
+      startAfresh();
+      return send(entry, false);
+    }
+    if (session.hasEnded) askToSignIn();
   }
-  if (current.refusal === 401) askToSignIn();
   await refresh();
-}
-
-async function becomeVisitor() {
-  session.token = (await post(`api/visit?${query(site)}`, {})).token;
-  browser.set(...visitorKey, session.token);
-  me = { ...NOBODY };
 }
 
 const act = {
   send,
-  retry() {
-    const { outbox, unanswered } = thread;
-    const again = unanswered ? [{ id: unanswered.id, role: "user", content: unanswered.text }] : [];
-    if (!thread.busySince) deliver(thread, outbox.length ? outbox : again);
-  },
-  edit() {
-    const texts = [...thread.outbox.map((each) => each.content), box.field.value];
-    box.write(texts.filter(Boolean).join("\n"));
-    Object.assign(thread, { outbox: [], refusal: null });
+  // A message goes back into the field. A press has no text, and is only dropped.
+  takeBack({ id, content, answer }) {
+    if (!answer) box.write([content, box.field.value].filter(Boolean).join("\n"));
+    thread.outbox.drop((each) => each.id === id);
     box.field.focus();
     show();
   },
   stop: () => guarded(() => thread.stop()).then(refresh),
   rate: (message, up) => guarded(() => thread.rate(message, up)),
+  leaveEmail: (email, refused) => guarded(() => thread.leaveEmail(email, refused)),
 };
 
 box.field.placeholder = say("write");
-if (!isFramed) $("#list footer").append(languagePicker(), leave);
+box.field.addEventListener("input", comeBackHere);
+if (!isFramed) $("#list footer").append(languagePicker());
+$("#leave").onclick = leave;
 $("#new").onclick = () => goTo(uuid());
-$("#history").onclick = () => (showList($("#list").hidden), refresh());
-connect(signIn, () => (focusField(), refresh()));
+$("#history").onclick = () => (showList($("#list").hidden), show(), refresh());
+session.token = undefined; // until the address or the site has said who is there
+connect(
+  (token) => ((account = token), followSession()),
+  () => (focusField(), refresh()),
+);
+addEventListener("storage", followSession);

@@ -2,34 +2,35 @@ import { browser, tab } from "./store.js";
 
 export const session = { token: null, hasEnded: false };
 
-// Calls `use(token)` now, and again whenever the user signs in. A token comes in the address's
-// fragment, which browsers send to no server. A tab keeps its own, and a new tab gets the latest.
+const signOuts = new BroadcastChannel("frugal sign-out");
+
+// Calls `use(token)` now, and again whenever the user signs in, in this tab or another. A token
+// comes in the address's fragment, which browsers send to no server.
 export function watchToken(page, use) {
+  const current = () => browser.get("token", page);
   const fromAddress = () => {
     const given = new URLSearchParams(location.hash.slice(1)).get("token");
-    if (!given) return;
-    history.replaceState(null, "", location.pathname + location.search);
-    keepToken(page, given);
+    if (given) {
+      history.replaceState(null, "", location.pathname + location.search);
+      keepToken(page, given);
+    }
+    use(current());
   };
-  const current = () => tab.get("token", page) ?? browser.get("token", page);
-  addEventListener("hashchange", () => (fromAddress(), use(current())));
-  addEventListener("storage", () => {
-    const latest = browser.get("token", page);
-    if (!session.hasEnded || !latest || latest === session.token) return;
-    keepToken(page, latest);
-    use(latest);
-  });
+  addEventListener("hashchange", fromAddress);
+  addEventListener("storage", () => current() !== session.token && use(current()));
+  signOuts.onmessage = ({ data }) => data === page && forget(page);
   fromAddress();
-  use(current());
 }
 
-export function keepToken(page, token) {
-  tab.set("token", page, token);
-  browser.set("token", page, token);
-}
+export const keepToken = (page, token) => browser.set("token", page, token);
 
 export function signOut(page) {
-  keepToken(page, null);
+  signOuts.postMessage(page);
+  forget(page);
+}
+
+function forget(page) {
+  for (const store of [browser, tab]) for (const key of store.keys(page)) store.take(...key);
   location.reload();
 }
 

@@ -1,13 +1,16 @@
 import { browser } from "./store.js";
 
 // The field for a message. Its text is a draft of one thread, saved as it is typed.
-export function composer(page, form, send) {
+// `kept()` gives the store for it.
+export function composer(page, form, send, kept = () => browser) {
   const field = form.querySelector("textarea");
   let key = []; // empty until a thread is open, as while nobody is signed in
-  const saved = () => browser.get("draft", page, ...key) ?? "";
-  const save = () => browser.set("draft", page, ...key, field.value);
-  const discard = () => browser.set("draft", page, ...key, null);
+  const saved = () => kept().get("draft", page, ...key) ?? "";
+  const save = () => kept().set("draft", page, ...key, field.value);
+  const discard = () => kept().set("draft", page, ...key, null);
   field.oninput = save;
+  // Another tab may have written or sent this draft.
+  addEventListener("storage", () => field.value !== saved() && (field.value = saved()));
   field.onkeydown = (event) => {
     // While Chinese or Japanese is typed, Enter picks a word. Safari says so only by the key code.
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229)
@@ -29,11 +32,9 @@ export function composer(page, form, send) {
       field.value = [saved(), typed].filter(Boolean).join("\n");
       save();
     },
-    // The text stays in the field, and goes to whichever thread is opened next.
-    detach() {
-      discard();
-      key = [];
-      save();
+    // The draft stays with its thread.
+    close() {
+      if (key.length) [key, field.value] = [[], ""];
     },
     write(text) {
       field.value = text;

@@ -2,14 +2,14 @@
 class Store {
   #unsaved = new Map();
 
-  // `area()` gives something like `localStorage`, or throws.
+  // `area()` gives an object of strings, such as `localStorage`, or throws.
   constructor(area) {
     this.area = area;
   }
 
   get(...key) {
     try {
-      return this.#unsaved.get(nameOf(key)) ?? JSON.parse(this.area().getItem(nameOf(key)));
+      return this.#unsaved.get(nameOf(key)) ?? JSON.parse(this.area()[nameOf(key)]);
     } catch {
       return null;
     }
@@ -20,11 +20,27 @@ class Store {
     const value = key.pop();
     this.#unsaved.delete(nameOf(key));
     try {
-      if (value) this.area().setItem(nameOf(key), JSON.stringify(value));
-      else this.area().removeItem(nameOf(key));
+      if (value) this.area()[nameOf(key)] = JSON.stringify(value);
+      else delete this.area()[nameOf(key)];
     } catch {
-      this.#unsaved.set(nameOf(key), value);
+      if (value) this.#unsaved.set(nameOf(key), value);
     }
+  }
+
+  // The keys of a page, "chat" or "desk". Each of the desk's has its name in it.
+  keys(page) {
+    const names = new Set(this.#unsaved.keys());
+    try {
+      for (const name of Object.keys(this.area())) if (name.startsWith("frugal [")) names.add(name);
+    } catch {}
+    const keys = [...names].map((name) => JSON.parse(name.slice("frugal ".length)));
+    return keys.filter((key) => key.includes("desk") === (page === "desk"));
+  }
+
+  take(...key) {
+    const value = this.get(...key);
+    this.set(...key, null);
+    return value;
   }
 }
 

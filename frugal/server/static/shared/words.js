@@ -2,9 +2,11 @@ import { get } from "./api.js";
 import { el } from "./dom.js";
 import { browser } from "./store.js";
 
-// The reader's own language, which may be one that the pages have no words for.
+// The reader's own language, which may be one that the pages have no words for. Sites often give
+// it as their server's locale, such as "es_ES.UTF-8".
+const asked = new URLSearchParams(location.search).get("lang")?.replaceAll("_", "-");
 export const wanted =
-  browser.get("language") ?? new URLSearchParams(location.search).get("lang") ?? navigator.language;
+  browser.get("language") ?? asked?.match(/^[a-z]{2,3}\b(-\w+)*/i)?.[0] ?? navigator.language;
 
 async function load() {
   for (;;) {
