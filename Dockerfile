@@ -1,8 +1,11 @@
 FROM python:3.12-slim
 
+# pip needs git where the library is named by a git URL.
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /srv/frugal
 COPY . .
-RUN pip install --no-cache-dir -r deploy/requirements.txt -e '.[postgres]'
+RUN pip install --no-cache-dir -r deploy/requirements.txt -e '.[server]'
 
 # The vocabulary is fetched now, so that no instance needs it from the network.
 ENV TIKTOKEN_CACHE_DIR=/srv/tiktoken

@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PORT ?= 2024
 BIN := .venv/bin
 
-.PHONY: install demo test lint serve test-server bench
+.PHONY: install demo test lint serve install-server
 
 install: .venv/installed
 
@@ -23,7 +24,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python -m bench all $(if $(DATA),--data $(DATA))
+serve: install
+	$(BIN)/frugal serve --port $(PORT)
 
-include deploy/server.mk
+install-server: .venv-server/installed
+
+.venv-server/installed: pyproject.toml constraints.txt deploy/requirements.txt deploy/constraints.txt
+	test -d .venv-server || { python=$$(bash deploy/python312.sh) && "$$python" -m venv .venv-server; }
+	.venv-server/bin/python -m pip install --quiet -r deploy/requirements.txt -e '.[server]'
+	touch $@
+
+# Targets that only the library's own repository has.
+-include library.mk

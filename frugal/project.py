@@ -35,9 +35,9 @@ def load(module: str) -> ModuleType:
     return import_module(module)
 
 
-def domains() -> list[str]:
+def domains(root: Path | None = None) -> list[str]:
     """The names of the folders under `app/domains/` that hold a `domain.py`."""
-    return sorted(path.parent.name for path in folder().glob("app/domains/*/domain.py"))
+    return sorted(path.parent.name for path in (root or folder()).glob("app/domains/*/domain.py"))
 
 
 def part(domain: str, name: str) -> ModuleType | None:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -82,7 +81,6 @@ def test_a_new_project_passes_its_tests_and_runs_the_guides_code(frugal, ask):
     assert frugal("init", "mine").returncode == 0
     assert "already" in frugal("init", "mine").stderr
     os.chdir("mine")
-    shutil.rmtree("app/domains/trading")
     follow("python", "diff")
     assert " passed" in python("-m", "pytest", "-q")
     assert "1001" in python("ask.py")

@@ -1,25 +1,28 @@
+"""What holds in any domain. Checks of your own tools fit best in the domain's evals/ folder."""
+
+from pathlib import Path
+
+import pytest
+from frugal import Identity, totals
+from graphs.agent import build_graph
 from langgraph.checkpoint.memory import InMemorySaver
 
-from frugal.session import Identity
-from graphs.agent import build_graph
+DOMAINS = [path.parent.name for path in Path(__file__).parents[1].glob("app/domains/*/domain.py")]
 
 
-def talk(*messages, who=None):
-    """The agent's reply to the last message."""
-    graph = build_graph(checkpointer=InMemorySaver())
-    config = {"configurable": {"thread_id": "test"}}
-    for text in messages:
-        result = graph.invoke({"messages": [("user", text)]}, config, context=who)
-    return result["messages"][-1].text
+@pytest.fixture(params=sorted(DOMAINS))
+def say(request):
+    """Sends a customer's message, and gives the graph's state after it."""
+    graph = build_graph(request.param, checkpointer=InMemorySaver())
+    config, who = {"configurable": {"thread_id": "test"}}, Identity(customer="c1")
+    return lambda text: graph.invoke({"messages": [("user", text)]}, config, context=who)
 
 
-def test_a_customer_sees_their_own_order():
-    assert "SF1407942870339" in talk("Where is order 1003?")
+def test_a_greeting_is_answered_with_no_model(say):
+    state = say("Hello")
+    assert state["messages"][-1].type == "ai" and totals(state["meter"])["model_calls"] == 0
 
 
-def test_another_customer_does_not():
-    assert "SF1407942870339" not in talk("Where is order 1003?", who=Identity(customer="other"))
-
-
-def test_a_refund_waits_for_staff():
-    assert "staff" in talk("Please refund order 1003, it leaks", "yes")
+def test_a_question_is_answered_by_a_model(say):
+    state = say("Could you tell me a little about what you do there?")
+    assert state["messages"][-1].type == "ai" and totals(state["meter"])["model_calls"] > 0

@@ -1,13 +1,13 @@
-"""The shop's cases, on the stand-in. `frugal eval app/domains/shop/evals` uses your real model."""
+"""Each domain's cases, on the stand-in. `frugal eval FOLDER` uses your real model."""
 
 from pathlib import Path
 
 import pytest
-
 from frugal.evals.cases import load_cases
 from frugal.evals.suite import run_case
 
-CASES = load_cases(Path(__file__).parents[1] / "app/domains/shop/evals")
+FOLDERS = sorted(Path(__file__).parents[1].glob("app/domains/*/evals"))
+CASES = [case for folder in FOLDERS for case in load_cases(folder, domain=folder.parent.name)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
