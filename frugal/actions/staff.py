@@ -4,6 +4,7 @@ import uuid
 
 import sqlalchemy as sa
 
+from frugal import notifications
 from frugal.errors import FrugalError
 from frugal.storage import transcript
 from frugal.storage.database import metadata, upsert
@@ -62,6 +63,7 @@ def answer(
     if not connection.scalar(once, {"shop": shop, "thread": thread, "id": id_, "staff": staff}):
         return False
     transcript.append(connection, shop, thread, [transcript.reply(text, id=id_, staff=True)])
+    notifications.cancel_reminder(connection, f"{shop}/{thread}")
     return True
 
 

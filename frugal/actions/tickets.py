@@ -53,12 +53,12 @@ def open_ticket(connection: sa.Connection, session: Session, engine: Engine, rea
     summary, facts = engine.digest(*contexts.load(connection, **session.place))
     facts = re.sub(r"(?m)^You ", "The agent ", facts)  # they are worded for the model
     length = sa.select(transcript.threads.c.length).filter_by(**session.place).scalar_subquery()
-    id_ = uuid.uuid4().hex
-    ticket = {"id": id_, "opened": time.time(), "start": length}
+    ticket = {"id": uuid.uuid4().hex, "opened": time.time(), "start": length}
     whose = {"customer": session.who.customer, "language": session.language}
     about = {"reason": reason.replace("\0", ""), "summary": summary, "facts": facts}
     connection.execute(tickets.insert().values(session.place | ticket | whose | about))
-    notifications.queue(connection, session.settings, kind="hand_off", item=id_, **session.place)
+    item = f"{session.who.shop}/{session.thread}"
+    notifications.queue(connection, session.settings, kind="hand_off", item=item, **session.place)
 
 
 def queue(connection: sa.Connection, shop: str | None, **equal: str) -> list[Ticket]:
@@ -70,8 +70,6 @@ def queue(connection: sa.Connection, shop: str | None, **equal: str) -> list[Tic
         own = actions.find(connection, **place)
         ticket["taken_by"] = staff.holder(connection, **place)
         ticket["actions"] = [{key: each[key] for key in ("id", "text", "status")} for each in own]
-        statuses = (f"{each['text']} [{each['status']}]" for each in own)
-        ticket["facts"] = "\n".join([ticket["facts"], *statuses]).strip()
     return found
 
 
@@ -88,12 +86,13 @@ def is_unanswered(connection: sa.Connection, shop: str, thread: str) -> bool:
     return not any(each.get("meta", {}).get("staff") for each in since)
 
 
-def close(connection: sa.Connection, /, shop: str, thread: str, actor: str, **equal: str) -> bool:
-    """False if the thread has no such open ticket."""
-    which = tickets.update().where(IS_OPEN).filter_by(shop=shop, thread=thread, **equal)
-    closing = which.values(closed=time.time(), closed_by=actor).returning(tickets.c.id)
-    if not (id_ := connection.scalar(closing)):
-        return False
-    notifications.cancel_reminder(connection, id_)
-    staff.release(connection, shop, thread)
-    return True
+def close(
+    connection: sa.Connection, shop: str, thread: str, actor: str, id_: str | None = None
+) -> sa.Row[Any] | None:
+    """Gives the ticket, or None if the thread has no such open one."""
+    which = tickets.update().where(IS_OPEN, tickets.c.id == (id_ or tickets.c.id))
+    closing = which.filter_by(shop=shop, thread=thread).values(closed=time.time(), closed_by=actor)
+    if ticket := connection.execute(closing.returning(tickets)).first():
+        notifications.cancel_reminder(connection, f"{shop}/{thread}")
+        staff.release(connection, shop, thread)
+    return ticket

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-import sqlalchemy as sa
 from langchain_core.messages import HumanMessage
 from langgraph.pregel import Pregel
 
@@ -12,7 +11,6 @@ from frugal.actions.actions import Action
 from frugal.conversations import threads
 from frugal.errors import FrugalError, ToolError
 from frugal.kit import Kit
-from frugal.messages import Message
 from frugal.session import Identity
 from frugal.storage import transcript
 
@@ -28,34 +26,17 @@ async def hand_back(
     ticket_id: str | None = None,
     staff: str = "staff",
 ) -> None:
-    """Close the ticket, tell the customer, and have the agent answer what they asked last if
-    nobody has. `graph` has no checkpointer: the customer's next turn catches up from the
-    transcript, as it does with staff's own messages."""
-
-    def close(connection: sa.Connection) -> tuple[tickets.Ticket, list[Message]]:
-        ticket = tickets.current(connection, shop, thread)
-        if not ticket or not tickets.close(
-            connection, shop, thread, f"staff:{staff}", id=ticket_id or ticket["id"]
-        ):
-            which = "That ticket is closed" if ticket else f"Thread {thread!r} has no open ticket"
-            raise FrugalError(f"{which}. See `frugal tickets list`.")
-        unanswered = transcript.unanswered(connection, shop, thread)
-        if not unanswered:  # otherwise the agent says this, before its answer
-            language = ticket["language"] or kit.settings.shop(shop).language
-            notice = transcript.reply(kit.rules.say("agent_back", language), notice=ticket["id"])
-            transcript.append(connection, shop, thread, [notice])
-        return ticket, unanswered
-
-    ticket, unanswered = await kit.db.run(close)
-    if unanswered:
-        last = unanswered[-1]  # under its own id, so that it is not stored twice
-        again = HumanMessage(last["content"], id=last["meta"]["id"])
-        again.additional_kwargs = {"handed_back": True, "language": ticket["language"]}
-        await graph.ainvoke(
-            {"messages": [again]},
-            {"configurable": {"thread_id": thread}},
-            context=Identity(shop, ticket["customer"]),
-        )
+    """Close the ticket, and have the agent tell the customer and answer what staff have not.
+    `graph` has no checkpointer: the customer's next turn catches up from the transcript, as it
+    does with staff's own messages."""
+    if not (ticket := await kit.db.run(tickets.close, shop, thread, f"staff:{staff}", ticket_id)):
+        raise FrugalError(f"That ticket of thread {thread!r} is closed. See `frugal tickets list`.")
+    customer = (await kit.db.run(threads.require, shop, thread))["customer"]
+    [(_, last)] = await kit.db.run(transcript.latest, shop, thread, "user")
+    again = HumanMessage(last["content"], id=last["meta"]["id"])  # so that it is not stored twice
+    again.additional_kwargs = {"handed_back": True, "language": ticket.language}
+    config: Any = {"configurable": {"thread_id": thread}}
+    await graph.ainvoke({"messages": [again]}, config, context=Identity(shop, customer))
 
 
 async def background(kit: Kit, shop: str, thread: str) -> dict[str, Any]:

@@ -51,9 +51,14 @@ def require(connection: sa.Connection, shop: str, thread: str) -> dict[str, Any]
 def listing(
     connection: sa.Connection, shop: str, customer: str | None = None
 ) -> list[dict[str, Any]]:
+    """Latest first. `customer` may also be the email address that a visitor gave."""
     query = _OVERVIEW.where(threads.c.shop == shop).order_by(threads.c.updated.desc())
     if customer is not None:
-        query = query.where(threads.c.customer == customer)
+        gave_it = sa.select(tickets.c.thread).filter_by(shop=shop)
+        gave_it = gave_it.where(
+            sa.func.lower(tickets.c.email) == customer.lower(), tickets.c.email != ""
+        )
+        query = query.where((threads.c.customer == customer) | threads.c.thread.in_(gave_it))
     return [row._asdict() for row in connection.execute(query)]
 
 

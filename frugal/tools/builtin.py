@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from frugal.context.recall import recall as search
+from frugal.errors import ToolError
 from frugal.session import Session
 from frugal.storage import contexts
 from frugal.tools.registry import Registry
@@ -42,4 +43,7 @@ async def recall(
 @tools.add()
 async def hand_off(session: Session, reason: str = "") -> HandOff:
     """Pass the chat to staff: on request, or when you cannot resolve it."""
+    latest = session.conversation.latest
+    if (back := latest("tool:hand_back")) and back[0][0] > latest("user")[0][0]:
+        raise ToolError("Not done: staff have just handed this chat back to you.")
     return HandOff(reason or "the agent could not resolve it")

@@ -14,12 +14,12 @@ CONFIRMED = "The customer has confirmed, and code will tell the outcome. Answer 
 
 async def listen(state: State, session: Session) -> Update:
     turn, text = state["turn"], state["turn"]["question"]
-    if not text:
-        return {"route": WITH_STAFF}
     said = (each for each in reversed(state["messages"]) if each.type == "human")
     extras = next((each.additional_kwargs for each in said), {})
     if extras.get("handed_back") and not turn["with_staff"]:
-        return {"turn": {"notes": [session.say("agent_back")]}}
+        return await hand_off.take_back(session)
+    if not text:
+        return {"route": WITH_STAFF}
     if isinstance(button := extras.get("answer"), dict):
         return await _hear_button(state, session, str(button.get("to")), button.get("yes") is True)
 

@@ -20,6 +20,7 @@ from frugal.kit import Kit
 from frugal.messages import result_message
 from frugal.session import Session
 from frugal.tools.builtin import HandOff
+from frugal.turn.hand_off import announcement
 from frugal.turn.replies import say
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ async def tools(state: State, session: Session, kit: Kit) -> Update:
         asking = "\n".join([*refused, prompts.wording(session, proposed)])
         turn["reply"] = {**say(asking, confirm=True), "id": prompt}
     elif hand_off:
-        turn |= {"reply": say(session.say("handed_off")), "hand_off": hand_off}
+        turn |= {"reply": say(announcement(session)), "hand_off": hand_off}
     elif any(isinstance(each, BadCall) for each in results):
         turn["stumbled"] = "a bad tool call"
     return {"turn": turn}

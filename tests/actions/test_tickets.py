@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 
-from frugal.actions import actions, approvals, staff, tickets
+from frugal.actions import actions, approvals, contacts, staff, tickets
 from frugal.conversations import desk
 from frugal.errors import FrugalError
+from frugal.notifications import outbox
 from frugal.session import Identity
 from frugal.storage import transcript
 from frugal.turn.local import open_agent
@@ -128,8 +129,8 @@ async def test_staff_see_how_things_stand_now(agent, ask, say, open_tickets):
         await say(PERSON, thread)
         [action] = await agent.kit.db.run(actions.find, ("waiting",))
         await approvals.settle(agent.kit, action, "desk", True)
-    facts = (await open_tickets())[-1]["facts"]
-    assert facts.endswith("[done]") and "not done" not in facts
+    ticket = (await open_tickets())[-1]
+    assert ticket["actions"][-1]["status"] == "done" and "not done" not in ticket["facts"]
     behind = await desk.background(agent.kit, "sample", "t")
     assert [each["record"]["refunded"] for each in behind["records"]] == [20]
     assert [(each["thread"], each["decided_by"]) for each in behind["decisions"]] == [
@@ -153,3 +154,90 @@ async def test_thanks_are_no_request_and_facts_are_worded_for_staff(agent, say, 
     await say("agent")
     [ticket] = await agent.kit.db.run(tickets.queue, "sample")
     assert "The agent said: We will waive" in ticket["facts"]
+
+
+@pytest.fixture
+def write(agent):
+    return lambda text: agent.kit.db.run(staff.answer, "sample", "t", "desk", text)
+
+
+async def test_a_repeated_request_for_a_person_is_not_heard_again(say, open_tickets, hand_back):
+    for text in PERSON, "Where is order 1001?", "a human", "转人工":
+        await say(text)
+    await hand_back()
+    _, answer = (await say("thanks"))["notices"]
+    assert "1001" in answer and not await open_tickets()
+
+    for text in PERSON, PERSON:
+        await say(text)
+    await hand_back()
+    assert (await say("thanks"))["notices"] == [BACK] and not await open_tickets()
+
+
+async def test_the_model_cannot_hand_it_straight_back(say, model, open_tickets, hand_back):
+    for text in PERSON, "So where is that colleague of yours":
+        await say(text)
+    model.then(("hand_off", {}), "Let me try.")
+    await hand_back()
+    assert not await open_tickets()
+    model.then(("hand_off", {}))
+    assert (await say(ODD))["notices"] == [BACK, "Let me try."] and await open_tickets()
+
+
+@pytest.mark.parametrize(("is_answered", "after"), [("no", ["Noted."]), ("yes", [])])
+async def test_a_question_that_staff_skipped_is_answered(
+    say, model, write, hand_back, is_answered, after
+):
+    await say(PERSON)
+    await write("Hello")
+    await say(ODD)
+    await write("Over to the assistant.")
+    await say("ok")
+    model.summary = is_answered
+    await hand_back()
+    assert (await say("thanks"))["notices"] == [BACK, *after]
+    assert not after or ODD in model.last_result
+
+
+@pytest.mark.settings(shops={"sample": {"notify": ["${UNSET}"]}})
+async def test_an_answer_to_staff_reaches_them_and_does_not_wait_for_good(
+    agent, say, model, write, open_tickets
+):
+    def events():
+        with agent.kit.db.begin() as connection:
+            return len(connection.execute(outbox.select()).all())
+
+    await say("hello")
+    await write("Would you like the blue one?")
+    assert not await open_tickets()
+    for text in "The red one, please", ODD:
+        assert (await say(text))["reply"] == ""
+    assert len(await open_tickets()) == 1 and events() == 2 and not model.requests
+    await agent.kit.db.run(lambda each: each.execute(tickets.tickets.update().values(opened=0)))
+    assert (await say(ODD))["reply"] == f"{BACK}\nNoted." and not await open_tickets()
+    assert (await say(ODD))["reply"] == "Noted."
+
+    await say(PERSON)
+    await write("Here I am.")
+    assert events() == 2  # staff were told twice, and need no reminder
+
+
+@pytest.mark.parametrize("visitor", [None, "visitor:1"])
+async def test_a_visitor_is_asked_for_an_address(
+    agent, say, model, open_tickets, settings, visitor
+):
+    assert "email" not in (await say(PERSON, "signed in"))["reply"]
+    model.then(("hand_off", {}))
+    for thread, text in ("given", PERSON), ("declined", ODD):
+        assert "email" in (await say(text, thread, visitor))["reply"]
+    assert "zanzibar@" in (await say("Sure: zanzibar@exampel.com.", "given", visitor))["reply"]
+    await say("Zanzibar@example.com", "given", visitor)
+    assert (await say("I wrote to shop@example.com", "given", visitor))["reply"] == ""
+    assert "All right" in (await say("No, thanks", "declined", visitor))["reply"]
+    assert [each["email"] for each in await open_tickets()] == [None, "Zanzibar@example.com", ""]
+    with pytest.raises(FrugalError, match="not an email"):
+        await agent.kit.db.run(contacts.save, "sample", "declined", "a@b.co?cc=c@d.co")
+
+    assert await agent.forget("sample", "zanzibar@example.com") == ["given"]
+    files = (path for path in settings.home.rglob("*") if path.is_file())
+    assert not [path for path in files if b"anzibar" in path.read_bytes()]

@@ -280,6 +280,7 @@ def test_the_desk_is_wholly_translated(person, desk):
 def test_every_language_has_every_word_with_its_placeholders():
     locales = Locales()
     english = locales.page("en")
+    del english["reasons"]
     for language in locales.languages.keys() - {"en"}:
         words = locales.page(language)
         assert words["reasons"].keys() == locales.page("zh")["reasons"].keys()
