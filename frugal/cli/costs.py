@@ -57,26 +57,28 @@ def costs(
         reports.last_days(days, budget.budget_of(load_settings(), shop or "")).since if days else 0
     )
     with database() as connection:
-        period = connection, shop, since
-        spent, saved = reports.spending(*period), reports.savings(*period)
-        endings, arms = outcomes.endings(*period), outcomes.arms(*period)
-        cached = cache.stats(connection, shop)
+        rows, cached = outcomes.report(connection, shop, since), cache.stats(connection, shop)
     if as_json or as_csv:
-        _print([*spent, *saved, *endings, *arms], as_json, as_csv)
+        _print(rows, as_json, as_csv)
     else:
-        _print([_brief(row) for row in spent])
-        print("\nThe bill with the full history, and what each layer saved, as estimates:")
-        _print([{**row, "usd": dollars(row["usd"])} for row in saved])
-        if any(row["conversations"] for row in endings):
-            print("\nHow conversations ended:")
-            _print([_ending(row) for row in endings])
-        if arms:
-            print("\nBeside the control group, with 95% intervals:")
-            _print([_arm(row) for row in arms])
+        _print([_spent(row) for row in rows if "calls" in row])
+        for title, heading, shown in (
+            (
+                "The bill with the full history, and what each layer saved, as estimates",
+                "estimate|saved",
+                _saved,
+            ),
+            ("How conversations ended", "ended", _ending),
+            ("What the agent could not answer", "unanswered", _unanswered),
+            ("Beside the control group, with 95% intervals", "arm", _arm),
+        ):
+            if table := [shown(row) for row in rows if re.match(heading, row["by"])]:
+                print(f"\n{title}:")
+                _print(table)
     note(f"Answer cache, over all time: {cached['hits']} hits, {cached['misses']} misses.")
-    if estimated := spent[0]["estimated_calls"]:
+    if estimated := rows[0]["estimated_calls"]:
         note(f"{estimated} calls came without full usage, so their tokens are estimates.")
-    if _is_simulated(spent):
+    if _is_simulated(rows):
         note(SIMULATED)
 
 
@@ -128,21 +130,27 @@ def _is_simulated(spent: Sequence[Row]) -> bool:
     return any((row["by"], row["name"]) == ("provider", "stand-in") for row in spent)
 
 
-def _brief(row: Row) -> Row:
+def _spent(row: Row) -> Row:
     tokens = {kind: f"{row[f'{kind}_tokens']:,}" for kind in ("input", "cached", "output")}
-    usd = dollars(row["usd"])
-    if row["usd"] is None and row["known_usd"]:
-        usd = f"{dollars(row['known_usd'])} + {row['unpriced_calls']} of unknown price"
-    return {key: row[key] for key in ("by", "name", "calls")} | tokens | {"usd": usd}
+    return {key: row[key] for key in ("by", "name", "calls")} | tokens | _saved(row)
+
+
+def _saved(row: Row) -> Row:
+    known = f"{dollars(row['known_usd'])} + " if row["usd"] is None and row["known_usd"] else ""
+    return {"by": row["by"], "name": row["name"], "usd": known + dollars(row["usd"])}
 
 
 def _ending(row: Row) -> Row:
     return {
         "ended": row["name"].replace("_", " "),
         "conversations": row["conversations"],
-        "share": f"{row['share']:.1%}",
+        "share": f"{row['share'] or 0:.1%}",
         "usd each": dollars(row["usd"]) if row["conversations"] else "",
     }
+
+
+def _unanswered(row: Row) -> Row:
+    return {"why": row["name"].replace("_", " ")} | {k: row[k] for k in ("conversations", "latest")}
 
 
 def _arm(row: Row) -> Row:
@@ -156,6 +164,7 @@ def _arm(row: Row) -> Row:
     return {
         "arm": row["name"].replace("_", " "),
         "conversations": row["conversations"],
+        "unserved": row["unserved"],
         "usd each": with_interval("usd", dollars),
         "handed off": with_interval("handed_off", "{:.0%}".format),
         "rated up": with_interval("rated_up", "{:.0%}".format),

@@ -17,6 +17,7 @@ refusals = sa.Table(
     sa.Column("thread", sa.Text, nullable=False),
     sa.Column("setting", sa.Text, nullable=False),  # such as day_usd
     sa.Column("size", sa.Double, nullable=False),  # of that limit, at the time
+    sa.Index("frugal_refusals_by_thread", "shop", "thread"),
     info={"keeps_totals": True},
 )
 

@@ -66,17 +66,17 @@ def spending(connection: sa.Connection, shop: str | None, since: float) -> list[
 
 
 def savings(connection: sa.Connection, shop: str | None, since: float) -> list[Row]:
-    """Estimates: the bill with the full history, and the dollars that each layer took off it."""
-    wanted = [
-        ("estimate", "full_history", turns.c.full["usd"]),
-        *(("saved", layer, turns.c.saved[layer]) for layer in LAYERS),
-        ("saved_by_cheaper_model", "routing", turns.c.saved["routing"]),
-    ]
-    sums = sa.select(*(sa.func.sum(column.as_float()) for _, _, column in wanted))
-    found = connection.execute(sums.where(*within(turns, shop, since))).one()
+    """Estimates: the bill with the full history, and the dollars that each layer took off it.
+    `usd` is None if a turn's price is unknown, and `known_usd` is the sum of the other turns."""
+    full = turns.c.full["usd"].as_float()
+    wanted = {("estimate", "full_history"): full}
+    wanted |= {("saved", layer): turns.c.saved[layer].as_float() for layer in LAYERS}
+    wanted["saved_by_cheaper_model", "routing"] = turns.c.saved["routing"].as_float()
+    sums = sa.select(sa.func.count() - sa.func.count(full), *map(sa.func.sum, wanted.values()))
+    unpriced, *found = connection.execute(sums.where(*within(turns, shop, since))).one()
     return [
-        {"by": by, "name": name, "usd": round(usd or 0, 9)}
-        for (by, name, _), usd in zip(wanted, found, strict=True)
+        {"by": by, "name": name, "usd": None if unpriced else usd, "known_usd": usd}
+        for (by, name), usd in zip(wanted, (round(each or 0, 9) for each in found), strict=True)
     ]
 
 

@@ -7,15 +7,14 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from frugal.conversations import outcomes, threads
+from frugal.conversations import outcomes
 from frugal.cost import budget, refusals, reports, requests
 from frugal.cost.turns import turns
 from frugal.server import metrics
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Who
 from frugal.server.desk_api import read_aside
-from frugal.server.hosting import db, kits, settings
-from frugal.storage import contexts
+from frugal.server.hosting import db, settings
 
 SPEND_DAYS = 30
 
@@ -27,12 +26,8 @@ async def inspect(who: Who, thread: Text) -> Any:
     def read(connection: sa.Connection) -> Any:
         place = {"shop": who.shop, "thread": thread}
         each_turn = connection.execute(turns.select().filter_by(**place).order_by(turns.c.at))
-        rows, view = [row._asdict() for row in each_turn], None
-        context, _ = contexts.load(connection, who.shop, thread)
-        if context["seen"]:
-            engine = kits[threads.require(connection, **place)["domain"]].engine(who.shop)
-            view = {"request": engine.request(context), "explained": engine.explain(context)}
-        return {"turns": rows, "calls": requests.calls_of(connection, **place), "view": view}
+        rows = [row._asdict() for row in each_turn]
+        return {"turns": rows, "calls": requests.calls_of(connection, **place)}
 
     return await db.run(read)
 
@@ -47,11 +42,10 @@ async def spend(who: Who) -> Any:
     days = reports.last_days(SPEND_DAYS, budget.budget_of(settings, who.shop))
 
     def read(connection: sa.Connection) -> Any:
-        parts = reports.spending, reports.savings, outcomes.endings, outcomes.arms
         today = refusals.by_setting(connection, who.shop, days.last.isoformat())
         return {
             "refused_today": {setting: each._asdict() for setting, each in today.items()},
-            "rows": [row for part in parts for row in part(connection, who.shop, days.since)],
+            "rows": outcomes.report(connection, who.shop, days.since),
             "days": [days.first + timedelta(each) for each in range(SPEND_DAYS)],
             "budgets": budget.standing(connection, settings, who.shop),
         }

@@ -39,7 +39,7 @@ def history(any_db, any_settings, monkeypatch):
             call = {"model": model, "provider": "p", "purpose": "agent", "outcome": "ok"}
             call |= {"picodollars": cents * 10**10, "unpriced": 0, "estimated": 0, "seconds": 1}
             ledger.record(connection, shared | call, "2027-01-01T00")
-            full = {"input_tokens": 4000, "cached_tokens": 1000, "output_tokens": 200}
+            full = {"input_tokens": 4000, "cached_tokens": 1000, "output_tokens": 200, "usd": 1}
             record = {"reason": "", "model_calls": 1, "full": full}
             record |= {"saved": {"context": 0.25, "routing": 1}}
             connection.execute(turns.insert(), shared | record)

@@ -9,21 +9,26 @@ from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cli import build
 from frugal.conversations import outcomes
-from frugal.cost import control, ledger, ratings
+from frugal.cost import control, ledger, ratings, refusals
+from frugal.cost.meter import Payer
 from frugal.cost.turns import turns
 from frugal.cost.usage import Usage
 
 
-def converse(connection, thread, cents, arm=None, *, unpriced=0):
+def converse(connection, thread, cents, arm=None, *, unpriced=0, at=1, **turn):
     """One turn, which is free if `cents` is 0."""
-    shared = {"shop": "s", "thread": thread, "turn": f"{thread}{arm}", "at": 1, "tier": "cheap"}
-    shared |= Usage()._asdict()
+    shared = {"shop": "s", "thread": thread, "turn": f"{thread}{arm}{at}", "at": at}
+    shared |= Usage()._asdict() | {"tier": "cheap"}
     record = {"reason": "", "model_calls": 1, "full": {}, "saved": {}, "control": arm}
-    connection.execute(turns.insert(), shared | record)
+    connection.execute(turns.insert(), shared | record | turn)
     call = {"model": "m", "provider": "p", "purpose": "agent", "outcome": "ok", "seconds": 1}
     call |= {"picodollars": cents * 10**10, "unpriced": unpriced, "estimated": 0}
     if cents or unpriced:
         ledger.record(connection, shared | call, "2027-01-01T00")
+
+
+def rows(connection, by, shop="s"):
+    return {row["name"]: row for row in outcomes.report(connection, shop, 0) if row["by"] == by}
 
 
 def hand_off(connection, thread):
@@ -40,14 +45,48 @@ def test_a_hand_off_a_message_and_an_approval_each_need_a_person(any_db):
         for thread, status in ("b", "done"), ("e", "waiting"):
             step = {"action": "1", "at": 1, "status": status, "actor": "agent"}
             connection.execute(audit.insert(), step | {"shop": "s", "thread": thread})
-        alone, helped = outcomes.endings(connection, "s", 0)
+        alone, helped, *_ = rows(connection, "ended").values()
         assert (alone["share"], helped["share"]) == (0.4, 0.6)
         assert (alone["usd"], helped["usd"]) == pytest.approx((0.01, 0.06))
-        assert outcomes.arms(connection, "s", 0) == []
-        assert outcomes.endings(connection, "other", 0)[0]["share"] is None
+        assert rows(connection, "arm") == {}
+        assert rows(connection, "ended", "other")["no_person"]["share"] is None
 
         converse(connection, "f", 0, unpriced=1)
-        assert outcomes.endings(connection, "s", 0)[0]["usd"] is None
+        assert rows(connection, "ended")["no_person"]["usd"] is None
+
+
+def test_what_was_not_answered_is_counted_apart(any_db):
+    with any_db.begin() as connection:
+        for thread in "fine", "disliked", "handed":
+            converse(connection, thread, 2, arm=False)
+        for thread in "refused", "down", "recovered":
+            converse(connection, thread, 0, arm=False, reason="unavailable")
+        converse(connection, "recovered", 2, arm=False, at=2)
+        refusals.record(connection, Payer("s", "refused"), "2027-01-01", "day_usd", 1)
+        hand_off(connection, "handed")
+        for thread in "disliked", "handed", "fine":
+            ratings.rate(connection, "s", thread, "1", up=thread == "fine")
+        ended = {name: row["conversations"] for name, row in rows(connection, "ended").items()}
+        assert ended == dict.fromkeys(outcomes.ENDINGS, 1) | {"no_person": 2}
+        signs = {
+            name: set(e["latest"].split()) for name, e in rows(connection, "unanswered").items()
+        }
+        assert signs == {
+            "rated_down": {"s/disliked", "s/handed"},
+            "handed_off": {"s/handed"},
+            "refused": {"s/refused"},
+        }
+        arm = rows(connection, "arm")["savings_on"]
+        assert (arm["conversations"], arm["unserved"], arm["usd"]) == (4, 2, pytest.approx(0.02))
+
+
+def test_an_estimate_of_unknown_price_is_not_zero(any_db):
+    with any_db.begin() as connection:
+        converse(connection, "priced", 1, full={"usd": 0.5})
+        assert rows(connection, "estimate")["full_history"]["usd"] == 0.5
+        converse(connection, "unpriced", 0, full={"usd": None})
+        [estimate] = rows(connection, "estimate").values()
+        assert (estimate["usd"], estimate["known_usd"]) == (None, 0.5)
 
 
 def test_the_arms_have_intervals_once_there_are_enough(any_db, any_settings, monkeypatch):
