@@ -19,6 +19,7 @@ import typer
 
 from frugal.actions.actions import actions
 from frugal.actions.tickets import tickets
+from frugal.conversations import search
 from frugal.server import inbox
 from frugal.storage.database import Database
 from frugal.storage.transcript import messages, threads
@@ -37,7 +38,9 @@ def fill(connection: sa.Connection, numbers: range) -> None:
         whose = place | {"customer": f"customer-{number // 3}"}
         rows[threads].append(whose | {"domain": "shop", "length": 6, "updated": at})
         for position, (role, kind) in enumerate([("user", "user"), ("assistant", "reply")] * 3):
-            text = " ".join([*chance.choices(WORDS, k=20), f"#{number}#"])
+            text = " ".join(
+                [*chance.choices(WORDS, k=20), "odd" if number % 2 else "even", f"n{number}x"]
+            )
             message = {"role": role, "content": text, "meta": {"id": uuid.uuid4().hex}}
             rows[messages].append(
                 place | {"position": position, "kind": kind, "at": at, "message": message}
@@ -64,8 +67,8 @@ def fill(connection: sa.Connection, numbers: range) -> None:
 
 
 def cases(size: int) -> dict[str, Callable[[sa.Connection], Any]]:
-    def page(folder: Any, search: str = "", after: Any = None) -> Callable[[sa.Connection], Any]:
-        return lambda c: inbox.page(c, SHOP, folder, search, after) | inbox.counts(c, SHOP)
+    def page(folder: Any, query: str = "", after: Any = None) -> Callable[[sa.Connection], Any]:
+        return lambda c: inbox.page(c, SHOP, folder, query, after) | inbox.counts(c, SHOP)
 
     return {
         "approvals": page("approvals"),
@@ -73,8 +76,17 @@ def cases(size: int) -> dict[str, Callable[[sa.Connection], Any]]:
         "all, first page": page("all"),
         "all, last page": page("all", after=(1.8e9 + 20, "")),
         "search, a common word": page("all", "kettle"),
+        "search, two common words": page("all", "refund kettle"),
+        "search, common words that never meet": page("all", "even odd"),
+        "search, a common word's beginning": page("all", "deliv"),
+        "search, Chinese": page("all", "退款"),
+        "search, one Chinese character": page("all", "货"),
+        "search, a word that nobody said": page("all", "zanzibar"),
+        "search, a common and a rare word": page("all", "kettle n0x"),
+        "handed off": page("handed_off"),
+        "rated down, which none is": page("rated_down"),
         "search, a customer": page("all", "from:customer-1000"),
-        "search, a word of the oldest conversation": page("all", "#0#"),
+        "search, a word of the oldest conversation": page("all", "n0x"),
         "a customer's own list": lambda c: inbox.of_customer(
             c, SHOP, f"customer-{size // 6}", "shop"
         ),
@@ -89,6 +101,13 @@ def main(conversations: int = 100_000, database: str = "") -> None:
         for start in range(0, conversations, BATCH):
             with db.begin() as connection:
                 fill(connection, range(start, min(start + BATCH, conversations)))
+        began, is_behind = time.process_time(), True
+        while is_behind:
+            with db.begin() as connection:
+                is_behind = search.catch_up(connection)
+        print(
+            json.dumps({"case": "indexing", "cpu_seconds": round(time.process_time() - began, 1)})
+        )
         with db.begin() as connection:
             if not db.is_sqlite:  # as PostgreSQL soon does by itself
                 connection.exec_driver_sql("ANALYZE")

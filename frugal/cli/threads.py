@@ -1,12 +1,16 @@
 """`frugal threads` and `frugal forget`: stored conversations."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from frugal.cli.options import AsJson, Shop, database, note, print_json, print_rows, printable
 from frugal.errors import FrugalError
+
+if TYPE_CHECKING:
+    from frugal.conversations.erasure import DeleteCheckpoints
+    from frugal.turn.local import Agent
 
 commands = typer.Typer()
 threads = typer.Typer(help="List, show, export and expire conversations.")
@@ -108,30 +112,39 @@ def forget(
     import asyncio
 
     from frugal.actions import actions
+    from frugal.conversations import erasure
     from frugal.conversations.threads import listing
     from frugal.settings import load_settings
     from frugal.turn.local import open_agent
 
-    async def run() -> list[str]:
+    async def run() -> tuple[list[str], list[str]]:
         async with open_agent(settings := load_settings()) as agent:
-            for action in await agent.kit.db.run(actions.queue, shop=shop, customer=customer):
-                if action["status"] in ("approved", "running"):
+            db = agent.kit.db
+            for action in await db.run(actions.queue, shop=shop, customer=customer):
+                if action["status"] not in actions.UNDECIDED:
                     raise FrugalError(
-                        f"Action {action['id']} is half done. Settle it first, with "
-                        "`frugal approvals approve` or `reject`."
+                        f"Action {action['id']} is half done. Settle it first: see "
+                        "`frugal approvals list`."
                     )
                 note(f"Withdrawn before staff had decided: {printable(action['text'])}")
+            names = [each["thread"] for each in await db.run(listing, shop, customer)]
+            left = [each for each in names if not await agent.has_checkpoint(shop, each)]
             if server:
                 from frugal.server.forget import forget_on_server
 
-                known = [each["thread"] for each in await agent.kit.db.run(listing, shop, customer)]
-                await forget_on_server(server, settings.home, shop, customer, known)
-            return await agent.forget(shop, customer)
+                await forget_on_server(server, settings.home, shop, customer)
+            await erasure.erase(db, shop, names, _deleter(agent, server))
+            return names, [] if server else left
 
-    forgotten = asyncio.run(run())
+    forgotten, left = asyncio.run(run())
     if as_json:
-        print_json({"threads": forgotten})
+        print_json({"threads": forgotten, "left_on_server": left})
     note(f"Removed {len(forgotten)} threads of {customer!r} in shop {shop!r}.")
+    if left:
+        note(
+            f"{len(left)} of them did not run in this terminal, and their text remains in the "
+            "server's checkpoints. To erase it, run this again with --server URL."
+        )
 
 
 @threads.command()
@@ -140,7 +153,6 @@ def expire(server: Server = None, as_json: AsJson = False) -> None:
     import asyncio
 
     from frugal.conversations import retention
-    from frugal.conversations.threads import find
     from frugal.settings import load_settings
     from frugal.turn.local import open_agent
 
@@ -151,18 +163,18 @@ def expire(server: Server = None, as_json: AsJson = False) -> None:
     async def run() -> dict[str, int]:
         # Opened with no shops, or it would expire the terminal's threads before they are counted.
         async with open_agent(settings.model_copy(update={"shops": {}})) as agent:
-
-            async def delete_checkpoints(shop: str, names: Sequence[str]) -> None:
-                await agent.delete_checkpoints(shop, names)
-                for name in names:
-                    if server and (thread := await agent.kit.db.run(find, shop, name)):
-                        from frugal.server.forget import delete_on_server
-
-                        await delete_on_server(
-                            server, settings.home, shop, thread["customer"], [name]
-                        )
-
-            return await retention.expire(agent.kit.db, settings, delete_checkpoints)
+            return await retention.expire(agent.kit.db, settings, _deleter(agent, server))
 
     counts = [{"shop": shop, "deleted": count} for shop, count in asyncio.run(run()).items()]
     print_rows(counts, ["shop", "deleted"], as_json)
+
+
+def _deleter(agent: "Agent", server: str | None) -> "DeleteCheckpoints":
+    async def delete_checkpoints(shop: str, names: Sequence[str]) -> None:
+        await agent.delete_checkpoints(shop, names)
+        if server:
+            from frugal.server.forget import delete_on_server
+
+            await delete_on_server(server, agent.kit.settings.home, shop, names)
+
+    return delete_checkpoints

@@ -36,7 +36,8 @@ async def erase(
         await delete_checkpoints(shop, some)
         await db.run(_delete_rows, shop, some)
         await delete_checkpoints(shop, some)
-    if names and db.is_sqlite:  # its write-ahead log still holds the deleted pages
+    if names and db.is_sqlite:  # its search index and its log still hold what was deleted
+        await db.run(_merge_search_index)
         empty_log = "PRAGMA wal_checkpoint(TRUNCATE)"
         await db.run(lambda connection: connection.exec_driver_sql(empty_log).close())
 
@@ -57,6 +58,11 @@ async def unless_forgotten(
         raise FrugalError(f"Thread {thread!r} was deleted during this turn.") from None
     finally:
         await asyncio.shield(sweep())
+
+
+def _merge_search_index(connection: sa.Connection) -> None:
+    if sa.inspect(connection).has_table(index := "frugal_search_index"):
+        connection.exec_driver_sql(f"INSERT INTO {index}({index}) VALUES ('optimize')")
 
 
 def _delete_rows(connection: sa.Connection, shop: str, names: Sequence[str]) -> None:

@@ -11,6 +11,8 @@ from fastapi import APIRouter, Body, HTTPException, Query
 from frugal import project
 from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk
+from frugal.conversations.search import catch_up
+from frugal.knowledge import faq
 from frugal.server import inbox, metrics
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Id, Who, reach
@@ -44,9 +46,11 @@ async def page_of_inbox(
     at, _, thread = (after or "").partition(",")
     cursor = (float(at), thread) if after else None
 
+    is_behind = bool(search) and await db.run(catch_up)
+
     def read(connection: sa.Connection) -> Any:
         found = inbox.page(connection, who.shop, folder, search.strip(), cursor)
-        return found | {"counts": inbox.counts(connection, who.shop)}
+        return found | {"counts": inbox.counts(connection, who.shop), "indexing": is_behind}
 
     return await read_aside(read)
 
@@ -113,6 +117,11 @@ async def decide(who: Who, action: Id, approve: Flag, seen: OptionalId = None) -
 @router.post("/reply")
 async def reply(who: Who, thread: Id, text: Reply, id: OptionalId = None) -> None:
     await db.run(staff.answer, who.shop, thread, who.name, text, id)
+
+
+@router.post("/faq")
+async def add_to_faq(who: Who, question: Reply, answer: Reply) -> None:
+    await db.run(faq.add, who.shop, question, answer)
 
 
 @router.post("/close")

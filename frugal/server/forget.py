@@ -1,14 +1,17 @@
-"""Remove a customer from a running server's own threads, runs and checkpoints."""
+"""Remove threads from a running server's own store, with their runs and checkpoints.
+
+`server` is its URL, or its app within the server itself. All of this is safe to repeat."""
 
 import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import httpx
-from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 from starlette.types import ASGIApp
 
@@ -19,43 +22,57 @@ from frugal.server.bodies import UUID
 
 
 async def forget_on_server(
-    url: str, home: Path, shop: str, customer: str, known: Sequence[str] = ()
+    server: str | ASGIApp, home: Path, shop: str, customer: str
 ) -> list[str]:
-    """Remove all of a customer's threads, and give their ids. It is safe to repeat. `known` are
-    the threads in our own database."""
+    """Remove all of a customer's threads, even those that our database lacks. Gives their ids."""
     removed: list[str] = []
-    async with _client(url, home, shop, customer) as client:
+    async with _client(server, home, {"shop": shop, "customer": customer}) as client:
         while found := await client.threads.search(limit=100):
             for thread in found:
                 await _delete(client, thread["thread_id"])
                 removed.append(thread["thread_id"])
-    rest = [thread for thread in known if thread not in removed]
-    return removed + await delete_on_server(url, home, shop, customer, rest)
+    return removed
 
 
 async def delete_on_server(
-    server: str | ASGIApp, home: Path, shop: str, customer: str | None, threads: Sequence[str]
-) -> list[str]:
-    """Remove those of these threads that the server has, and give their ids. `server` is its URL,
-    or its app within the server itself."""
-    removed = []
-    async with (
-        _client(server, home, shop, customer) as staff,
-        _connect(server, None) as anon,
-    ):
-        # No token reaches a thread that was made without one, on `langgraph dev`.
-        clients = [staff] if os.getenv("FRUGAL_SECRET") else [staff, anon]
-        for thread in (each for each in threads if re.fullmatch(UUID, each)):
-            for client in clients:
+    server: str | ASGIApp, home: Path, shop: str, threads: Sequence[str]
+) -> None:
+    """Remove those of these threads that the server has."""
+    # No token reaches a thread that was made without one, on `langgraph dev`.
+    for claims in [{"shop": shop}] if os.getenv("FRUGAL_SECRET") else [{"shop": shop}, None]:
+        async with _client(server, home, claims) as client:
+            for thread in (each for each in threads if re.fullmatch(UUID, each)):
                 try:
                     await _delete(client, thread)
                 except httpx.HTTPStatusError as error:
-                    if error.response.status_code != 404 and client is staff:
+                    if error.response.status_code != 404 and claims:
                         raise
-                else:
-                    removed.append(thread)
-                    break
-    return removed
+
+
+def mend_dev_server() -> None:
+    """`langgraph dev` keeps a deleted thread's messages in memory and in .langgraph_api/."""
+    ops = import_module("langgraph_runtime_inmem.ops")
+    files = import_module("langgraph_runtime_inmem._persistence")
+    delete, saving = ops.Threads.delete, asyncio.Lock()
+
+    def save() -> None:
+        files.stop_flush_loop()  # it writes the same files; registering one starts it again
+        stores = [store for each in files._stores.values() if (store := each()) is not None]
+        for store in stores:
+            store.sync()
+        for store in stores:
+            files.register_persistent_dict(store)
+
+    async def delete_wholly(connection: Any, thread: Any, *more: Any, **named: Any) -> Any:
+        async with saving:
+            writes = (saver := ops.Checkpointer()).writes
+            deleted = await delete(connection, thread, *more, **named)
+            saver.writes = writes  # it was replaced by a copy that is never saved
+            saver.delete_thread(str(thread))
+            await asyncio.to_thread(save)
+        return deleted
+
+    ops.Threads.delete = staticmethod(delete_wholly)
 
 
 async def _delete(client: LangGraphClient, thread: str) -> None:
@@ -69,24 +86,22 @@ async def _delete(client: LangGraphClient, thread: str) -> None:
 
 @asynccontextmanager
 async def _client(
-    server: str | ASGIApp, home: Path, shop: str, customer: str | None
+    server: str | ASGIApp, home: Path, claims: dict[str, str] | None
 ) -> AsyncIterator[LangGraphClient]:
-    claims = tokens.claims_of({"shop": shop, "customer": customer, "role": "staff"})
-    token = tokens.issue(await asyncio.to_thread(load_secret, home), claims, 3600)
+    """As a member of staff with these claims, or else with no token."""
+    headers, url, inside = {}, "http://localhost", None
+    if claims:
+        staff = tokens.claims_of(claims | {"role": "staff"})
+        headers["x-api-key"] = tokens.issue(await asyncio.to_thread(load_secret, home), staff, 3600)
+    if isinstance(server, str):
+        url = server
+    else:
+        inside = httpx.ASGITransport(server, raise_app_exceptions=False)
     try:
-        async with _connect(server, token) as client:
+        http = httpx.AsyncClient(transport=inside, base_url=url, headers=headers, timeout=300)
+        async with LangGraphClient(http) as client:
             yield client
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise FrugalError(
             f"The server did not remove the threads ({error}). Check its URL and FRUGAL_SECRET."
         ) from None
-
-
-def _connect(server: str | ASGIApp, token: str | None) -> LangGraphClient:
-    if isinstance(server, str):
-        return get_client(url=server, api_key=token)
-    inside = httpx.ASGITransport(server, raise_app_exceptions=False)
-    headers = {"x-api-key": token} if token else {}
-    return LangGraphClient(
-        httpx.AsyncClient(transport=inside, base_url="http://localhost", headers=headers)
-    )

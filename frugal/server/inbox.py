@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from frugal.actions.actions import UNDER_WAY, actions
 from frugal.actions.staff import taken
 from frugal.actions.tickets import IS_OPEN, tickets
+from frugal.conversations import search
+from frugal.conversations.outcomes import SIGNS
 from frugal.storage.database import metadata, upsert
 from frugal.storage.transcript import messages, threads
 
@@ -14,7 +16,7 @@ PAGE = 30
 PREVIEW_CHARS = 140
 FROM = "from:"  # a search for one customer's conversations, which reads no message
 
-Folder = Literal["approvals", "hand_offs", "all"]
+Folder = Literal["approvals", "hand_offs", "all", "rated_down", "handed_off", "refused"]
 Reader = Literal["customer", "staff"]
 Cursor = tuple[float, str]  # the time and thread of the last row of the page before
 Row = dict[str, Any]
@@ -29,8 +31,12 @@ reads = sa.Table(
 )
 
 _TEXT = messages.c.message["content"].as_string()
-_IS_SAID = messages.c.kind.in_(["user", "reply"])
 _IS_WAITING = actions.c.status.in_(UNDER_WAY)
+# What waits for staff: a thread has such a row in that table, since that time.
+QUEUES = {
+    "approvals": (actions, _IS_WAITING, actions.c.created),
+    "hand_offs": (tickets, IS_OPEN, tickets.c.opened),
+}
 
 
 def _first(column: Any, table: sa.Table, *conditions: Any, order: Any = None) -> Any:
@@ -65,6 +71,10 @@ _FOR_STAFF = sa.select(
     _first(sa.func.min(actions.c.created), actions, _IS_WAITING).label("approval_since"),
     _first(tickets.c.opened, tickets, IS_OPEN).label("hand_off_since"),
     _first(taken.c.staff, taken).label("taken_by"),
+    _first(tickets.c.email, tickets, tickets.c.email != "", order=tickets.c.opened.desc()).label(
+        "email"
+    ),
+    *(_first(sa.literal(1), *where).is_not(None).label(name) for name, where in SIGNS.items()),
 )
 
 
@@ -81,25 +91,22 @@ def of_customer(
 
 
 def page(
-    connection: sa.Connection, shop: str, folder: Folder, search: str, after: Cursor | None
+    connection: sa.Connection, shop: str, folder: Folder, query: str, after: Cursor | None
 ) -> Row:
-    """What waits comes oldest first, and `all` newest first. Pages follow a cursor, so that none
-    skips a row when an earlier one is decided."""
-    listed = _members(shop, folder).subquery()
-    query, key = sa.select(listed), sa.tuple_(listed.c.at, listed.c.thread)
-    if folder == "all":
-        query = query.order_by(listed.c.at.desc(), listed.c.thread.desc())
-    else:
-        query = query.order_by(listed.c.at, listed.c.thread)
+    """What waits comes oldest first, and the rest newest first. A search looks in every folder.
+    Pages follow a cursor, so that none skips a row when an earlier one is decided."""
+    listed = (_found(connection, shop, query) if query else _members(shop, folder)).subquery()
+    # In a search, no two rows have one `at`, and an index gives their order.
+    key = [listed.c.at] if query and not query.startswith(FROM) else [listed.c.at, listed.c.thread]
+    is_queue = folder in QUEUES and not query
+    some = sa.select(listed).order_by(*(key if is_queue else map(sa.desc, key))).limit(PAGE + 1)
     if after:
-        query = query.where(key < after if folder == "all" else key > after)
-    if search.startswith(FROM):
-        query = query.where(listed.c.customer == search.removeprefix(FROM))
-    elif search:
-        query = query.where(_mentions(shop, listed, search))
-    found = connection.execute(query.limit(PAGE + 1)).all()
-    names = [row.thread for row in found[:PAGE]]
-    rows = overview(connection, shop, names)
+        here, cursor = sa.tuple_(*key), after[: len(key)]
+        some = some.where(here > cursor if is_queue else here < cursor)
+    found = connection.execute(some).all()
+    rows = overview(connection, shop, names := [row.thread for row in found[:PAGE]])
+    for name in rows if query else ():
+        rows[name]["match"] = search.excerpt(connection, shop, name, query)
     last = found[PAGE - 1] if len(found) > PAGE else None
     return {
         "threads": [rows[name] for name in names if name in rows],
@@ -108,11 +115,8 @@ def page(
 
 
 def counts(connection: sa.Connection, shop: str) -> dict[str, int | None]:
-    def count(folder: Folder) -> int | None:
-        members = _members(shop, folder).subquery()
-        return connection.scalar(sa.select(sa.func.count()).select_from(members))
-
-    return {"approvals": count("approvals"), "hand_offs": count("hand_offs")}
+    count = sa.select(sa.func.count()).select_from
+    return {name: connection.scalar(count(_members(shop, name).subquery())) for name in QUEUES}
 
 
 def overview(connection: sa.Connection, shop: str, names: list[str]) -> dict[str, Row]:
@@ -129,24 +133,23 @@ def mark_read(connection: sa.Connection, shop: str, thread: str, reader: Reader,
     )
 
 
-def _members(shop: str, folder: Folder) -> sa.Select[*tuple[Any, ...]]:
+def _members(shop: str, folder: str) -> sa.Select[Any, Any]:
     """A folder's threads, each with the time by which it is sorted."""
-    if folder == "all":
-        columns = *threads.c["thread", "customer"], threads.c.updated.label("at")
-        return sa.select(*columns).where(threads.c.shop == shop)
-    table, is_member, since = {
-        "approvals": (actions, _IS_WAITING, actions.c.created),
-        "hand_offs": (tickets, IS_OPEN, tickets.c.opened),
-    }[folder]
-    query = sa.select(*table.c["thread", "customer"], sa.func.min(since).label("at"))
-    return query.where(table.c.shop == shop, is_member).group_by(table.c.thread, table.c.customer)
+    if folder in QUEUES:
+        table, is_member, since = QUEUES[folder]
+        query = sa.select(table.c.thread, sa.func.min(since).label("at"))
+        return query.where(table.c.shop == shop, is_member).group_by(table.c.thread)
+    query = sa.select(threads.c.thread, threads.c.updated.label("at")).where(threads.c.shop == shop)
+    if folder in SIGNS:
+        table, is_member = SIGNS[folder]
+        members = sa.select(table.c.thread).where(table.c.shop == shop, is_member)
+        return query.where(threads.c.thread.in_(members))
+    return query
 
 
-def _mentions(shop: str, listed: sa.Subquery, search: str) -> Any:
-    """In the customer's id, the thread's, or anything that was said."""
-    said = messages.c.shop == shop, messages.c.thread == listed.c.thread, _IS_SAID
-    return sa.or_(
-        listed.c.customer.icontains(search, autoescape=True),
-        listed.c.thread == search,
-        sa.exists().where(*said, _TEXT.icontains(search, autoescape=True)),
-    )
+def _found(connection: sa.Connection, shop: str, query: str) -> sa.Select[Any, Any]:
+    """One customer's threads, the thread of that name, or those that hold these words."""
+    if query.startswith(FROM):
+        return _members(shop, "all").where(threads.c.customer == query.removeprefix(FROM).strip())
+    named = _members(shop, "all").where(threads.c.thread == query)
+    return named if connection.scalar(named) else search.matching(connection, shop, query)

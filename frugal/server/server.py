@@ -11,7 +11,17 @@ from fastapi.responses import JSONResponse
 
 from frugal.errors import FrugalError
 from frugal.locales.identify import language_of
-from frugal.server import aegra, chat_api, cost_api, desk_api, expiry, hosting, pages, tokens
+from frugal.server import (
+    aegra,
+    chat_api,
+    cost_api,
+    desk_api,
+    forget,
+    hosting,
+    pages,
+    tokens,
+    upkeep,
+)
 from frugal.server.auth import SECRET
 from frugal.server.developer import DEMO
 from frugal.server.gate import Gate
@@ -25,14 +35,15 @@ async def lifespan(served: FastAPI) -> AsyncIterator[None]:
     # Its first use loads a model from disk, which `langgraph dev` forbids in the event loop.
     await asyncio.to_thread(language_of, "the server is starting", "en")
     if hosting.is_dev:
+        forget.mend_dev_server()
         link = f"{os.environ['LANGGRAPH_API_URL']}/chat#token={tokens.issue(SECRET, DEMO, 86_400)}"
         await asyncio.to_thread(print, f"\nOpen the demo: {link}\n", flush=True)
-    upkeep = [asyncio.create_task(expiry.expire_hourly(served))]
+    tasks = upkeep.start(served)
     if hosting.is_aegra:
         aegra.mend_streams()
-        upkeep.append(asyncio.create_task(aegra.drop_dead_connections()))
+        tasks.append(asyncio.create_task(aegra.drop_dead_connections()))
     yield
-    for task in upkeep:
+    for task in tasks:
         task.cancel()
 
 

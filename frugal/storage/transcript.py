@@ -28,8 +28,13 @@ threads = sa.Table(
     sa.Column("last_input", sa.Text),  # the id of the customer's latest message
     sa.Column("answered", sa.Integer),  # the length when the agent last finished an answer
     sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("indexed", sa.Integer, nullable=False, server_default="0"),  # a length, for search
     sa.Index("frugal_threads_by_domain", "shop", "domain"),
     sa.Index("frugal_threads_by_time", "shop", "updated", "thread"),
+)
+IS_UNINDEXED = threads.c.indexed != threads.c.length
+sa.Index(
+    "frugal_unindexed", threads.c.updated, sqlite_where=IS_UNINDEXED, postgresql_where=IS_UNINDEXED
 )
 messages = sa.Table(
     "frugal_messages",

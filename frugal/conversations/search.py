@@ -1,0 +1,108 @@
+"""Find threads by what was said in them, with the database's own index: FTS5 or GIN.
+
+A turn does no work for it. A thread that has grown is indexed by the server's upkeep, or by the
+next search. Words are split here, so that both databases agree, and know Chinese.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import TSQUERY, TSVECTOR
+
+from frugal.messages import text_of
+from frugal.storage.database import metadata
+from frugal.storage.transcript import IS_UNINDEXED, messages, threads
+from frugal.text import CHARACTER, normalise, unaccented, words
+
+THREADS_AT_ONCE = 100
+LONGEST_TERM, MOST_TERMS = 24, 10_000  # of a thread; PostgreSQL takes a megabyte
+SHORTEST_PREFIX = 3  # a shorter word must match whole
+EXCERPT_CHARS, CHARS_BEFORE = 140, 20
+
+documents = sa.Table(
+    "frugal_search",
+    metadata,
+    # A thread gets a new number whenever it has grown, so the highest is the latest.
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("shop", sa.Text, nullable=False),
+    sa.Column("thread", sa.Text, nullable=False, index=True),
+    sa.Column("terms", sa.Text().with_variant(TSVECTOR, "postgresql"), nullable=False),
+)
+_fts = sa.table("frugal_search_index", sa.column("rowid"), sa.column("frugal_search_index"))
+
+
+@sa.event.listens_for(documents, "after_create")
+def _create_index(_table: sa.Table, connection: sa.Connection, **_: Any) -> None:
+    on_sqlite = [
+        "CREATE VIRTUAL TABLE frugal_search_index USING fts5(terms, content=frugal_search,"
+        " content_rowid=number, tokenize=ascii, detail=none, columnsize=0)",
+        "CREATE TRIGGER frugal_search_added AFTER INSERT ON frugal_search BEGIN"
+        " INSERT INTO frugal_search_index(rowid, terms) VALUES (new.number, new.terms); END",
+        "CREATE TRIGGER frugal_search_removed BEFORE DELETE ON frugal_search BEGIN"
+        " DELETE FROM frugal_search_index WHERE rowid = old.number; END",
+    ]
+    on_postgresql = ["CREATE INDEX frugal_search_index ON frugal_search USING gin (terms)"]
+    for statement in on_sqlite if connection.dialect.name == "sqlite" else on_postgresql:
+        connection.exec_driver_sql(statement)
+
+
+def catch_up(connection: sa.Connection) -> bool:
+    """Index some of the threads that have grown, oldest first. True if more may be left."""
+    key = sa.tuple_(threads.c.shop, threads.c.thread)
+    some = sa.select(*key.clauses).where(IS_UNINDEXED).order_by(threads.c.updated)
+    # The UPDATE holds these threads, so that none is erased or indexed by another meanwhile.
+    claim = threads.update().where(
+        key.in_(some.limit(THREADS_AT_ONCE).with_for_update(skip_locked=True))
+    )
+    grown = connection.execute(claim.values(indexed=threads.c.length).returning(threads)).all()
+    for row in sorted(grown, key=lambda row: row.updated):
+        place = {"shop": row.shop, "thread": row.thread}
+        said = [row.customer or "", *_said(connection, place)]
+        connection.execute(_REMOVE, place)
+        connection.execute(documents.insert(), place | {"terms": " ".join(_terms(" ".join(said)))})
+    return len(grown) == THREADS_AT_ONCE
+
+
+def matching(connection: sa.Connection, shop: str, query: str) -> sa.Select[Any, Any]:
+    """The threads that hold every word of the query, or a word that begins with it. Each comes
+    with its number, as `at`."""
+    terms, is_sqlite = _terms(query), connection.dialect.name == "sqlite"
+    whole, prefix = ('"{}"', '"{}"*') if is_sqlite else ("'{}'", "'{}':*")
+    wanted = [(whole if len(each) < SHORTEST_PREFIX else prefix).format(each) for each in terms]
+    number = _fts.c.rowid if is_sqlite else documents.c.number
+    found = sa.select(documents.c.thread, number.label("at")).where(documents.c.shop == shop)
+    if is_sqlite:
+        is_match = _fts.c[_fts.name].match(" ".join(wanted) or '""')
+        return found.where(is_match, documents.c.number == number)
+    return found.where(documents.c.terms.bool_op("@@")(sa.cast(" & ".join(wanted), TSQUERY)))
+
+
+def excerpt(connection: sa.Connection, shop: str, thread: str, query: str) -> str | None:
+    """From the message that holds most of the query's words, starting just before the first."""
+    terms = _terms(query)
+
+    def places(text: str) -> list[int]:
+        folded = unaccented(normalise(text))
+        return [at for term in terms if (at := folded.find(term)) >= 0]
+
+    said = _said(connection, {"shop": shop, "thread": thread})
+    best = " ".join(max(said, key=lambda text: len(places(text)), default="").split())
+    start = max(min(places(best), default=0) - CHARS_BEFORE, 0)
+    return "…" * bool(start) + best[start:][:EXCERPT_CHARS] if places(best) else None
+
+
+def _terms(text: str) -> list[str]:
+    folded = unaccented(normalise(text))
+    found = [word[:LONGEST_TERM] for word in words(folded)] + CHARACTER.findall(folded)
+    return list(dict.fromkeys(found))[:MOST_TERMS]
+
+
+def _said(connection: sa.Connection, place: dict[str, str]) -> list[str]:
+    """Latest first."""
+    return [text_of(message) for message in connection.scalars(_SAID, place)]
+
+
+_PLACE = {"shop": sa.bindparam("shop"), "thread": sa.bindparam("thread")}
+_REMOVE = documents.delete().filter_by(**_PLACE)
+_SAID = sa.select(messages.c.message).filter_by(**_PLACE).order_by(messages.c.position.desc())
+_SAID = _SAID.where(messages.c.kind.in_(["user", "reply"]))
