@@ -1,6 +1,7 @@
 """What instances share through the database: the rate limit and locks."""
 
 import asyncio
+import time
 from contextlib import closing
 
 from starlette.exceptions import HTTPException
@@ -22,8 +23,8 @@ async def test_the_rate_is_counted_for_each_owner_and_each_period(any_db, monkey
     waits = await asyncio.gather(*(wait_of("a") for _ in range(5)))
     assert waits.count(0) == 3
     assert await wait_of("b") == 0  # the refused ones did not use up the shared limit
-    later = rate.time.time() + max(waits)
-    monkeypatch.setattr(rate.time, "time", lambda: later)
+    later = time.time() + max(waits)
+    monkeypatch.setattr(time, "time", lambda: later)
     assert await wait_of("a") == 0
     assert await wait_of("c") > rate.HOUR
 
