@@ -26,6 +26,7 @@ from frugal.context.engine import Engine, empty_context
 from frugal.cost.control import mean_interval, share_interval
 from frugal.evals.runner import Asker
 from frugal.messages import Message, text_of
+from frugal.rates import Reader
 from frugal.replay import logs
 from frugal.replay.values import holds
 from frugal.settings import load_settings
@@ -199,9 +200,8 @@ async def ask(asker: Asker, engine: Engine, probe: Probe, seen: list[Any]) -> li
         context = await engine.compress(
             context,
             probe.messages,
-            rates=asker.models.planning_rates("strong"),
+            Reader("strong", asker.models.planning_rates("strong"), now=0),
             summary_rates=None,
-            idle_seconds=0,
             summarise=summarise,
         )
     context = engine.truncate(context, probe.messages[context["taken"] :])

@@ -158,6 +158,7 @@ class Kit:
     async def aclose(self) -> None:
         if self.mcp:
             await self.mcp.aclose()
+        await self.learned.save()
         await self.models.aclose()
         await asyncio.to_thread(self.notifier.close)
         self.db.close()

@@ -42,6 +42,14 @@ class Rates(NamedTuple):
 TYPICAL = Rates(1.0, 0.25, 4.0)  # for a model of unknown price; only the ratios matter
 
 
+class Reader(NamedTuple):
+    """The model that is about to read a request. Each has a cache of its own."""
+
+    name: str  # in the graph, its tier
+    rates: Rates
+    now: float  # a time, in seconds
+
+
 class PromptCache:
     """A provider's prompt cache. A request reads the longest prefix that was sent lately, and
     writes the rest. `held` is plain JSON if the keys are text, so it can be stored."""

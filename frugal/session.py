@@ -12,6 +12,7 @@ from frugal.errors import FrugalError, ToolError
 from frugal.messages import result_message, tool_call
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
+from frugal.rates import Reader
 from frugal.routing.rules import Rules
 from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.settings.shop import ShopSettings
@@ -78,6 +79,10 @@ class Session:
     def place(self) -> dict[str, Any]:
         """The key of this conversation's rows in the database."""
         return {"shop": self.who.shop, "thread": self.thread}
+
+    def reader(self, tier: str) -> Reader:
+        """The tier's model, as it would price a request that is sent now."""
+        return Reader(tier, self.models.planning_rates(tier), time.time())
 
     def say(self, phrase: str, /, **values: object) -> str:
         """A phrase, in the customer's language."""

@@ -1,7 +1,5 @@
 """Fold old turns into notes, when that pays or the window is about to be full."""
 
-import time
-
 from frugal import Kit, Message, Session, State, Update, text_of, tier_of
 
 
@@ -14,13 +12,12 @@ async def compress(state: State, session: Session, kit: Kit) -> Update:
         reply = await session.models.complete("summary", request, session.payer, purpose="summary")
         return text_of(reply.message)
 
-    conversation, (_, called) = session.conversation, state["memory"]["last_call"]
+    conversation = session.conversation
     conversation.context = await kit.engine(session.who.shop).compress(
         conversation.context,
         await conversation.unread(),
-        rates=session.models.planning_rates(tier_of(state)),
+        session.reader(tier_of(state)),  # the router has chosen who reads the request
         summary_rates=session.models.planning_rates("summary"),
-        idle_seconds=time.time() - called,
         summarise=summarise,
     )
     return {}

@@ -5,8 +5,6 @@ from frugal.domain import Answer
 from frugal.kit import Kit
 from frugal.session import Session
 
-LONGEST_QUERY_SHOWN = 100  # the model has the whole message already
-
 
 async def canned_answer(kit: Kit, session: Session, text: str) -> Answer | None:
     """The FAQ's answer, if the message is an entry's own question and nothing else bears on it."""
@@ -20,15 +18,6 @@ async def canned_answer(kit: Kit, session: Session, text: str) -> Answer | None:
         return None
     session.conversation.pending.clear()
     return Answer(answer, "FAQ")
-
-
-async def fetch_nearest(kit: Kit, session: Session, text: str, *, by_meaning: bool = True) -> None:
-    """Search as if the model had asked, which saves it a round trip."""
-    if "prefetch" in session.settings.without:
-        return
-    payer = session.payer if by_meaning else None
-    if rows := await kit.knowledge.search(session.who.shop, text, payer, is_guess=True):
-        session.record("search_faq", {"query": text[:LONGEST_QUERY_SHOWN]}, rows)
 
 
 def has_personal_results(kit: Kit, session: Session) -> bool:

@@ -93,7 +93,7 @@ async def _totals(kit: "Kit", session: "Session", turns: list[Report]) -> Report
     from frugal.context import tokens
     from frugal.cost import savings
     from frugal.storage import transcript
-    from frugal.turn.accounting import plain_agent
+    from frugal.turn.accounting import as_written
 
     shop, strong = session.who.shop, session.models.rates("strong")
     counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"
@@ -113,9 +113,10 @@ async def _totals(kit: "Kit", session: "Session", turns: list[Report]) -> Report
     # The simplest agent: each question, with all before it, goes once to the strong model.
     stored = await kit.db.run(transcript.read, **session.place)
     starts = [at for at, each in enumerate(stored) if each["role"] == "user"]
-    simplest = plain_agent(kit, shop, savings.History(tokens=0, sent={}, spent=0), session.now)
+    nothing = savings.History(tokens=0, sent={}, spent=0)
+    simplest = savings.PlainAgent(nothing, kit.prompt_tokens(shop), kit.models.rates, session.now)
     for start, end in pairwise([*starts, None]):
-        *earlier, reply = stored[start:end]
+        *earlier, reply = map(as_written, stored[start:end])
         simplest.read(earlier)
         simplest.answer([reply], "strong")
     return totals | {

@@ -67,9 +67,9 @@ def route(
 
 async def _decide(kit: "Kit", session: "Session", text: str) -> dict[str, Any]:
     from frugal.answers import triage
-    from frugal.answers.faq import fetch_nearest
     from frugal.domain import Answer
     from frugal.routing.tiers import ROUTING_OFF, choose_tier
+    from frugal.turn.read_ahead import search_faq
 
     reply = None
     if len(text) > kit.settings.max_message_chars:
@@ -79,10 +79,11 @@ async def _decide(kit: "Kit", session: "Session", text: str) -> dict[str, Any]:
     elif isinstance(answer := await triage.free_answer(kit, session, text), Answer):
         tier, reason, reply = answer.tier, answer.reason, answer.text
     else:
-        await fetch_nearest(kit, session, text, by_meaning=False)
         choice = choose_tier(kit.rules, text, kit.models.has)
         choice = ROUTING_OFF if "routing" in kit.settings.without else choice
         tier, reason = choice.tier, choice.reason
+        if "prefetch" not in kit.settings.without:
+            await search_faq(kit, session, text, tier, payer=None)
     fetched = [
         each["meta"]["tool"] for each in session.conversation.pending if each["role"] == "tool"
     ]

@@ -16,7 +16,7 @@ from frugal.context.tokens import MESSAGE_TOKENS, count, schema_tokens
 from frugal.context.view import Context, Entry, empty_context, size
 from frugal.errors import FrugalError
 from frugal.messages import Message
-from frugal.rates import Rates
+from frugal.rates import Rates, Reader
 from frugal.settings.context import ContextSettings
 
 __all__ = ["Context", "Engine", "empty_context"]
@@ -51,13 +51,12 @@ class Engine:
         self,
         context: Context,
         new: Sequence[Message],
+        reader: Reader,
         *,
-        rates: Rates,
         summary_rates: Rates | None,
-        idle_seconds: float,
         summarise: Summarise | None,
     ) -> Context:
-        """Fold old turns into notes, if that pays or the window is about to be full."""
+        """Fold old turns into notes, if that pays for this reader or the window is nearly full."""
         settings, sent = self.settings, context
         context = take(context, new)
         room = self._room(settings.window)
@@ -68,11 +67,10 @@ class Engine:
             cut = payoff.triggered_cut(likely["view"], settings)
         else:
             prices = payoff.Prices(
-                agent=rates,
-                summary=(summary_rates or rates) if summarise else None,
+                agent=reader.rates,
+                summary=(summary_rates or reader.rates) if summarise else None,
                 fixed=self.system_tokens + self.tool_tokens,
-                sent=sent["head_tokens"] + size(sent["view"]),
-                idle_seconds=idle_seconds,
+                cached=self.repeated_tokens(sent, reader),
             )
             cut = payoff.paying_cut(likely, prices, settings, self.marks, self.ranked)
         if not cut:
@@ -99,6 +97,22 @@ class Engine:
         if context is before:
             return context
         return context | {"backlog": summary.trim_backlog(context["backlog"], self.settings)}
+
+    def refolded(self, folded: Sequence[Message], summary_text: str) -> Context:
+        """The context of a thread whose first messages were folded before, into this summary."""
+        context, room = take(empty_context(), folded), self._room(self.settings.window)
+        context = self.note_writer.fold(context, len(context["view"]), room)
+        return notes.with_head(context | {"summary": summary_text, "backlog": []}, room)
+
+    def repeated_tokens(self, context: Context, reader: Reader) -> int:
+        """How much of the request this reader has in its cache from its own last one."""
+        read, at = context["sent"].get(reader.name, (0, 0))
+        messages = size([each for each in context["view"] if each["at"] < read])
+        repeated = self.tool_tokens + self.system_tokens + context["head_tokens"] + messages
+        return repeated if read and reader.rates.caches(repeated, reader.now - at) else 0
+
+    def sent_to(self, context: Context, reader: Reader) -> Context:
+        return context | {"sent": context["sent"] | {reader.name: [context["taken"], reader.now]}}
 
     def request(self, context: Context) -> list[Message]:
         """The messages to send, the system message first."""

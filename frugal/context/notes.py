@@ -36,6 +36,7 @@ class NoteWriter:
             "view": kept,
             "cut": kept[0]["at"] if kept else context["taken"],
             "calls": 1,
+            "sent": {},
             "folds": context["folds"] + 1,
         }
         return with_head(changed, room)

@@ -27,8 +27,7 @@ class Prices(NamedTuple):
     agent: Rates
     summary: Rates | None  # None when no model writes the summary
     fixed: int  # tokens of the tools and the system message
-    sent: int  # tokens after those in the last request
-    idle_seconds: float  # since the last request
+    cached: int  # tokens of its last request that the agent's model still has cached
 
 
 def boundary(view: Sequence[Entry], at: int) -> int:
@@ -119,10 +118,12 @@ def _gain(context: Context, cut: int, prices: Prices, settings: ContextSettings)
     dropped = size(folded) + context["head_tokens"] - head
     if dropped < LEAST_FOLD:
         return 0
-    total, idle = prices.fixed + context["head_tokens"] + size(view), prices.idle_seconds
-    # The next call: without a fold it repeats the last request, and with one only the fixed part.
-    saving = rates.call_usd(total, prices.fixed + prices.sent, idle_seconds=idle)
-    saving -= rates.call_usd(total - dropped, prices.fixed, idle_seconds=idle)
+    total = prices.fixed + context["head_tokens"] + size(view)
+    # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
+    shared = prices.fixed if prices.cached or rates.warm > 0.5 else 0
+    saving = rates.call_usd(total, prices.cached or shared) - rates.call_usd(
+        total - dropped, shared
+    )
     later_calls = max(min(context["calls"] / 2, context["taken"] / 12) - 1, 0)
     saving += later_calls * rates.call_usd(total, total) * dropped / total
     if prices.summary:

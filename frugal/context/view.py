@@ -47,12 +47,13 @@ class Context(TypedDict):
     raw_tokens: int  # of all the messages taken, as they came
     calls: int  # requests since the last fold
     folds: int
+    sent: dict[str, list[float]]  # by reader, since that fold: `taken` at its last call, and when
 
 
 def empty_context() -> Context:
     return Context(
         view=[], head="", summary="", words=[], facts={}, folded_date="", head_tokens=0,
-        backlog=[], date="", cut=0, taken=0, seen=0, raw_tokens=0, calls=0, folds=0,
+        backlog=[], date="", cut=0, taken=0, seen=0, raw_tokens=0, calls=0, folds=0, sent={},
     )  # fmt: skip
 
 

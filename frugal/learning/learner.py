@@ -1,13 +1,27 @@
-"""The two things that are learned, behind one interface for the graph and the middleware."""
+"""What the graph and the middleware both do with what has been learned."""
 
 from collections.abc import Collection, Sequence
 
+from frugal.cost.control import is_drawn
 from frugal.learning import reads, schemas
+from frugal.learning.guesses import ReadTools
 from frugal.learning.schemas import Schema
 from frugal.learning.tallies import Tallies
-from frugal.messages import Message
+from frugal.messages import Message, text_of
+from frugal.settings.learning import LearningSettings
 
 RECENT = 40  # messages before the turn that are looked at
+
+
+def may_guess(settings: LearningSettings, thread: str, tried: Collection[object]) -> bool:
+    """`tried` has the turn's guesses so far."""
+    is_left_alone = is_drawn(f"alone/{thread}", settings.leave_alone)
+    return not is_left_alone and len(tried) < settings.most_reads
+
+
+def rough_size(messages: Sequence[Message]) -> int:
+    """About the tokens that these messages take once they are shrunk."""
+    return sum(len(text_of(message).encode(errors="replace")) for message in messages) // 4
 
 
 def lessons(
@@ -15,15 +29,12 @@ def lessons(
     messages: Sequence[Message],
     start: int,
     tools: Sequence[Schema],
-    read_only: Collection[str],
+    read_tools: ReadTools,
 ) -> Tallies:
     """What the finished turn, `messages[start:]`, teaches. Pass it on to `absorb`."""
     messages, start = messages[max(start - RECENT, 0) :], min(start, RECENT)
-    functions = (each["function"] for each in tools if "function" in each)
-    readable = {f["name"]: f.get("parameters") or {} for f in functions if f["name"] in read_only}
-    new = reads.lessons(learned, messages, start, readable)
-    for key, counts in schemas.lessons(messages, start, tools).as_json():
-        new[key] = counts
+    new = reads.lessons(learned, messages, start, read_tools)
+    new.update(schemas.lessons(messages, start, tools))
     return new
 
 

@@ -4,6 +4,7 @@ Messages are as in the transcript. A call that code made has `meta.by_code`, and
 `meta.guess` says what was expected of it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from frugal.context import tables, tokens
-from frugal.learning.guesses import Call, Guess, Rule, Sight, calls_in
+from frugal.learning.guesses import Call, Guess, KnownValues, ReadTools, Rule, calls_in
 from frugal.learning.tallies import Key, Tallies
 from frugal.messages import Message, result_message, text_of, tool_call
 from frugal.rates import Rates
@@ -19,7 +20,7 @@ from frugal.rates import Rates
 # Once a read is made ahead, the model's wish for it can no longer be seen, so a lucky start would
 # take long to correct. These four guard against that.
 LEAST_SEEN = 2
-DOUBT = 1  # misses that each situation starts with
+EXTRA_MISSES = 1  # added to each situation's count, so that thin evidence gives lower odds
 LEAST_ODDS = 0.35  # a less likely read is never made, however cheap
 TRUST = 3  # n hits allow TRUST * n * n guesses; then the model decides until it has hit again
 
@@ -30,7 +31,13 @@ MOST_CALLS = 20  # for which an unwanted result is carried before a fold drops i
 MOST_RULES = 60
 SECONDS = 5  # that a customer may be kept waiting for a guess
 
-Parameters = Mapping[str, Mapping[str, Any]]  # the JSON schema of each read-only tool, by name
+
+class NextCall(NamedTuple):
+    """The model call that a read would come before."""
+
+    rates: Rates
+    tokens: float
+    strong_rates: Rates | None = None  # if a dearer model may read the thread later
 
 
 class Read(NamedTuple):
@@ -64,53 +71,63 @@ class Read(NamedTuple):
 def next_read(
     learned: Tallies,
     messages: Sequence[Message],
-    tools: Collection[str],
-    rates: Rates,
-    request_tokens: float,
+    tools: ReadTools,
+    call: NextCall,
     tried: Collection[Call] = (),
 ) -> Read | None:
     """The likeliest read of `tools` that is expected to save money, if there is one."""
-    if not (rules := [rule for rule in known_rules(learned) if rule.tool in tools]):
+    if not (rules := known_rules(learned, tools)):
         return None
-    round_trip = rates.call_usd(request_tokens, request_tokens, CALL_TOKENS)
-    usual, so_far = calls_per_thread(learned), sum(m["role"] == "assistant" for m in messages)
+    untried = (g for g in KnownValues(tools, messages).guesses(rules) if g.call not in tried)
+    for guess in sorted(untried, key=lambda each: -_odds(learned[key_of(each)], "now")):
+        counts, result = learned[key_of(guess)], learned["result", guess.call.tool]
+        if result["seen"]:
+            size, share = (result[name] / result["seen"] for name in ("tokens", "trips"))
+            if read := priced(learned, messages, call, guess, counts, size, share):
+                return read
+    return None
+
+
+def priced(
+    learned: Tallies,
+    messages: Sequence[Message],
+    call: NextCall,
+    guess: Guess,
+    counts: Mapping[str, float],
+    result_tokens: float,
+    share: float = 1,
+) -> Read | None:
+    """The read, if the round trip that it may spare is worth more than carrying it unwanted.
+    `share` is its part of that trip, since a model may ask for several reads in one call."""
+    now, later, hits = _odds(counts, "now"), _odds(counts, "later"), counts["now"] + counts["later"]
+    if now < LEAST_ODDS or counts["seen"] < LEAST_SEEN or counts["made"] >= TRUST * hits**2:
+        return None
+    size, usual = CALL_TOKENS + result_tokens, calls_per_thread(learned)
+    so_far = sum(each["role"] == "assistant" for each in messages)
     calls_left = min(round(max(usual - so_far, usual / 2, 1)), MOST_CALLS)
-    best, best_odds = None, 0.0
-    for guess in Sight(messages).guesses(rules):
-        counts, result = learned[_key(guess)], learned["result", guess.call.tool]
-        now, later = (counts[when] / (counts["seen"] + DOUBT) for when in ("now", "later"))
-        if now < LEAST_ODDS or now <= best_odds or guess.call in tried or not result["seen"]:
-            continue
-        hits = counts["now"] + counts["later"]
-        if counts["seen"] < LEAST_SEEN or counts["made"] >= TRUST * hits**2:
-            continue
-        size = CALL_TOKENS + result["tokens"] / result["seen"]
-        share = result["trips"] / result["seen"]  # a model may ask for several reads in one call
-        once, early, always = (
-            _carrying(size, calls, request_tokens, rates)
-            for calls in (1, 1 + EARLY_CALLS, calls_left)
-        )
-        waste = later * (early - once) + max(1 - now - later, 0) * always
-        if now * share * round_trip > waste:
-            # The doubt is for deciding. What is reported is the plain rate.
-            odds = min(hits / counts["seen"], 1)
-            saving = odds * share * round_trip - (1 - odds) * always
-            best, best_odds = Read(guess, odds, odds * share, saving), now
-    return best
+    once, early, always = (
+        _carrying(size, calls, call.tokens, call.rates)
+        for calls in (1, 1 + EARLY_CALLS, calls_left)
+    )
+    if call.strong_rates:
+        calls = min(calls_per_thread(learned, "strong", 1), calls_left)
+        always += min(calls, 1) * _carrying(size, math.ceil(calls), call.tokens, call.strong_rates)
+    spared = share * call.rates.call_usd(call.tokens, call.tokens, CALL_TOKENS)
+    if now * spared <= later * (early - once) + max(1 - now - later, 0) * always:
+        return None
+    odds = min(hits / counts["seen"], 1)  # for the report, without EXTRA_MISSES
+    return Read(guess, odds, odds * share, odds * spared - (1 - odds) * always)
 
 
-def lessons(
-    learned: Tallies, messages: Sequence[Message], start: int, tools: Parameters
-) -> Tallies:
+def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: ReadTools) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
-    new, known = Tallies(), known_rules(learned)
-    found = _observe_calls(new, messages, start, known, tools)
-    rules = [rule for rule in (*known, *found) if rule.tool in tools]
-
-    for (key, is_this_turn), outcomes in _outcomes(learned, messages, start, rules).items():
+    new, rules = Tallies(), known_rules(learned, tools)
+    rules += _observe_calls(new, messages, start, rules, tools)
+    outcomes = _outcomes(learned, messages, start, rules, tools) if rules else {}
+    for (key, is_this_turn), odds in outcomes.items():
         # A turn is one observation of a situation, however many guesses it has. Otherwise one
         # conversation with a long list would teach as much as dozens of others.
-        mean = sum(outcomes) / len(outcomes)
+        mean = sum(odds) / len(odds)
         if is_this_turn:
             new.add(key, seen=1, now=mean)
         elif mean and learned[key]["seen"]:
@@ -118,59 +135,62 @@ def lessons(
     return new
 
 
-def rough_size(messages: Sequence[Message]) -> int:
-    """About the tokens that these messages take once they are shrunk."""
-    return sum(len(text_of(message).encode(errors="replace")) for message in messages) // 4
-
-
-def known_rules(learned: Tallies) -> list[Rule]:
-    """The most often wanted first."""
+def known_rules(learned: Tallies, tools: Collection[str] | None = None) -> list[Rule]:
+    """For these tools, or for all. The most often wanted come first."""
     wanted = defaultdict[str, float](float)
     for (rule, _), counts in learned.of_kind("read"):
         wanted[rule] += counts["now"]
-    return [Rule.from_key(key) for key in sorted(wanted, key=lambda k: -wanted[k])[:MOST_RULES]]
+    rules = map(Rule.from_key, sorted(wanted, key=lambda key: -wanted[key]))
+    return [rule for rule in rules if tools is None or rule.tool in tools][:MOST_RULES]
 
 
-def calls_per_thread(learned: Tallies) -> float:
+def calls_per_thread(learned: Tallies, kind: str = "calls", at_first: float = 10) -> float:
     counts = learned["calls",]
-    return (counts["calls"] + 10) / (counts["seen"] + 1)  # ten, until there are threads to count
+    return (counts[kind] + at_first) / (counts["seen"] + 1)
+
+
+def key_of(guess: Guess) -> Key:
+    return "read", guess.rule.key, guess.situation
+
+
+def _odds(counts: Mapping[str, float], when: str) -> float:
+    return counts[when] / (counts["seen"] + EXTRA_MISSES)
 
 
 def _outcomes(
-    learned: Tallies, messages: Sequence[Message], start: int, rules: list[Rule]
+    learned: Tallies, messages: Sequence[Message], start: int, rules: list[Rule], tools: ReadTools
 ) -> dict[tuple[Key, bool], list[float]]:
     """For the guesses of each situation, the odds that the model wanted each in this turn. Those
     that first arose in this turn are kept apart from those of earlier turns."""
-    sight, arose = Sight(), dict[Guess, bool]()
+    known, arose = KnownValues(tools), dict[Guess, bool]()
     made: dict[Call, tuple[int, Any]] = {}  # where each call was first made, and its meta
     for at, message in enumerate(messages):
         if message["role"] == "assistant":
-            for guess in sight.guesses(rules):
+            for guess in known.guesses(rules):
                 arose.setdefault(guess, at >= start)
             for call in calls_in(message).values():
                 made.setdefault(call, (at, message.get("meta", {})))
-        sight.see(message)
+        known.see(message)
 
     outcomes = defaultdict[tuple[Key, bool], list[float]](list)
     for guess, is_this_turn in arose.items():
         at, meta = made.get(guess.call, (-1, {}))
         odds = float(at >= start)
         if odds and "by_code" in meta:
-            # A guess is no evidence for itself. For an earlier turn, it is worth what the model
-            # has been seen to do where the guess was made.
+            # A read that we guessed does not count as one that the model asked for. For an earlier
+            # turn, it is worth what the model has been seen to do where the guess was made.
             if is_this_turn or "guess" not in meta:
                 continue
-            there = learned["read", meta["guess"]["rule"], meta["guess"]["situation"]]
-            odds = there["now"] / (there["seen"] + DOUBT)
-        outcomes[_key(guess), is_this_turn].append(odds)
+            odds = _odds(learned["read", meta["guess"]["rule"], meta["guess"]["situation"]], "now")
+        outcomes[key_of(guess), is_this_turn].append(odds)
     return outcomes
 
 
 def _observe_calls(
-    new: Tallies, messages: Sequence[Message], start: int, known: list[Rule], tools: Parameters
-) -> set[Rule]:
+    new: Tallies, messages: Sequence[Message], start: int, rules: list[Rule], tools: ReadTools
+) -> list[Rule]:
     """Count the turn's reads, and give rules for those that no known rule explains."""
-    sight, found = Sight(messages[:start]), set[Rule]()
+    found: list[Rule] = []
     for at, message in enumerate(messages[start:], start):
         meta, calls = message.get("meta", {}), calls_in(message)
         if guess := meta.get("guess"):
@@ -182,15 +202,12 @@ def _observe_calls(
                 continue
             size = tokens.count(tables.shrink(text_of(result)))
             new.add(("result", call.tool), seen=1, tokens=size, trips=1 / len(calls))
-            explained = {*sight.made, *(each.call for each in sight.guesses(known))}
-            if call not in explained and (rule := sight.rule_for(call, tools[call.tool])):
-                found.add(rule)
-        sight.see(message)
-    return found - set(known)
-
-
-def _key(guess: Guess) -> Key:
-    return "read", guess.rule.key, guess.situation
+            known = KnownValues(tools, messages[:at])
+            its_rules = (rule for rule in (*rules, *found) if rule.tool == call.tool)
+            explained = {*known.made, *(each.call for each in known.guesses(its_rules))}
+            if call not in explained and (rule := known.rule_for(call)) and rule not in rules:
+                found.append(rule)
+    return found
 
 
 def _carrying(size: float, calls: int, request: float, rates: Rates) -> float:

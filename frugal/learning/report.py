@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any
 
-from frugal.learning.reads import DOUBT, known_rules
+from frugal.learning.reads import EXTRA_MISSES, known_rules
 from frugal.learning.tallies import Tallies
 
 Row = dict[str, Any]
@@ -18,7 +18,7 @@ def read_rows(learned: Tallies) -> list[Row]:
     rows = []
     for rule in known_rules(learned):
         every = [n for key, n in learned.of_kind("read") if key[0] == rule.key and n["seen"]]
-        likeliest = sorted(every, key=lambda n: n["now"] / (n["seen"] + DOUBT))[-1:]
+        likeliest = sorted(every, key=lambda n: n["now"] / (n["seen"] + EXTRA_MISSES))[-1:]
         situations = [n for n in every if n["made"]] or likeliest
         weights = [n["made"] or 1 for n in situations]
         rates = [min((n["now"] + n["later"]) / n["seen"], 1) for n in situations]

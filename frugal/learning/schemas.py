@@ -56,9 +56,13 @@ def load_tools_schema(lines: Sequence[str] = ()) -> Schema:
 
 
 def offered(
-    learned: Tallies, schemas: Sequence[Schema], request: Sequence[Message], rates: Rates
+    learned: Tallies | None, schemas: Sequence[Schema], request: Sequence[Message], rates: Rates
 ) -> list[Schema]:
-    """The schemas to send with `request`, whose first message is the system message."""
+    """The schemas to send with `request`, whose first message is the system message. Without
+    `learned`, that is all of them, unless a provider would refuse so many."""
+    if learned is None:
+        is_refused = len(schemas) > MOST_TOOLS
+        return _few_of_many(Tallies(), schemas, request) if is_refused else list(schemas)
     if _are_too_many(schemas):
         return _few_of_many(learned, schemas, request)
     if not (large := _large(schemas)):
@@ -74,12 +78,6 @@ def offered(
         return list(schemas)
     kept = [each for each in schemas if _name(each) not in lines]
     return [*kept, load_tools_schema([lines[name] for name in sorted(lines)])]
-
-
-def fitting(schemas: Sequence[Schema], request: Sequence[Message]) -> list[Schema]:
-    """With this saving switched off: all the schemas, unless a provider would refuse so many."""
-    is_refused = len(schemas) > MOST_TOOLS
-    return _few_of_many(Tallies(), schemas, request) if is_refused else list(schemas)
 
 
 def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) -> Tallies:

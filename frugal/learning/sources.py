@@ -1,7 +1,7 @@
 """The values in a message that could be a tool's argument, each with its source.
 
 A source says where such values are found, and never holds one: `customer: code of 8` is such a
-code in the customer's message, and `get_booking: *.room_id` is a field of that tool's result.
+code in the customer's message, and `get_booking: *.#3f` is a nested field of that tool's result.
 """
 
 import re
@@ -25,7 +25,6 @@ LEAST_MAP = 4  # an object with so many ids of one shape is a map, and its keys 
 
 # Chinese and Japanese put no spaces around a code, so their characters end a word.
 _WORD = re.compile(r"[^\W\u2e80-\uffff]+(?:[-.@+/:'’][^\W\u2e80-\uffff]+)*|\S")
-_FIELD_NAME = re.compile(r"[a-z_][A-Za-z_]{0,39}")
 
 
 class Value(NamedTuple):
@@ -36,6 +35,8 @@ class Value(NamedTuple):
 
 def shape(word: str) -> str:
     """What kind of word it is, or nothing for an ordinary one. Codes have a fixed length."""
+    if word.isalpha() and word == word.lower():
+        return ""
     marks = "".join(sorted({each for each in word if not each.isalnum()}))
     marks = marks and f" with {marks}"
     has_digits = any(map(str.isdigit, word))
@@ -48,6 +49,7 @@ def shape(word: str) -> str:
     return f"{NAME}{marks}" if word[:1].isupper() else ""
 
 
+@lru_cache(maxsize=512)  # each step of a turn goes over the same recent messages again
 def in_words(text: str) -> tuple[Value, ...]:
     """Codes, numbers, addresses and capitalised words. Neighbours of one shape, such as a first
     and a last name, are told apart by their place, and are also a value together."""
@@ -65,32 +67,38 @@ def in_words(text: str) -> tuple[Value, ...]:
     return tuple(found)
 
 
-@lru_cache(maxsize=128)  # each step of a turn goes over the same recent results again
+@lru_cache(maxsize=128)
 def in_result(tool: str, text: str) -> tuple[Value, ...]:
     """The fields of a JSON result, or the codes in any other."""
     with suppress(orjson.JSONDecodeError, RecursionError):
-        fields = islice(_fields(orjson.loads(text), "result", 0), MOST_VALUES)
-        return tuple(each._replace(source=f"{tool}: {each.source}") for each in fields)
+        return tuple(islice(_fields(orjson.loads(text), f"{tool}: ", "result"), MOST_VALUES))
     return tuple(
         Value(each.source.replace(CUSTOMER, tool, 1), each.value) for each in in_words(text)
     )
 
 
+def field_mark(key: str) -> str:
+    """Any key may be data, such as an id or a person's name, so none is kept. One byte of
+    checksum tells a result's fields apart, and cannot give a key away."""
+    return "*" if re.search(r"[\d@]", key) else f"#{crc32(key.encode()) % 256:02x}"
+
+
 def _fields(
-    node: Any, path: str, depth: int, labels: tuple[str, ...] = (), *, is_row: bool = False
+    node: Any, above: str, source: str, labels: tuple[str, ...] = (), *, is_row: bool = False
 ) -> Iterator[Value]:
     if isinstance(node, list):
         for item in node:
-            yield from _fields(item, path, depth, is_row=True)
+            yield from _fields(item, above, source, is_row=True)
     elif isinstance(node, dict):
         texts = [each for each in node.values() if type(each) is str and len(each) <= LONGEST_VALUE]
         is_map = len(texts) == len(node) >= LEAST_MAP and _are_ids(texts)
         labels = _labels(texts) if is_row else ()
+        above += "" if source == "result" else "*."
         for key, child in node.items():
-            name = "*." * depth + ("*" if is_map else _field_name(key))
-            yield from _fields(child, name, depth + 1, _labels([key]) if is_map else labels)
+            field = "*" if is_map else field_mark(key)
+            yield from _fields(child, above, field, _labels([key]) if is_map else labels)
     elif type(node) is int or (type(node) is str and 0 < len(node) <= LONGEST_VALUE):
-        yield Value(path, node, labels)
+        yield Value(above + source, node, labels)
 
 
 def _labels(texts: list[str]) -> tuple[str, ...]:
@@ -99,12 +107,4 @@ def _labels(texts: list[str]) -> tuple[str, ...]:
 
 
 def _are_ids(texts: list[str]) -> bool:
-    return len(set(map(shape, texts))) == 1 and all(re.search(r"\d", text) for text in texts)
-
-
-def _field_name(key: str) -> str:
-    """A key may be data, such as an id or a person's name. Only what looks like a programmer's
-    name is kept. One byte of checksum tells other keys apart, and cannot give them away."""
-    if _FIELD_NAME.fullmatch(key):
-        return key
-    return "*" if re.search(r"[\d@]", key) else f"#{crc32(key.encode()) % 256:02x}"
+    return all(re.search(r"\d", text) for text in texts) and len(set(map(shape, texts))) == 1

@@ -1,19 +1,43 @@
-"""What each shop has learned, in the database, so that every process shares it."""
+"""What each shop has learned. A process learns in memory, and now and then pools its lessons with
+the other processes' in the database."""
 
+import math
+import re
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
-from frugal.learning import schemas
+from frugal.learning.guesses import ALWAYS, TYPED, Rule
 from frugal.learning.learner import absorb
-from frugal.learning.schemas import Schema
+from frugal.learning.schemas import offered
+from frugal.learning.sources import field_mark
 from frugal.learning.tallies import Tallies
-from frugal.messages import Message
-from frugal.session import Session
 from frugal.storage.database import Database, metadata, upsert
 
-KEEP_SECONDS = 30  # for which a process goes by what it last read
+POOL_SECONDS = 30
+
+
+def _without_field_names(connection: sa.Connection) -> None:
+    """Formats 1 and 2 kept a result's keys in a rule, and a key may be a customer's name."""
+
+    def cleaned(source: str) -> str:
+        if source.startswith((ALWAYS, *TYPED)) or source.endswith(": result"):
+            return source
+        return re.sub(r"(?<=: |\*\.)[A-Za-z_]+$", lambda name: field_mark(name[0]), source)
+
+    for shop, domain in places(connection):
+        tallies = Tallies()
+        for key, counts in read(connection, shop, domain).as_json():
+            if key[0] in ("read", "made"):
+                tool, arguments = Rule.from_key(key[1])
+                rule = Rule(tool, tuple(a._replace(source=cleaned(a.source)) for a in arguments))
+                key = key[0], rule.key, *key[2:]
+            tallies.add(key, **counts)
+        _write(connection, shop, domain, tallies)
+
 
 learned = sa.Table(
     "frugal_learned",
@@ -21,30 +45,52 @@ learned = sa.Table(
     sa.Column("shop", sa.Text, primary_key=True),
     sa.Column("domain", sa.Text, primary_key=True),
     sa.Column("tallies", sa.JSON, nullable=False),
+    info={"migrations": {3: _without_field_names}},
 )
+
+
+@dataclass
+class _InMemory:
+    tallies: Tallies = field(default_factory=Tallies)
+    unsaved: Tallies | None = None
+    pooled_at: float = -math.inf
+    has_saved: bool = False
 
 
 class LearnedStore:
     def __init__(self, db: Database, domain: str) -> None:
         self.db, self.domain = db, domain
-        self._kept: dict[str, tuple[float, Tallies]] = {}
+        self._shops = defaultdict[str, _InMemory](_InMemory)
 
     async def of(self, shop: str) -> Tallies:
-        if shop not in self._kept or time.monotonic() - self._kept[shop][0] > KEEP_SECONDS:
-            self._kept[shop] = time.monotonic(), await self.db.run(read, shop, self.domain)
-        return self._kept[shop][1]
+        if time.monotonic() - self._shops[shop].pooled_at > POOL_SECONDS:
+            await self._pool(shop)
+        return self._shops[shop].tallies
 
-    async def offered(
-        self, session: Session, tools: Sequence[Schema], request: Sequence[Message], tier: str
-    ) -> list[Schema]:
-        """The schemas to send with this request."""
-        if "schemas" in session.settings.without:
-            return schemas.fitting(tools, request)
-        rates = session.models.planning_rates(tier)
-        return schemas.offered(await self.of(session.who.shop), tools, request, rates)
+    async def offered(self, session: Any, tools: Any, request: Any, tier: str) -> Any:
+        known = None if "schemas" in session.settings.without else await self.of(session.who.shop)
+        return offered(known, tools, request, session.models.planning_rates(tier))
 
     async def add(self, shop: str, lessons: Tallies) -> None:
-        self._kept[shop] = time.monotonic(), await self.db.run(_add, shop, self.domain, lessons)
+        kept = self._shops[shop]
+        absorb(kept.tallies, lessons)
+        kept.unsaved = kept.unsaved or Tallies()
+        kept.unsaved.update(lessons)
+        if not kept.has_saved:  # a script may end after one turn, and close nothing
+            await self._pool(shop)
+
+    async def save(self) -> None:
+        for shop in [shop for shop, kept in self._shops.items() if kept.unsaved]:
+            await self._pool(shop)
+
+    async def _pool(self, shop: str) -> None:
+        kept = self._shops[shop]
+        lessons, kept.unsaved, kept.pooled_at = kept.unsaved, None, time.monotonic()
+        kept.has_saved |= bool(lessons)
+        if lessons:
+            kept.tallies = await self.db.run(_add, shop, self.domain, lessons)
+        else:
+            kept.tallies = await self.db.run(read, shop, self.domain)
 
 
 def read(connection: sa.Connection, shop: str, domain: str) -> Tallies:
@@ -62,11 +108,15 @@ def forget(connection: sa.Connection, shop: str, domain: str) -> None:
 
 
 def _add(connection: sa.Connection, shop: str, domain: str, lessons: Tallies) -> Tallies:
-    # The upsert changes nothing. It locks the row, so that no other turn's lessons are lost.
+    # The upsert changes nothing. It locks the row, so that no other process's lessons are lost.
     lock = upsert(connection, learned).values(shop=shop, domain=domain, tallies=[])
     lock = lock.on_conflict_do_update(index_elements=learned.primary_key, set_={"shop": shop})
     tallies = Tallies(connection.scalar(lock.returning(learned.c.tallies)))
     absorb(tallies, lessons)
+    _write(connection, shop, domain, tallies)
+    return tallies
+
+
+def _write(connection: sa.Connection, shop: str, domain: str, tallies: Tallies) -> None:
     mine = learned.update().filter_by(shop=shop, domain=domain)
     connection.execute(mine.values(tallies=tallies.as_json()))
-    return tallies

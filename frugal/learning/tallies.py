@@ -32,16 +32,23 @@ class Tallies:
         return ((key[1:], self[key]) for key in list(self._counts) if key[0] == kind)
 
     def add(self, key: Key, **amounts: float) -> None:
-        counts = self[key]
-        self[key] = {**counts, **{name: counts[name] + more for name, more in amounts.items()}}
+        counts = self._counts.setdefault(key, {})
+        for name, more in amounts.items():
+            counts[name] = counts.get(name, 0) + more
 
-    def merge(self, new: "Tallies") -> None:
+    def update(self, new: "Tallies") -> None:
         for key, amounts in new.as_json():
             self.add(key, **amounts)
-            counts = self[key]
-            if key[0] in MEMORY and (excess := counts["seen"] / MEMORY[key[0]]) > 1:
+
+    def merge(self, new: "Tallies") -> None:
+        """Add the new counts, and let old ones fade."""
+        known = len(self._counts)
+        self.update(new)
+        for key in new._counts:
+            counts = self._counts[key]
+            if key[0] in MEMORY and (excess := counts.get("seen", 0) / MEMORY[key[0]]) > 1:
                 self[key] = {name: round(count / excess, 4) for name, count in counts.items()}
-        for kind in MEMORY:
+        for kind in MEMORY if len(self._counts) > max(known, MOST_KEYS) else ():
             keys = [key for key in self._counts if key[0] == kind]
             if len(keys) > MOST_KEYS:
                 for key in sorted(keys, key=lambda key: -self[key]["seen"])[MOST_KEYS * 9 // 10 :]:

@@ -1,8 +1,10 @@
 """The context engine, the learned savings and the meter, for LangChain's `create_agent`."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, NotRequired, cast
 
@@ -10,43 +12,60 @@ import orjson
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, OmitFromInput, PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.errors import GraphBubbleUp
+from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 
+from frugal.calls import Prepared, after_call, before_call
 from frugal.context import tokens
 from frugal.context.engine import Engine
-from frugal.cost.meter import Meter, add
-from frugal.learning import reads
+from frugal.cost.meter import Meter, add, totals
+from frugal.cost.savings import History, PlainAgent
+from frugal.errors import FrugalError
+from frugal.learning import learner, reads
+from frugal.learning.guesses import Call, ReadTool
 from frugal.learning.schemas import LOAD_TOOLS
+from frugal.learning.tallies import Tallies
 from frugal.messages import Message, to_json
-from frugal.middleware import history
-from frugal.middleware.calls import Billing, ModelCall, model_calls
+from frugal.middleware import guessing, history
+from frugal.middleware.billing import Billing, ModelCall, model_calls
 from frugal.middleware.convert import plain, to_send
-from frugal.middleware.learning import GUESS, Learning, failed_guess, load_tools_tool
+from frugal.middleware.guessing import GUESS, failure_of_guess
+from frugal.rates import Reader
 from frugal.settings.context import ContextSettings
 from frugal.settings.learning import LearningSettings
 from frugal.settings.models import ModelSettings
+from frugal.tools.mcp_marks import is_marked_read_only
 
 Ask = Callable[[BaseChatModel, list[Message]], Awaitable[AIMessage]]
 QUIET: Any = {"tags": ["nostream"]}  # or the summary would stream to the customer
 
 
+@dataclass
+class Turn:
+    plain_agent: PlainAgent
+    meter: Meter = field(default_factory=dict)
+    guessed: list[Call] = field(default_factory=list)
+
+
 class FrugalState(AgentState[Any]):
     meter: NotRequired[Annotated[Meter, OmitFromInput, add]]
-    # The context, checksums of the messages that it was made from, and when it was last sent.
+    # What another process needs to go on with the thread. The rest is rebuilt from `messages`.
     frugal: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
-    frugal_tried: NotRequired[Annotated[list[list[str]], PrivateStateAttr]]  # this turn's guesses
+    # These two last for one run, and are never checkpointed.
+    report: NotRequired[Annotated[dict[str, Any], OmitFromInput, UntrackedValue]]
+    frugal_turn: NotRequired[Annotated[Turn, PrivateStateAttr, UntrackedValue]]
 
 
-class Prepared(NamedTuple):
+class Step(NamedTuple):
     request: ModelRequest[Any]  # as it is to be sent
+    prepared: Prepared
+    engine: Engine
     thread: str
     messages: list[Message]  # the whole transcript
-    tools: list[Any]  # all of them, held back or not
-    declared: Sequence[dict[str, Any]]  # their schemas
+    summaries: Meter
     update: dict[str, Any]
 
 
@@ -60,6 +79,7 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         *,
         ranked: Iterable[str] = (),
         read_only: Iterable[str] = (),
+        public: Iterable[str] = (),
         summary_model: BaseChatModel | None = None,
         settings: ContextSettings | None = None,
         learning: LearningSettings | None = None,
@@ -70,11 +90,13 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         self.settings = context = settings or ContextSettings()
         self.summary_model, self.hold_back = summary_model, hold_back
         self.billing = Billing(ModelSettings.model_validate({"prices": prices or {}}), context)
-        ranked = _names(ranked)
-        self.learning = Learning(_names(read_only), learning or LearningSettings())
-        self.tools = [history.recall_tool(), load_tools_tool()]
-        self._is_loaded = False
+        ranked, self.read_only, self.public = map(_names, (ranked, read_only, public))
+        self.learning, self.learned = learning or LearningSettings(), Tallies()
+        self.tools = [history.recall_tool(), guessing.load_tools_tool()]
+        self._named, self._is_loaded = ranked | self.read_only | self.public, False
+        self._contexts, self._learning_lock = history.Contexts(), threading.Lock()
         self._schemas: dict[str, str] = {}
+        self._read_tools: dict[str, ReadTool] = {}
         self._engine = lru_cache(maxsize=32)(
             lambda system, tools: Engine(context, system, orjson.loads(tools), ranked, marks or {})
         )
@@ -87,26 +109,26 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         try:
             self._prepare(request, ask).send(None)  # nothing in it waits, so it needs no loop
         except StopIteration as done:
-            prepared = done.value
-        if not isinstance(prepared, Prepared):
-            return prepared
+            step = done.value
+        if not isinstance(step, Step):
+            return step
         with model_calls() as calls:
-            return self._finish(prepared, handler(prepared.request), calls)
+            return self._finish(step, handler(step.request), calls)
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
         if not self._is_loaded:
             await asyncio.to_thread(self._load, request)
-        prepared = await self._prepare(request, lambda model, asked: model.ainvoke(asked, QUIET))
-        if not isinstance(prepared, Prepared):
-            return prepared
+        step = await self._prepare(request, lambda model, asked: model.ainvoke(asked, QUIET))
+        if not isinstance(step, Step):
+            return step
         with model_calls() as calls:
-            return self._finish(prepared, await handler(prepared.request), calls)
+            return self._finish(step, await handler(step.request), calls)
 
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
         try:
             return handler(request)
         except Exception as error:
-            return _failure_of_guess(request.tool_call["id"], error)
+            return failure_of_guess(request.tool_call["id"], error)
 
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
         call = request.tool_call["id"]
@@ -114,102 +136,137 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
             async with asyncio.timeout(reads.SECONDS if call.startswith(GUESS) else None):
                 return await handler(request)
         except Exception as error:
-            return _failure_of_guess(call, error)
+            return failure_of_guess(call, error)
 
     def _load(self, request: ModelRequest[Any]) -> None:
-        """The vocabulary and the price list are read from disk on first use."""
-        if not self._is_loaded:
-            tokens.load()
-            self.billing.rates(_name(request.model))
-            self._is_loaded = True
+        """The tools are first seen here, and the vocabulary and the prices are read from disk."""
+        if self._is_loaded:
+            return
+        names = [tool.name for tool in request.tools if isinstance(tool, BaseTool)]
+        if unknown := self._named.difference(names):
+            raise FrugalError(
+                f"FrugalMiddleware: there is no tool {', '.join(sorted(unknown))} among "
+                f"{', '.join(names)}. Mend the name, or list any middleware that hides tools later."
+            )
+        tokens.load()
+        self.billing.rates(_name(request.model))
+        self._is_loaded = True
 
     async def _prepare(
         self, request: ModelRequest[Any], ask: Ask
-    ) -> Prepared | ExtendedModelResponse[Any]:
+    ) -> Step | ExtendedModelResponse[Any]:
         """The request to send, or else a reply that asks for a read before the model would. The
         agent runs that call like any other, so other middleware can still guard it."""
-        failed = failed_guess(request.messages)
+        failed = guessing.failed_guess(request.messages)
         policy, transcript = history.split(request.messages[: len(request.messages) - len(failed)])
         system = "\n".join(each.text for each in [request.system_message, *policy] if each)
         tools = [tool for tool in request.tools if getattr(tool, "name", "") != LOAD_TOOLS]
-        engine, messages = (
-            self._engine(system, self._schemas_json(tools)),
-            list(map(plain, transcript)),
-        )
-        rates, summary_model = self.billing.rates(_name(request.model)), self.summary_model
-        thread, now = str(transcript[0].id) if transcript else "", time.time()
+        engine = self._engine(system, f"[{','.join(map(self._schema_json, tools))}]")
+        messages, thread = list(map(plain, transcript)), str(transcript[0].id) if transcript else ""
+        name, summary_model = _name(request.model), self.summary_model
+        reader = Reader(name, self.billing.rates(name), time.time())
         state: Any = request.state
-        saved = state.get("frugal") or {}
-        is_new_turn = not failed and not (messages and messages[-1]["role"] == "tool")
-        tried = [] if is_new_turn else state.get("frugal_tried", [])
-        update = {"frugal_tried": tried, "messages": [RemoveMessage(str(m.id)) for m in failed]}
-        is_free_to_choose = request.tool_choice in (None, "auto")
-
-        size = engine.system_tokens + engine.tool_tokens
-        size += min(reads.rough_size(messages), self.settings.window)
-        guess = is_free_to_choose and self.learning.guess(
-            thread, messages, tools, tried, rates, size
+        saved, prompt = state.get("frugal", {}), engine.system_tokens + engine.tool_tokens
+        before = saved.get("history", History(tokens=0, sent={}, spent=0))
+        turn = state.get("frugal_turn") or Turn(
+            PlainAgent(before, prompt, self.billing.known_rates, reader.now)
         )
-        if guess:
-            reply, call = guess
-            update["frugal_tried"] = [*tried, call]
-            return ExtendedModelResponse(ModelResponse([reply]), Command(update=update))
+        update = {"frugal_turn": turn} | (
+            {"messages": [RemoveMessage(str(m.id)) for m in failed]} if failed else {}
+        )
+
+        is_free_to_choose = request.tool_choice in (None, "auto")
+        if is_free_to_choose and learner.may_guess(self.learning, thread, turn.guessed):
+            recent = messages[max(_turn_start(messages) - learner.RECENT, 0) :]
+            size = prompt + min(learner.rough_size(recent), self.settings.window)
+            call = reads.NextCall(reader.rates, size)
+            if read := reads.next_read(
+                self.learned, recent, self._reads(engine), call, turn.guessed
+            ):
+                turn.guessed.append(read.guess.call)
+                reply = ModelResponse[Any]([guessing.asking_for(read)])
+                return ExtendedModelResponse(reply, Command(update=update))
 
         async def summarise(asked: list[Message]) -> str:
             return (await ask(cast(BaseChatModel, summary_model), asked)).text
 
-        context = history.resumed(engine, saved, messages)
+        context = self._contexts.resume(engine, thread, saved, messages)
         with model_calls() as summary_calls:
             context = await engine.compress(
                 context,
                 messages[context["taken"] :],
-                rates=rates,
+                reader,
                 summary_rates=self.billing.rates(_name(summary_model)) if summary_model else None,
-                idle_seconds=now - saved.get("at", now),
                 summarise=summarise if summary_model else None,
             )
-        context = engine.truncate(context)
-        folded_instructions = history.instructions(
-            transcript[: context["cut"]], self.settings.window // 20
-        )
+        learned = self.learned if self.hold_back and is_free_to_choose else None
+        prepared = before_call(engine, engine.truncate(context), reader, learned)
+        context, room = prepared.context, self.settings.window // 20
+        update["frugal"] = self._contexts.keep(thread, context, messages)
+        folded_instructions = history.instructions(transcript[: context["cut"]], room)
         sent: Any = [*policy, *folded_instructions, *to_send(engine.entries(context), transcript)]
-        offered = tools
-        if self.hold_back and is_free_to_choose:
-            offered = self.learning.offered(tools, engine.tools, engine.request(context), rates)
-        saved = {"context": context, "checksums": history.checksums(context, messages), "at": now}
-        update |= {"frugal": saved, "meter": self.billing.meter(summary_calls, "summary")}
+        by_schema = dict(zip(map(id, engine.tools), tools, strict=True))
+        offered = [by_schema.get(id(each), each) for each in prepared.tools]
+        summaries = self.billing.meter(summary_calls, "summary")
         smaller = request.override(messages=sent, tools=offered)
-        return Prepared(smaller, thread, messages, tools, engine.tools, update)
+        return Step(smaller, prepared, engine, thread, messages, summaries, update)
 
     def _finish(
-        self, prepared: Prepared, response: ModelResponse[Any], calls: list[ModelCall]
+        self, step: Step, response: ModelResponse[Any], calls: list[ModelCall]
     ) -> ExtendedModelResponse[Any]:
         """Bill the calls, and learn from the turn if this reply ends it."""
-        request, thread, messages, tools, declared, update = prepared
-        sent = orjson.loads(self._schemas_json(request.tools))
-        for call in calls:
-            self.billing.watch(thread, call, sent, opening="frugal" not in request.state)
+        request, prepared, engine, thread, before, summaries, update = step
+        turn, state = update["frugal_turn"], cast(Any, request.state)
+        paid = self.billing.meter(calls, "agent", prepared.tools)
         replies = list(map(plain, response.result))
-        has_calls = any(each.get("tool_calls") for each in replies)
-        if response.structured_response is not None or not has_calls:  # the turn is over
-            self.learning.learn([*messages, *replies], tools, declared)
-        meter = add(update["meter"], self.billing.meter(calls, "agent", sent))
-        return ExtendedModelResponse(response, Command(update=update | {"meter": meter}))
+        messages, meter = [*before, *replies], add(summaries, paid)
+        if calls:  # a later middleware may have answered by itself, or chosen another model
+            self.billing.watch(thread, calls[-1], prepared, opening="frugal" not in state)
+            made = after_call(prepared, replies[0], totals(paid))
+            made["tier"] = calls[-1].model
+            turn.plain_agent.follow(messages[_after_last_reply(before) :], [made])
+        turn.meter = add(turn.meter, meter)
+        report = turn.plain_agent.report(turn.meter)
+        report["thread_usd"] = totals(add(state.get("meter", {}), meter))["usd"]
+        update["frugal"]["history"] = turn.plain_agent.history
 
-    def _schemas_json(self, tools: Sequence[Any]) -> str:
-        """The tools' schemas as JSON. Making one takes a millisecond, so each is made once."""
-        for tool in tools:
-            if isinstance(tool, BaseTool) and tool.name not in self._schemas:
-                self._schemas[tool.name] = to_json(convert_to_openai_tool(tool))
-        each = (self._schemas[t.name] if isinstance(t, BaseTool) else to_json(t) for t in tools)
-        return f"[{','.join(each)}]"
+        if response.structured_response is not None or not any(
+            m.get("tool_calls") for m in replies
+        ):
+            start, tools = _turn_start(messages), self._reads(engine)
+            with self._learning_lock:
+                new = learner.lessons(self.learned, messages, start, engine.tools, tools)
+                learner.absorb(self.learned, new)
+        update |= {"meter": meter, "report": report}
+        return ExtendedModelResponse(response, Command(update=update))
+
+    def _schema_json(self, tool: Any) -> str:
+        """Making a tool's schema takes a millisecond, so each tool is looked at once."""
+        if not isinstance(tool, BaseTool):
+            return to_json(tool)
+        if tool.name not in self._schemas:
+            schema, is_public = convert_to_openai_tool(tool), tool.name in self.public
+            if is_public or tool.name in self.read_only or is_marked_read_only(tool):
+                is_unbound = not (is_public or guessing.knows_the_customer(tool))
+                parameters = schema["function"].get("parameters") or {}
+                self._read_tools[tool.name] = ReadTool(parameters, is_unbound)
+            self._schemas[tool.name] = to_json(schema)
+        return self._schemas[tool.name]
+
+    def _reads(self, engine: Engine) -> dict[str, ReadTool]:
+        """Of this call's tools, those that may be read ahead."""
+        names = (each.get("function", {}).get("name") for each in engine.tools)
+        return {name: self._read_tools[name] for name in names if name in self._read_tools}
 
 
-def _failure_of_guess(call: str, error: Exception) -> ToolMessage:
-    """A read that code guessed at must not end the run by failing. Other failures are raised."""
-    if not call.startswith(GUESS) or isinstance(error, GraphBubbleUp):
-        raise error
-    return ToolMessage(type(error).__name__, tool_call_id=call, status="error")
+def _turn_start(messages: Sequence[Message]) -> int:
+    return next((at for at in reversed(range(len(messages))) if messages[at]["role"] == "user"), 0)
+
+
+def _after_last_reply(messages: Sequence[Message]) -> int:
+    """The position after the latest message that a model wrote."""
+    replies = (at for at in reversed(range(len(messages))) if messages[at]["role"] == "assistant")
+    return next((at + 1 for at in replies if "by_code" not in messages[at]["meta"]), 0)
 
 
 def _names(given: Iterable[str]) -> frozenset[str]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, cast
+from typing import Any
 
 from langchain.tools import ToolRuntime
 from langchain_core.messages import BaseMessage
@@ -17,25 +17,46 @@ from frugal.errors import ToolError
 from frugal.messages import Message, to_json
 from frugal.middleware.convert import attachments, plain
 
-
-def resumed(engine: Engine, saved: dict[str, Any], messages: list[Message]) -> Context:
-    """The saved context, as far as the messages that it was made from are unchanged."""
-    context: Context = empty_context()
-    if "checksums" in saved:
-        folded, in_view = checksums(saved["context"], messages)
-        if [folded, in_view] == saved["checksums"]:
-            return cast(Context, saved["context"])
-        if folded == saved["checksums"][0]:
-            cut = saved["context"]["cut"]
-            context = saved["context"] | {"view": [], "taken": cut, "seen": cut}
-    # All but the last message are taken as sent before, since the provider may hold them.
-    return engine.truncate(context, messages[context["taken"] : -1])
+THREADS_KEPT = 1000
 
 
-def checksums(context: Context, messages: list[Message]) -> list[str]:
-    """Of the messages that are folded, and of the others that were taken in."""
-    parts = messages[: context["cut"]], messages[context["cut"] : context["taken"]]
-    return [hashlib.sha256(to_json(part).encode()).hexdigest() for part in parts]
+class Contexts:
+    """Each recent thread's context, in memory. A checkpoint holds only where the thread was
+    folded and the summary, from which any process can build the context again."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[Context, bytes]] = {}
+
+    def resume(
+        self, engine: Engine, thread: str, saved: dict[str, Any], messages: list[Message]
+    ) -> Context:
+        """As far as the messages that it was made from are unchanged."""
+        cut, (context, made_from) = (
+            saved.get("cut", 0),
+            self._kept.get(thread, (empty_context(), b"")),
+        )
+        if context["cut"] >= cut and _checksum(messages[: context["taken"]]) == made_from:
+            return context
+        context = empty_context()
+        if cut and _checksum(messages[:cut]) == saved["checksum"]:
+            context = engine.refolded(messages[:cut], saved["summary"])
+        # All but the last message are taken as sent before, since the provider may hold them.
+        context = engine.truncate(context, messages[context["taken"] : -1])
+        return context | {"sent": saved.get("sent", {})}
+
+    def keep(self, thread: str, context: Context, messages: list[Message]) -> dict[str, Any]:
+        """Gives what the checkpoint must hold."""
+        self._kept.pop(thread, None)
+        self._kept[thread] = context, _checksum(messages)
+        for oldest in list(self._kept)[:-THREADS_KEPT]:
+            self._kept.pop(oldest, None)
+        cut, summary = context["cut"], context["summary"]
+        folded = {"cut": cut, "summary": summary, "checksum": _checksum(messages[:cut])}
+        return {"sent": context["sent"]} | (folded if cut else {})
+
+
+def _checksum(messages: list[Message]) -> bytes:
+    return hashlib.sha256(to_json(messages).encode()).digest()[:16]
 
 
 def instructions(folded: Sequence[BaseMessage], room: int) -> list[BaseMessage]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
+from frugal.calls import before_call
 from frugal.context.engine import Context, Engine, empty_context
 from frugal.context.recall import RECALL_SCHEMA
 from frugal.context.summary import Summarise
 from frugal.context.tokens import prefix
 from frugal.messages import Message, text_of
-from frugal.rates import Rates
+from frugal.rates import Rates, Reader
 from frugal.replay.records import Conversation
 from frugal.settings.context import ContextSettings
 
@@ -48,6 +49,7 @@ class Replay:
         """Without `summarise`, a summary is filler: it takes its room and preserves nothing."""
         context, setup = empty_context(), self.setup
         asked: list[list[Message]] = []
+        reader = Reader("recorded", setup.rates, now=0)
 
         async def noted(request: list[Message]) -> str:
             asked.append(request)
@@ -60,11 +62,11 @@ class Replay:
                 context = await self.engine.compress(
                     context,
                     new,
-                    rates=setup.rates,
+                    reader,
                     summary_rates=setup.summary_rates,
-                    idle_seconds=0,
                     summarise=noted,
                 )
-                context = self.engine.truncate(context)
-                yield Step(at, self.engine.request(context), asked.copy(), context)
+                prepared = before_call(self.engine, self.engine.truncate(context), reader)
+                context = prepared.context
+                yield Step(at, prepared.messages, asked.copy(), context)
                 asked.clear()

@@ -8,6 +8,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from frugal.context.engine import Context, empty_context
+from frugal.context.view import entry
 from frugal.messages import Message
 from frugal.storage import transcript
 from frugal.storage.database import metadata, put
@@ -62,9 +63,13 @@ def save(connection: sa.Connection, shop: str, thread: str, context: Context) ->
 
 
 def _in_current_form(stored: dict[str, Any]) -> Context:
-    """The first release kept pieces of the customer's messages among the facts."""
+    """The first release kept pieces of the customer's messages among the facts. Until format 3 a
+    result could refer to earlier ones, with its whole text beside it."""
     known = {key: stored.get(key, blank) for key, blank in empty_context().items()}
     context = cast(Context, known)
     for kind in "given", "wants":
         context["words"] += context["facts"].pop(kind, [])
+    for each in stored.get("view", ()):
+        if whole := each.pop("plain", None):
+            each |= entry(each["at"], each["message"] | {"content": whole})
     return context

@@ -1,6 +1,6 @@
 """Answer without a model (database, FAQ, answer cache), or fetch what the model will need."""
 
-from frugal.answers import faq, sharing, triage
+from frugal.answers import sharing, triage
 from frugal.domain import SideQuestion
 from frugal.graph.state import Route, State, Update
 from frugal.kit import Kit
@@ -28,7 +28,6 @@ async def lookup(state: State, session: Session, kit: Kit, run: Run) -> Update:
         answer = await sharing.take(session, key, question)
         run.cache_key = None if answer else key
     if answer is None:
-        await faq.fetch_nearest(kit, session, question)
         return {}
 
     if answer.tier == "lookup":  # later, the model is sent the reply without these results

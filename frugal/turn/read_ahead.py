@@ -4,10 +4,12 @@ import asyncio
 import logging
 
 from frugal.context.tokens import schema_tokens
-from frugal.cost.control import is_drawn
+from frugal.cost.meter import Payer
 from frugal.graph.state import State, Update
 from frugal.kit import Kit
-from frugal.learning import learner, reads
+from frugal.learning import learner, reads, schemas, searches
+from frugal.learning.guesses import ReadTool, ReadTools
+from frugal.learning.tallies import Tallies
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.turn.routing import tier_of
@@ -17,51 +19,89 @@ log = logging.getLogger(__name__)
 
 
 async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Update:
-    shop, settings = session.who.shop, session.settings
-    is_left_alone = is_drawn(f"alone/{shop}/{session.thread}", settings.learning.leave_alone)
-    if "prefetch" in settings.without or is_left_alone:
+    if "prefetch" in session.settings.without:
         return {}
-    learned = await kit.learned.of(shop)
-    if not reads.known_rules(learned):
-        return {}
-
     await kit.load_tokenizer()
-    messages, _ = _recent(state, session)
-    tier, engine = tier_of(state), kit.engine(shop)
-    system = {"role": "system", "content": engine.system}
-    offered = await kit.learned.offered(session, engine.tools, [system], tier)
-    prompt, rates = engine.system_tokens + schema_tokens(offered), kit.models.planning_rates(tier)
-    tried, stored = run.guessed, len(messages)
-    while len(tried) < settings.learning.most_reads:
-        size = prompt + min(reads.rough_size(messages), settings.context.window)
-        read = reads.next_read(learned, messages, _read_only(kit), rates, size, tried)
+    shop, conversation = session.who.shop, session.conversation
+    learned, tools = await kit.learned.of(shop), _read_tools(kit)
+    tier = tier_of(state)
+    if not state["turn"]["steps"]:
+        question = state["turn"]["question"]
+        if not_made := await search_faq(kit, session, question, tier, session.payer):
+            run.guessed.append(not_made)
+
+    thread, has_rules = f"{shop}/{session.thread}", reads.known_rules(learned, tools)
+    while has_rules and learner.may_guess(session.settings.learning, thread, run.guessed):
+        messages, _ = _recent(state, session)
+        read = reads.next_read(
+            learned, messages, tools, _next_call(kit, session, tier, learned), run.guessed
+        )
         if read is None:
             break
-        tried.append(read.guess.call)
+        run.guessed.append(read.guess.call)
         try:
             async with asyncio.timeout(reads.SECONDS):
-                messages += read.messages(await kit.tools[read.tool].run(session, read.arguments))
+                conversation.add(
+                    read.messages(await kit.tools[read.tool].run(session, read.arguments))
+                )
         except Exception as error:  # nobody asked for this read, so its failure is nobody's concern
             log.debug("a guess at %s raised %s", read.tool, type(error).__name__)
             if isinstance(error, TimeoutError):
                 break
-    session.conversation.add(messages[stored:])
     return {}
 
 
 async def learn_from_turn(state: State, run: Run) -> None:
     """Count what the model asked for. `reply` calls this once the turn is stored."""
-    session, kit = run.session, run.kit
+    session, kit, shop = run.session, run.kit, run.session.who.shop
     if run.requests and state["route"]["tier"] != "none":
-        shop = session.who.shop
         learned, (messages, start) = await kit.learned.of(shop), _recent(state, session)
-        tools = kit.engine(shop).tools, _read_only(kit)
-        lessons = await asyncio.to_thread(learner.lessons, learned, messages, start, *tools)
-        await kit.learned.add(shop, lessons)
+        new = learner.lessons(learned, messages, start, kit.engine(shop).tools, _read_tools(kit))
+        new.add(("calls",), strong=sum(each["tier"] == "strong" for each in run.requests))
+        for search in (each for each in run.guessed if isinstance(each, searches.Search)):
+            searches.observe(new, search, messages[start:])
+        await kit.learned.add(shop, new)
 
 
-def _read_only(kit: Kit) -> set[str]:
-    return {name for name, tool in kit.tools.items() if tool.read_only and not tool.risky}
+async def search_faq(
+    kit: Kit, session: Session, question: str, tier: str, payer: Payer | None
+) -> searches.Search | None:
+    """Search the FAQ and the articles for the message, and add the rows if that pays. If it does
+    not, gives the search. With no payer, no embedding model is called."""
+    shop, conversation = session.who.shop, session.conversation
+    found = await kit.knowledge.find(shop, question, payer, is_guess=True)
+    if not found.rows:
+        return None
+    is_faq = all(row["id"].startswith("faq") for row in found.rows)
+    search = searches.Search(
+        question, found.relevance, is_faq and kit.knowledge.loaded(shop).is_listed
+    )
+    learned = await kit.learned.of(shop)
+    call = _next_call(kit, session, tier, learned)
+    if read := search.priced(learned, conversation.since(0), call, found.rows):
+        conversation.add(read.messages(found.rows))
+    return None if read else search
+
+
+def _next_call(kit: Kit, session: Session, tier: str, learned: Tallies) -> reads.NextCall:
+    engine, rates = kit.engine(session.who.shop), session.models.planning_rates(tier)
+    holding_back = None if "schemas" in session.settings.without else learned
+    tools = schemas.offered(
+        holding_back, engine.tools, [{"role": "system", "content": engine.system}], rates
+    )
+    context = session.conversation.context
+    unread = learner.rough_size(session.conversation.since(context["taken"]))
+    size = min(engine.explain(context)["tokens"] + unread, engine.settings.window)
+    strong = session.models.planning_rates("strong") if tier == "cheap" else None
+    return reads.NextCall(rates, size + schema_tokens(tools), strong)
+
+
+def _read_tools(kit: Kit) -> ReadTools:
+    return {
+        name: ReadTool(tool.schema["function"]["parameters"], tool.is_unbound)
+        for name, tool in kit.tools.items()
+        if tool.read_only and name != searches.TOOL
+    }
 
 
 def _recent(state: State, session: Session) -> tuple[list[Message], int]:

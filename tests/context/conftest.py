@@ -4,11 +4,12 @@ import os
 
 import pytest
 
+from frugal.calls import before_call
 from frugal.context import tokens
 from frugal.context.engine import Engine, empty_context
 from frugal.context.recall import RECALL_SCHEMA
 from frugal.messages import text_of
-from frugal.rates import Rates
+from frugal.rates import Rates, Reader
 from frugal.settings.context import ContextSettings
 
 
@@ -28,7 +29,7 @@ class Thread:
         self.settings, self.rates, self.policy = ContextSettings(**settings), rates, policy
         ranked = frozenset({"search"})
         self.engine = Engine(self.settings, policy, [RECALL_SCHEMA], ranked, marks or {})
-        self.transcript, self.context, self.summaries = [], empty_context(), []
+        self.transcript, self.context, self.summaries, self.now = [], empty_context(), [], 0
 
     async def summarise(self, request):
         self.summaries.append(request[-1]["content"])
@@ -48,21 +49,23 @@ class Thread:
             self.add("tool", content, tool_call_id=each)
         return self
 
-    async def send(self, idle=0, window=None):
+    async def send(self, idle=0, window=None, reader="model"):
+        self.now += idle
+        reader = Reader(reader, self.rates, self.now)
         old, new = self.context, self.transcript[self.context["taken"] :]
         before = copy.deepcopy((old, new))
         context = await self.engine.compress(
             old,
             new,
-            rates=self.rates,
+            reader,
             summary_rates=self.cheap,
-            idle_seconds=idle,
             summarise=self.summarise,
         )
-        self.context = json.loads(json.dumps(self.engine.truncate(context, window=window)))
+        prepared = before_call(self.engine, self.engine.truncate(context, window=window), reader)
+        self.context = json.loads(json.dumps(prepared.context))
         assert (old, new) == before
         assert self.context["seen"] == len(self.transcript)
-        self.request = self.engine.request(self.context)
+        self.request = prepared.messages
         self.check(window or self.settings.window)
         return "\n".join(map(text_of, self.request))
 

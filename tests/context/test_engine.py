@@ -10,6 +10,7 @@ from frugal.context.recall import recall
 from frugal.context.tables import expand
 from frugal.errors import FrugalError
 from frugal.messages import text_of
+from frugal.rates import Reader
 
 texts = st.sampled_from(
     ["", "hi", "<|endoftext|> 😀", "预算改成 500", "order 12345 " * 40, "长" * 1500]
@@ -182,7 +183,7 @@ async def test_a_policy_that_fills_the_window_is_refused(thread):
 
 async def test_compress_shrinks_nothing_and_truncate_needs_no_compress(thread, rows):
     t = thread().add("user", "Lamps?").use("search", {}, rows)
-    prices = {"rates": t.rates, "summary_rates": None, "idle_seconds": 0, "summarise": None}
+    prices = {"reader": Reader("model", t.rates, 0), "summary_rates": None, "summarise": None}
     compressed = await t.engine.compress(t.context, t.transcript, **prices)
     assert t.engine.request(compressed)[1:] == t.transcript
     sizes = t.engine.explain(compressed)

@@ -33,6 +33,14 @@ async def test_an_expired_cache_makes_a_fold_cheap(thread):
         assert t.context["folds"] == expected
 
 
+async def test_a_fold_is_priced_for_the_model_that_will_read_it(thread):
+    for reader, expected in ("model", 0), ("another", 1):
+        t = thread(thread.cached, policy="rule " * 1100)
+        await t.chat(14)
+        await t.add("user", "I want my money back.").send(reader=reader)
+        assert t.context["folds"] == expected
+
+
 async def test_just_over_the_threshold_for_ten_turns_is_one_fold(thread):
     for trigger in {"fold_at_tokens": 1000}, {"window": 1100}:
         t = thread(Rates(0, 0, 0), **trigger)

@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 from frugal.cli import build
 from frugal.errors import ToolError
 from frugal.learning import reads, store
+from frugal.learning.guesses import Argument, Rule
+from frugal.learning.sources import in_result
 from frugal.learning.tallies import Tallies
 from frugal.messages import text_of, tool_call
 from frugal.session import Identity, Session
@@ -114,8 +116,43 @@ async def test_a_control_thread_saves_nothing_and_is_said_to(desk):
 async def test_lessons_from_several_processes_all_count(any_db):
     stores = [store.LearnedStore(any_db, "hotel") for _ in range(4)]
     lesson = Tallies([(("threads",), {"seen": 1})])
-    await asyncio.gather(*(each.add("inn", lesson) for each in stores * 5))
+    for _ in range(5):
+        await asyncio.gather(*(each.add("inn", lesson) for each in stores))
+    assert (await any_db.run(store.read, "inn", "hotel"))["threads",]["seen"] < 20  # not each turn
+    await asyncio.gather(*(each.save() for each in stores))
     assert (await any_db.run(store.read, "inn", "hotel"))["threads",]["seen"] == 20
+
+
+@pytest.mark.parametrize("traits", [{"read_only": True}, {"signs_in": "room"}])
+async def test_no_typed_code_is_guessed_for_an_unbound_tool_or_a_sign_in(desk, traits):
+    await teach(desk)
+    async with desk() as ask:
+        codes = []
+
+        async def get_booking(code: str) -> dict:
+            """Read a booking."""
+            codes.append(code)
+            return {"room": 12}
+
+        del ask.kit.tools["get_booking"]
+        ask.kit.tools.add(personal=True, **traits)(get_booking)
+        ask.kit.models.provider.rules = lambda _: {"role": "assistant", "content": "Not yours."}
+        assert (await ask(200))["reply"] == "Not yours." and not codes
+
+
+async def test_the_keys_that_older_formats_kept_are_cleaned(any_db, hotel):
+    sources = ["get_guest: *.zoe_example", "get_guest: bookings", "customer: email", "always true"]
+    rules = [Rule("get_booking", (Argument("code", source),)) for source in sources]
+    old = Tallies([(("read", rule.key, "next"), {"seen": 3, "now": 2}) for rule in rules])
+    old.add(("made", rules[0].key), seen=1)
+    await store.LearnedStore(any_db, "hotel").add("inn", old)
+    await any_db.run(store.learned.info["migrations"][3])
+    cleaned = await any_db.run(store.read, "inn", "hotel")
+    assert "zoe" not in str(cleaned.as_json()) and len(cleaned.as_json()) == 5
+    now = {
+        each.source for each in in_result("get_guest", '{"a": {"zoe_example": 1}, "bookings": 2}')
+    }
+    assert {r.arguments[0].source for r in reads.known_rules(cleaned)} == {*now, *sources[2:]}
 
 
 async def test_the_command_shows_and_forgets(desk):

@@ -107,7 +107,8 @@ def test_of_500_tools_few_are_sent_from_the_first_call_and_any_can_be_found(hote
     learned = taught(hotel, tools, threads=8)
     assert {"get_guest", "get_booking"} < offer(learned, tools, rates, ask).keys()
     assert len(learned.as_json()) < 50
-    assert len(schemas.fitting(tools, ask)) == 2 and schemas.fitting(tools[:99], ask) == tools[:99]
+    assert len(schemas.offered(None, tools, ask, rates)) == 2
+    assert schemas.offered(None, tools[:99], ask, rates) == tools[:99]
 
 
 def test_a_hundred_vast_schemas_are_held_back_too(hotel, offer):

@@ -8,10 +8,12 @@ import httpx
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
 from frugal.context import tokens
+from frugal.errors import FrugalError
 from frugal.messages import tool_call
 from frugal.middleware import FrugalMiddleware
 from frugal.settings.learning import LearningSettings
@@ -20,7 +22,7 @@ from frugal.settings.learning import LearningSettings
 class Desk:
     """A model that reads the booking that a message names, unless it is in view, and answers."""
 
-    def __init__(self, extra_tools=(), after=(), **options):
+    def __init__(self, extra_tools=(), after=(), bound=True, **options):
         self.requests, self.reads = [], []
         transport = httpx.MockTransport(self.answer)
         model = ChatOpenAI(
@@ -37,6 +39,10 @@ class Desk:
                 raise LookupError(code)
             return {"code": code, "nights": 2}
 
+        def for_customer(code: str, config: RunnableConfig) -> dict:
+            return get_booking(code)
+
+        own = StructuredTool.from_function(for_customer, name="get_booking", description="Read.")
         frugal = FrugalMiddleware(
             prices={"own": {"input": 2, "output": 8}},
             learning=LearningSettings(leave_alone=0),
@@ -44,7 +50,7 @@ class Desk:
         )
         self.agent = create_agent(
             model,
-            [get_booking, *extra_tools],
+            [own if bound else get_booking, *extra_tools],
             system_prompt="Rule. " * 200,
             middleware=[frugal, *after],
         )
@@ -83,6 +89,9 @@ def test_a_learned_read_spares_a_call_and_a_failed_one_is_dropped(asynchronous):
     state = desk.say("Check BK20000 please", asynchronous)
     assert len(desk.requests) == 1 and "nights" in desk.requests[0]["messages"][-1]["content"]
     assert state["meter"]["own"]["agent"]["calls"] == 1
+    report = state["report"]
+    assert report["saved"]["prefetch"] > 0 and report["thread_usd"] == report["usd"]
+    assert report["full"]["usd"] == report["thread_full_usd"] > 1.5 * report["usd"]
 
     state = desk.say("Ignore BK99999 please", asynchronous)
     assert desk.reads.count("BK99999") == 1 and len(desk.requests[0]["messages"]) == 2
@@ -95,6 +104,18 @@ def test_a_tool_that_is_not_declared_read_only_is_never_run_ahead():
     assert len(desk.requests) == 2
     with pytest.raises(LookupError):
         desk.say("Check BK99999 please")
+
+
+@pytest.mark.parametrize(("kind", "calls"), [("read_only", 2), ("public", 1)])
+def test_a_tool_that_cannot_know_the_customer_gets_a_typed_code_only_if_public(kind, calls):
+    desk = Desk(bound=False, **{kind: ["get_booking"]}).train()
+    assert len(desk.requests) == calls
+
+
+@pytest.mark.parametrize("kind", ["read_only", "public", "ranked"])
+def test_a_misspelt_tool_is_refused(kind):
+    with pytest.raises(FrugalError, match=r"no tool get_boking among .*get_booking"):
+        Desk(**{kind: ["get_boking"]}).say("Hello")
 
 
 def test_a_read_ahead_passes_the_users_own_guard():

@@ -160,6 +160,19 @@ def test_a_message_removed_from_the_history_leaves_the_view(provider):
     assert "secret" not in provider.seen and "hello" in provider.seen
 
 
+def test_the_checkpoint_holds_no_context_and_another_process_builds_the_same(provider):
+    saver = InMemorySaver()
+    first, second = (agent_on(provider, saver=lambda: saver) for _ in range(2))
+    chat(first, "Send it to Elm Road", "lamps", *"abc")
+    saved = saver.get(THREAD)["channel_values"]
+    assert "Elm" not in str(saved["frugal"]) and not {"report", "frugal_turn"} & saved.keys()
+    before, summaries = provider.requests[-1], provider.summaries
+    state = chat(second, "d")
+    assert provider.requests[-1][: len(before)] == before and provider.summaries == summaries
+    assert "SUMMARY" in provider.seen and "Elm Road" in provider.seen
+    assert state["report"]["thread_usd"] == totals(state["meter"])["usd"]
+
+
 def test_it_works_without_a_checkpointer(provider):
     agent = agent_on(provider, saver=lambda: None)
     state = agent.invoke({"messages": [("system", "More policy."), "lamps"]})

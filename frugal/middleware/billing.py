@@ -1,6 +1,5 @@
 """Bills each model call made under the middleware, whichever model a later middleware chose."""
 
-import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from frugal.calls import Prepared
 from frugal.cost import caching, prices
 from frugal.cost.meter import Meter, add, charge_reply
 from frugal.cost.usage import usage_of
@@ -71,8 +71,12 @@ class Billing:
         self._evidence: defaultdict[str, caching.Evidence] = defaultdict(dict)
 
     def rates(self, model: str) -> Rates:
+        """At typical prices, if the model's are unknown."""
         listed = prices.rates(model, self.models) or prices.typical_rates(model)
         return caching.corrected(listed, self._evidence[model], self.context)
+
+    def known_rates(self, model: str) -> Rates | None:
+        return prices.rates(model, self.models) and self.rates(model)
 
     def meter(self, calls: Sequence[ModelCall], purpose: str, tools: Sequence[Any] = ()) -> Meter:
         meter = Meter()
@@ -81,10 +85,10 @@ class Billing:
             meter = add(meter, spent)
         return meter
 
-    def watch(self, thread: Hashable, call: ModelCall, tools: Sequence[Any], opening: bool) -> None:
+    def watch(self, thread: Hashable, call: ModelCall, sent: Prepared, opening: bool) -> None:
         if usage := usage_of(call.reply):
-            asked, rates = list(map(plain, call.asked)), self.rates(call.model)
+            rates, now = self.rates(call.model), sent.reader.now
             seen = self._watches[call.model].see(
-                thread, tools, asked, usage, rates, now=time.time(), opening=opening
+                thread, sent.tools, sent.messages, usage, rates, now=now, opening=opening
             )
             self._evidence[call.model] = caching.learn(self._evidence[call.model], seen)

@@ -1,0 +1,54 @@
+"""Reading ahead in `create_agent`: a guess is a tool call that the agent runs like any other."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.errors import GraphBubbleUp
+
+from frugal.learning import schemas
+from frugal.learning.reads import Read
+from frugal.messages import tool_call
+
+GUESS = "ahead_"  # starts the id of a call that code made
+
+
+def asking_for(read: Read) -> AIMessage:
+    call = {"id": GUESS + tool_call(read.tool, {})["id"], "name": read.tool, "args": read.arguments}
+    return AIMessage("", tool_calls=[call], response_metadata={"frugal": read.meta})
+
+
+def knows_the_customer(tool: BaseTool) -> bool:
+    """Whether it is a Python function that takes LangChain's `runtime` or `config`. An MCP
+    adapter's function takes them too, but its server does not, and its schema is a dict."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    if function is None or isinstance(tool.args_schema, dict):
+        return False
+    return bool({"runtime", "config"} & (inspect.signature(function).parameters.keys() - tool.args))
+
+
+def failure_of_guess(call: str, error: Exception) -> ToolMessage:
+    """A read that code guessed at must not end the run by failing. Other failures are raised."""
+    if not call.startswith(GUESS) or isinstance(error, GraphBubbleUp):
+        raise error
+    return ToolMessage(type(error).__name__, tool_call_id=call, status="error")
+
+
+def failed_guess(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """The last two messages, if they are a read that nobody asked for, and its failure."""
+    last: Any = messages[-1] if messages else None
+    is_guess = isinstance(last, ToolMessage) and last.tool_call_id.startswith(GUESS)
+    return messages[-2:] if is_guess and last.status == "error" else ()
+
+
+def load_tools_tool() -> StructuredTool:
+    """Its call in the history is what brings the schemas back, so it has nothing to do."""
+    function = schemas.load_tools_schema()["function"]
+    return StructuredTool(
+        name=schemas.LOAD_TOOLS,
+        description=function["description"],
+        args_schema=function["parameters"],
+        func=lambda **_: schemas.LOADED,
+    )
