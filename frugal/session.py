@@ -24,12 +24,13 @@ VISITOR = "visitor:"  # starts the made-up name of a customer who has not signed
 
 @dataclass(frozen=True)
 class Identity:
-    """Set by the server's authentication or the CLI's flags, and by nothing else."""
+    """Set by the server's authentication, the CLI's flags or a `signs_in` tool; never a model."""
 
     shop: str = SAMPLE_SHOP
     customer: str | None = None
     role: Literal["customer", "staff"] = "customer"
     name: str = "staff"  # of a member of staff, for the audit trail
+    address: str | None = None  # a digest of where a visitor connects from, to limit attempts
 
     def __post_init__(self) -> None:
         if not self.shop or "/" in self.shop:

@@ -63,9 +63,9 @@ def _with_graph(kit: Kit, playback: Playback, first: Recording) -> Send:
         async def call(_: object, arguments: dict[str, Any]) -> str:
             return playback.run_tool(name, arguments)
 
-        # No tool is risky here: the recorded model asks the customer by itself.
+        # No write needs confirming here: the recorded model asks the customer by itself.
         about = name, function.get("description", ""), function["parameters"]
-        return Tool(*about, call=call, check=lambda _: None, read_only=is_read, risky=False)
+        return Tool(*about, call=call, check=lambda _: None, read_only=is_read, needs="nothing")
 
     kit.tools |= {each["function"]["name"]: tool(each["function"]) for each in first.tools}
     graph: Any = wire(kit, InMemorySaver())

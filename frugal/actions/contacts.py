@@ -26,4 +26,4 @@ def is_wanted(connection: sa.Connection, shop: str, thread: str) -> bool:
     place = {"shop": shop, "thread": thread}
     unasked = tickets.select().where(IS_OPEN).filter_by(email=None, **place).exists()
     row = connection.execute(threads.select().filter_by(**place).where(unasked)).first()
-    return row is not None and not Identity(shop, row.customer).is_signed_in
+    return row is not None and not Identity(shop, row.visitor or row.customer).is_signed_in

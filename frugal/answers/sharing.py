@@ -11,7 +11,7 @@ import orjson
 from frugal.answers.faq import has_personal_results
 from frugal.answers.opening import earlier_messages
 from frugal.cache.cache import LONGEST_QUESTION, Scope
-from frugal.domain import Answer, Domain
+from frugal.domain import Answer
 from frugal.kit import Kit
 from frugal.knowledge.words import wording
 from frugal.messages import Message, text_of, to_json
@@ -65,17 +65,17 @@ async def give(
 ) -> None:
     """Store the turn's answer if it may be shared, and let go of the claim either way."""
     cache, scope = session.cache, Scope(session.who.shop, key)
-    if value := _shared_value(kit.domain, turn):
+    if value := _shared_value(kit, turn):
         await cache.put(scope, question, value, usd, session.payer)
     else:
         await cache.release(scope, question)
 
 
-def _shared_value(domain: Domain, turn: Sequence[Message]) -> dict[str, Any] | None:
+def _shared_value(kit: Kit, turn: Sequence[Message]) -> dict[str, Any] | None:
     if not turn:
         return None
-    tools = domain.tools if domain.snapshot else {}  # or else a stale answer could not be told
-    shared = {name for name, tool in tools.items() if not (tool.personal or tool.writes)}
+    own = kit.domain.tools if kit.domain.snapshot else {}  # or a stale answer could not be told
+    shared = {n for n, tool in kit.tools.items() if n in own and not (tool.personal or tool.writes)}
     calls = {call["id"]: call["function"] for each in turn for call in each.get("tool_calls", ())}
     fetched = []
     for result in (each for each in turn if each["role"] == "tool"):

@@ -24,6 +24,7 @@ threads = sa.Table(
     sa.Column("thread", sa.Text, primary_key=True),
     sa.Column("domain", sa.Text, nullable=False),
     sa.Column("customer", sa.Text, index=True),
+    sa.Column("visitor", sa.Text, index=True),  # whom a tool signed in; empty if they had no name
     sa.Column("length", sa.Integer, nullable=False, default=0),
     sa.Column("last_input", sa.Text),  # the id of the customer's latest message
     sa.Column("answered", sa.Integer),  # the length when the agent last finished an answer

@@ -7,7 +7,7 @@ from frugal.context.recall import recall as search
 from frugal.errors import ToolError
 from frugal.session import Session
 from frugal.storage import contexts
-from frugal.tools.registry import Registry
+from frugal.tools.registry import Registry, built_in
 
 tools = Registry()
 
@@ -40,10 +40,12 @@ async def recall(
     return await asyncio.to_thread(search, messages, query=query, id=id, row=row, offset=offset)
 
 
-@tools.add()
 async def hand_off(session: Session, reason: str = "") -> HandOff:
     """Pass the chat to staff: on request, or when you cannot resolve it."""
     latest = session.conversation.latest
     if (back := latest("tool:hand_back")) and back[0][0] > latest("user")[0][0]:
         raise ToolError("Not done: staff have just handed this chat back to you.")
     return HandOff(reason or "the agent could not resolve it")
+
+
+tools["hand_off"] = built_in(hand_off)

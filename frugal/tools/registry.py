@@ -47,9 +47,6 @@ class Registry(dict[str, Tool]):
         """
         if source is None:
             return lambda decorated: self.add(decorated, **traits)
-        if not traits and source.__module__ == "frugal.tools.builtin":
-            self[source.__name__] = built_in(source)
-            return source
         is_langchain = isinstance(source, BaseTool)
         tool = sources.from_langchain(source) if is_langchain else sources.from_function(source)
         try:

@@ -1,11 +1,11 @@
 """Makes a `Tool` of a Python function or of a LangChain tool."""
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
+from anyio import to_thread
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -47,7 +47,7 @@ def calling(
         given = _validated(model, arguments) | ({session_name: session} if session_name else {})
         if inspect.iscoroutinefunction(function):
             return await function(**given)
-        result = await asyncio.to_thread(function, **given)
+        result = await _in_thread(partial(function, **given))
         return await result if inspect.isawaitable(result) else result  # under a plain decorator
 
     return call
@@ -71,7 +71,10 @@ def from_langchain(tool: BaseTool) -> Tool:
         asked = {"type": "tool_call", "id": "call", "name": tool.name, "args": given}
         try:
             # `Tool.run` reports to the callbacks, so the tool must not report again.
-            result = await tool.ainvoke(asked, {"callbacks": []})
+            if getattr(tool, "coroutine", True):
+                result = await tool.ainvoke(asked, {"callbacks": []})
+            else:
+                result = await _in_thread(partial(tool.invoke, asked, {"callbacks": []}))
         except ValidationError as error:
             raise _bad_call(error) from None
         except ToolException as error:  # an MCP adapter raises it for any failure on the server
@@ -99,6 +102,11 @@ def injected_parameters(tool: BaseTool) -> set[str]:
     fields = getattr(tool.args_schema, "model_fields", {})
     own = {name for name, each in fields.items() if InjectedToolCallId not in each.metadata}
     return own - set(tool.args)
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    """Unlike asyncio's, these threads do not keep the process alive if a tool hangs."""
+    return await to_thread.run_sync(call, abandon_on_cancel=True)
 
 
 def _block_text(block: str | dict[str, Any]) -> str:

@@ -1,0 +1,74 @@
+"""A visitor says who they are, and a business's own tool checks it."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from frugal.errors import ToolError
+from frugal.session import VISITOR, Session
+from frugal.storage import limits
+from frugal.storage.database import metadata
+from frugal.storage.limits import HOUR, Limit, OverLimit
+from frugal.storage.transcript import threads
+from frugal.tools.values import parsed, value_at
+
+log = logging.getLogger(__name__)
+
+VISITOR_ATTEMPTS, ADDRESS_ATTEMPTS = 5, 30  # in an hour
+SIGNED_IN_ALREADY = "The customer is signed in already, and cannot become another."
+# Some backends answer a failed check with 200, and repeat the id that they were asked about.
+VERDICTS = "success", "ok", "verified", "valid", "authenticated", "match", "matched", "found"
+
+
+async def count_attempt(session: Session, *, signs_in: bool) -> None:
+    """Before the call, so that calls made side by side cannot pass the limit."""
+    who = session.who
+    if signs_in and who.is_signed_in:
+        raise ToolError(SIGNED_IN_ALREADY)
+    own = [Limit(f"attempts {who.shop}/{who.customer or session.thread}", VISITOR_ATTEMPTS, HOUR)]
+    shared = [Limit(f"attempts from {who.address}", ADDRESS_ATTEMPTS, HOUR)] if who.address else []
+    try:
+        await session.db.run(limits.count, own + shared)
+    except OverLimit:
+        raise ToolError("Too many attempts. Try again in an hour, or ask for staff.") from None
+
+
+async def sign_in(session: Session, result: Any, field: str) -> None:
+    """From here on, this conversation is that of the customer whom the tool's result names."""
+    data = parsed(result)
+    customer = value_at(data, field)
+    if customer is None:
+        log.warning("Nobody was signed in, as the tool's result has no %s.", field)
+    is_named = type(customer) in (str, int) and customer and not str(customer).startswith(VISITOR)
+    if not is_named or data.get("error") or any(data.get(each) is False for each in VERDICTS):
+        raise ToolError("Those details do not identify a customer.")
+    moved = {"visitor": session.who.customer, "customer": str(customer), "keeps_visitor": True}
+    if session.who.is_signed_in:  # by another call of the same step
+        raise ToolError(SIGNED_IN_ALREADY)
+    if not await session.conversation.commit_with(hand_over, **session.place, **moved):
+        raise ToolError(SIGNED_IN_ALREADY)
+    session.who = replace(session.who, customer=str(customer))
+    session.conversation.row |= {"customer": str(customer), "customer_has_actions": True}
+
+
+def hand_over(
+    connection: sa.Connection,
+    shop: str,
+    thread: str,
+    visitor: str | None,
+    customer: str,
+    keeps_visitor: bool = False,
+) -> bool:
+    """Make a visitor's thread the customer's. False if it is not this visitor's. With
+    `keeps_visitor`, the visitor's token goes on reaching this one thread, as the customer."""
+    kept = (visitor or "") if keeps_visitor else None
+    theirs = threads.update().filter_by(shop=shop, thread=thread, customer=visitor)
+    if not connection.execute(theirs.values(customer=customer, visitor=kept)).rowcount:
+        return False
+    for table in metadata.tables.values():
+        if {"shop", "thread", "customer"} <= set(table.c.keys()):
+            rows = table.update().filter_by(shop=shop, thread=thread)
+            connection.execute(rows.values(customer=customer))
+    return True
