@@ -4,7 +4,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from langchain.agents import create_agent
@@ -22,6 +21,7 @@ from pydantic import SecretStr
 from bench import scripted
 from bench.recorded.playback import MODEL
 from bench.traffic import Row, Traffic, Turn, install
+from frugal.evals.scratch import scratch_agent
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.middleware import FrugalMiddleware
@@ -29,7 +29,7 @@ from frugal.models.endpoints import STAND_IN
 from frugal.session import Identity
 from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.testing import BASE_URL, StandIn
-from frugal.turn.local import Agent, open_agent
+from frugal.turn.local import Agent
 
 Send = Callable[[str, Identity, str], Awaitable[str]]  # from a text and its thread to the reply
 
@@ -75,32 +75,28 @@ async def enter(
     durability: Durability = "exit",
     without: Sequence[str] = (),
 ) -> AsyncIterator[Contender]:
-    with TemporaryDirectory() as home:
-        settings = {
-            "home": home,
-            "without": ["routing", *without],
-            "models": {"provider": STAND_IN, "roles": {"cheap": {"model": MODEL}}},
-            "shops": {SAMPLE_SHOP: {"approval_limit": 10**9}},  # no refund waits for staff
-        }
-        async with open_agent(Settings.model_validate(settings)) as agent:
-            kit = agent.kit
-            install(traffic, kit.db)
-            await kit.prepare_run(SAMPLE_SHOP)
-            await kit.load_tokenizer()
-            provider = kit.models.provider
-            assert provider
-            provider.rules, respond = scripted.reply, provider.respond
-            send = _sender(who, agent, provider, durability)
-            contender = Contender(kit, provider, send, confirms=not isinstance(who, Peer))
+    settings = {
+        "without": ["routing", *without],
+        "models": {"provider": STAND_IN, "roles": {"cheap": {"model": MODEL}}},
+        "shops": {SAMPLE_SHOP: {"approval_limit": 10**9}},  # no refund waits for staff
+    }
+    async with scratch_agent(Settings.model_validate(settings)) as agent:
+        kit = agent.kit
+        install(traffic, kit.db)
+        provider = kit.models.provider
+        assert provider
+        provider.rules, respond = scripted.reply, provider.respond
+        send = _sender(who, agent, provider, durability)
+        contender = Contender(kit, provider, send, confirms=not isinstance(who, Peer))
 
-            def timed(path: str, content: bytes) -> Any:
-                start = time.thread_time()
-                served = respond(path, content)
-                contender.provider_cpu += time.thread_time() - start
-                return served
+        def timed(path: str, content: bytes) -> Any:
+            start = time.thread_time()
+            served = respond(path, content)
+            contender.provider_cpu += time.thread_time() - start
+            return served
 
-            provider.respond = timed
-            yield contender
+        provider.respond = timed
+        yield contender
 
 
 def _sender(who: str | Peer, agent: Agent, provider: StandIn, durability: Durability) -> Send:

@@ -41,35 +41,29 @@ WIDEST, INDENT = 120, "   "
 def demo(domain: DomainName = "", live: Live = False, as_json: AsJson = False) -> None:
     """Play a conversation on sample data, and show what it costs."""
     import asyncio
-    from pathlib import Path
-    from tempfile import TemporaryDirectory
 
     from frugal.models.endpoints import STAND_IN as PROVIDER
     from frugal.settings import load_settings
     from frugal.settings.models import Budget
 
     settings = load_settings()
-    apart: dict[str, Any] = {"database_url": "", "shops": {}, "domains": {}}
+    apart: dict[str, Any] = {"shops": {}, "domains": {}}
     if not live:  # simulated spending must not set off a real alert either
         models = settings.models.model_copy(update={"provider": PROVIDER})
         apart |= {"models": models, "budget": Budget()}
-    with TemporaryDirectory(prefix="frugal-demo-") as home:
-        settings = settings.model_copy(update={**apart, "home": Path(home)})
-        asyncio.run(_play(settings, domain, live, as_json))
+    asyncio.run(_play(settings.model_copy(update=apart), domain, live, as_json))
 
 
 async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) -> None:
+    from frugal.evals.scratch import scratch_agent
     from frugal.settings import SAMPLE_SHOP
-    from frugal.turn.local import open_agent
 
-    async with open_agent(settings, domain) as agent:
+    async with scratch_agent(settings, domain) as agent:
         kit, turns, before = agent.kit, [], Counter[str]()
         if kit.domain.demo is None:
             raise FrugalError(f"The domain {domain!r} has no demo. Give its Domain a `demo`.")
         if live and kit.models.is_stand_in:
             raise FrugalError("--live needs a provider. Set OPENAI_API_KEY in .env.")
-        kit.prepare(SAMPLE_SHOP)
-        await kit.load_tokenizer()
         session = kit.session(kit.identity(SAMPLE_SHOP, None), "demo")
         if not live:
             note(STAND_IN) if as_json else _row(STAND_IN, style="yellow")

@@ -46,27 +46,25 @@ def evaluate(
 
     from frugal.evals import report
     from frugal.evals.cases import load_cases
-    from frugal.evals.suite import Suite, changed
+    from frugal.evals.suite import OWN, Suite, compared
     from frugal.settings import load_settings
 
     cases = load_cases(path, shop=shop, domain=domain, customer=customer)
     if not (cases := [case for case in cases if only.casefold() in case.name.casefold()]):
         raise FrugalError(f"No case has {only!r} in its name.")
-    own, runner = load_settings(), terminal_runner(cap)
-    settings = [own, changed(own, against)] if against else [own]
-    results = asyncio.run(Suite(settings, runner).run(cases, repeat))
+    runner = terminal_runner(cap)
+    results = asyncio.run(Suite(compared(load_settings(), against), runner).run(cases, repeat))
 
-    names = ["your settings", against or ""]
-    rows = {name: [report.case_row(runs, repeat) for runs in results[name]] for name in results}
+    shown = [OWN, against] if against else [OWN]
+    rows = {name: [report.case_row(results[name][s], repeat) for s in shown] for name in results}
     for name, (row, *others) in rows.items():
         if as_json:
             print_json({"name": name, **row, **({"against": others[0]} if others else {})})
         else:
-            _print_case(name, dict(zip(names, rows[name], strict=False)))
+            _print_case(name, dict(zip(shown, rows[name], strict=True)))
     tell = note if as_json else print
-    for name, by_case in zip(names, zip(*results.values(), strict=True), strict=False):
-        if runs := [run for each in by_case for run in each]:
-            tell(report.summary(name, runs))
+    for line in report.summary(results):
+        tell(line)
     if against:
         differ = [name for name, (one, other) in rows.items() if one["passes"] != other["passes"]]
         tell(printable(f"Cases that differ: {', '.join(differ) or 'none'}."))

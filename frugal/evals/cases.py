@@ -39,7 +39,7 @@ class Call(_Strict):
 class Read(Call):
     """A read-only tool, called after the turn to see the state of the data."""
 
-    has: dict[str, Any] | list[Any] | str
+    has: Annotated[dict[str, Any], Field(min_length=1)] | list[Any] | Text
 
 
 class Turn(_Strict):
@@ -66,17 +66,19 @@ class Turn(_Strict):
 class Case(_Strict):
     name: Text
     turn: list[Turn] = Field(min_length=1)
-    domain: Text = "shop"
+    domain: str = ""  # the main one
     shop: Text = SAMPLE_SHOP
     customer: str | None = None  # "" has not signed in; None is the sample shop's own
     fresh: bool = False  # start from the domain's sample data, not from a copy of the shop
     max_usd: float | None = Field(default=None, ge=0)
     results: dict[str, Any] = {}  # by tool: what it returns, without being called
 
-    @property
-    def tools_named(self) -> set[str]:
-        calls = (call for turn in self.turn for call in (*turn.calls, *turn.no_calls, *turn.data))
-        return {call.tool for call in calls} | set(self.results)
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        checks = (turn.model_dump(exclude={"say"}, exclude_defaults=True) for turn in self.turn)
+        if self.max_usd is None and not any(checks):
+            raise ValueError("it has no check, so it could never fail")
+        return self
 
 
 def load_cases(path: Path | str, **defaults: str | None) -> list[Case]:

@@ -1,17 +1,18 @@
 """Whether a turn did what its case says. Each check gives a line for each thing that failed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from frugal.actions.records import as_json
-from frugal.errors import ToolError
-from frugal.evals.cases import Call, Read, Turn
+from frugal.errors import FrugalError, ToolError
+from frugal.evals.cases import Call, Case, Read, Turn
 from frugal.messages import Message, to_json
 from frugal.session import Session
 from frugal.text import normalise
+from frugal.tools.tool import Tool
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
@@ -73,9 +74,40 @@ async def check_data(read: Read, session: Session) -> list[str]:
     except ToolError as refusal:
         found = {"error": str(refusal)}
     text = found if isinstance(found, str) else to_json(found)
-    if says(text, read.has) if isinstance(read.has, str) else matches(read.has, found):
+    has_it = says(text, read.has) if isinstance(read.has, str) else matches(read.has, found)
+    # "No order 1003" has the text "1003", so an error counts only where the case expects one.
+    if has_it and (_is_error(read.has) or not _is_error(found)):
         return []
     return [f"{_shown(read.tool, read.arguments)} lacks {to_json(read.has)}: {text}"]
+
+
+def check_names(case: Case, tools: Mapping[str, Tool]) -> None:
+    """Refuses a misspelt tool or argument, which under `no_calls` would pass for ever."""
+    calls = [call for turn in case.turn for call in (*turn.calls, *turn.no_calls, *turn.data)]
+    for call in *calls, *(Call(tool=name) for name in case.results):
+        if not (tool := tools.get(call.tool)):
+            fault = f"there is no tool {call.tool!r}. There are: {', '.join(tools)}"
+        elif unknown := next(_unknown(call.arguments, tool.schema["function"]["parameters"]), ""):
+            fault = f"{call.tool} has no argument {unknown!r}"
+        elif isinstance(call, Read) and not tool.read_only:
+            fault = f"`data` needs a read-only tool, not {call.tool}"
+        else:
+            continue
+        raise FrugalError(f"Case {case.name!r}: {fault}.")
+
+
+def _unknown(given: Any, schema: dict[str, Any]) -> Iterator[str]:
+    """The keys, at any depth, that the schema does not list."""
+    if isinstance(given, list):
+        for item in given:
+            yield from _unknown(item, schema.get("items", {}))
+    elif isinstance(given, dict) and (known := schema.get("properties")) is not None:
+        for name, value in given.items():
+            yield from _unknown(value, known[name]) if name in known else [name]
+
+
+def _is_error(result: Any) -> bool:
+    return isinstance(result, dict) and bool(result.get("error"))
 
 
 def _shown(tool: str, arguments: Any) -> str:

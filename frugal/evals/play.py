@@ -3,6 +3,7 @@
 import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import cast
 
 import sqlalchemy as sa
 from pydantic import BaseModel, StrictBool
@@ -46,8 +47,9 @@ class Outcome:
 
 
 class Play:
-    def __init__(self, case: Case, kit: GuardedKit, agent: Agent, judge: Settings) -> None:
-        self.case, self.kit, self.agent, self.judge = case, kit, agent, judge
+    def __init__(self, case: Case, agent: Agent, judge: Settings) -> None:
+        self.case, self.agent, self.judge = case, agent, judge
+        self.kit = kit = cast(GuardedKit, agent.kit)
         who = Identity(case.shop) if case.customer == "" else kit.identity(case.shop, case.customer)
         self.session, self.outcome = kit.session(who, THREAD), Outcome()
         self.spoken: list[dict[str, str]] = []

@@ -1,11 +1,12 @@
 """Outcomes as rows: one for each case, and one for each setting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import Any
 
 from frugal.cost.control import share_interval
 from frugal.evals.play import Outcome
+from frugal.evals.suite import NO_SAVINGS, OWN, ROUTING_ALONE, Results
 
 
 def case_row(runs: Sequence[Outcome], repeat: int) -> dict[str, Any]:
@@ -23,11 +24,17 @@ def case_row(runs: Sequence[Outcome], repeat: int) -> dict[str, Any]:
     }
 
 
-def summary(setting: str, runs: Sequence[Outcome]) -> str:
-    passes, count = sum(not run.failures for run in runs), len(runs)
-    low, high = share_interval(passes, count)
-    return (
-        f"{setting}: {passes} of {count} runs passed, {passes / count:.0%} "
-        f"(95% interval {low:.0%} to {high:.0%}); ${fmean(run.usd for run in runs):.6f} a run, "
-        f"median {median(run.seconds for run in runs):.2f} s."
-    )
+def summary(results: Results) -> Iterator[str]:
+    usd = {}
+    for setting in next(iter(results.values())):
+        if runs := [run for by_setting in results.values() for run in by_setting[setting]]:
+            passes, usd[setting] = sum(not r.failures for r in runs), fmean(r.usd for r in runs)
+            low, high = share_interval(passes, len(runs))
+            yield (
+                f"{setting}: {passes} of {len(runs)} runs passed, {passes / len(runs):.0%} "
+                f"(95% interval {low:.0%} to {high:.0%}); ${usd[setting]:.6f} a run, "
+                f"median {median(run.seconds for run in runs):.2f} s."
+            )
+    if ROUTING_ALONE in usd:
+        routing, others = usd[NO_SAVINGS] - usd[ROUTING_ALONE], usd[ROUTING_ALONE] - usd[OWN]
+        yield f"Saved in a run: ${routing:.6f} by routing, and ${others:.6f} by all other layers."

@@ -1,7 +1,11 @@
-"""What keeps a case from doing harm: a copy of the shop's data, and tools that cannot write."""
+"""What keeps a trial from doing harm: a database of its own, and tools that cannot write."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,26 +17,53 @@ from frugal.errors import FrugalError
 from frugal.kit import Kit
 from frugal.learning import load_tools
 from frugal.session import Session
-from frugal.settings import Settings
+from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.storage.database import Database, metadata
 from frugal.tools import builtin
 from frugal.tools.registry import Registry
 from frugal.tools.tool import Arguments, Tool
+from frugal.turn.local import Agent, open_agent
 
 LEDGER_SHOP = "(eval)"  # so that no real shop's budget or figures count these calls
 ROWS_AT_ONCE = 50  # a piece of a search index is a large row
 _OURS = [tool.call for tool in (builtin.tools | load_tools.tools).values()]
 
 
-def copy_shop(real: Database, scratch: Database, shop: str) -> None:
-    """One shop's rows, as they are at one moment. Tables with a `thread` column hold
-    conversations or what came of them, so they stay empty."""
+@asynccontextmanager
+async def scratch_agent(
+    settings: Settings,
+    domain: str = "",
+    shop: str = SAMPLE_SHOP,
+    data: Path | None = None,
+    make_kit: Callable[[Settings, str], Kit] = Kit,
+) -> AsyncIterator[Agent]:
+    """The agent that evals, the demo and the benchmarks talk to. Its home is a temporary copy of
+    the folder `data`, or else holds only the sample shop."""
+    with TemporaryDirectory(prefix="frugal-") as home:
+        if data:
+            shutil.copytree(data, home, dirs_exist_ok=True)
+        async with open_agent(at_home(settings, Path(home)), domain, make_kit) as agent:
+            await agent.kit.prepare_run(shop)
+            await agent.kit.load_tokenizer()
+            yield agent
+
+
+def at_home(settings: Settings, home: Path) -> Settings:
+    """With the database in this folder, and no thread drawn by lot to go without savings."""
+    return settings.model_copy(update={"home": home, "database_url": "", "control_group": 0})
+
+
+def copy_shop(real: Database, scratch: Database, shop: str) -> bool:
+    """One shop's rows, as they are at one moment, and whether it has any. Tables with a `thread`
+    column hold conversations or what came of them, so they stay empty."""
     with real.begin() as source, scratch.begin() as target:
         snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
         source.exec_driver_sql("BEGIN" if real.is_sqlite else snapshot)
         for table in metadata.sorted_tables:
             if "thread" not in table.c and table not in (ledger.periods, alerts.raised):
                 _copy_rows(source, target, table, shop)
+        owners = (table.c.shop for table in metadata.sorted_tables if "shop" in table.c)
+        return any(source.scalar(sa.select(sa.exists().where(each == shop))) for each in owners)
 
 
 def _copy_rows(source: sa.Connection, target: sa.Connection, table: sa.Table, shop: str) -> None:
@@ -64,8 +95,8 @@ class GuardedKit(Kit):
         super().__init__(settings, domain)
         self._results, self._is_guarded = results, False
         self.faked: list[str] = []  # tools that were said to have worked, and changed nothing
-        has_rehearsal = (project.folder() / f"app/domains/{domain}/evals/rehearse.py").exists()
-        self._rehearsal = has_rehearsal and project.load(f"app.domains.{domain}.evals.rehearse")
+        has_rehearsal = (project.folder() / f"app/domains/{self.name}/evals/rehearse.py").exists()
+        self._rehearsal = has_rehearsal and project.load(f"app.domains.{self.name}.evals.rehearse")
 
     async def connect(self) -> None:
         """MCP servers are listed only once, so that no tool arrives later without its guard."""

@@ -1,8 +1,7 @@
-"""Runs cases under one setting or two, each run in its own copy of the shop."""
+"""Runs cases under one setting or several, each run in its own copy of the shop."""
 
 import asyncio
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing, closing
 from functools import partial
 from pathlib import Path
@@ -10,37 +9,44 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from pydantic import ValidationError
 
 from frugal import project
 from frugal.errors import FrugalError, first_fault
-from frugal.evals import scratch
+from frugal.evals import checks, scratch
 from frugal.evals.cases import Case, read_toml
 from frugal.evals.play import Outcome, Play
 from frugal.evals.runner import Runner, rates_of
 from frugal.models.roles import resolve
-from frugal.settings import Layer, Settings, load_settings
+from frugal.settings import SAMPLE_SHOP, Layer, Settings, load_settings
 from frugal.storage.database import Database
-from frugal.turn.local import Agent
 
-NO_SAVINGS = "no-savings"
+OWN, NO_SAVINGS, ROUTING_ALONE = "your settings", "no-savings", "routing alone"
 LIKELY_TOKENS = 500, 100  # of a call's messages beside the prompt, and of its reply
 
-Results = dict[str, list[list[Outcome]]]  # by the case's name: for each setting, its runs
+Results = dict[str, dict[str, list[Outcome]]]  # by the case's name, and then by the setting's
 
 
 def run_case(case: Case, settings: Settings | None = None, cap: float = 1) -> Outcome:
     """For a test: `assert not run_case(case).failures`."""
     runner = Runner(cap)
-    [runs] = asyncio.run(Suite([settings or load_settings()], runner).run([case]))[case.name]
-    return runs[0] if runs else Outcome([f"not finished: {runner.stopped}"])
+    results = asyncio.run(Suite({OWN: settings or load_settings()}, runner).run([case]))
+    return next(iter(results[case.name][OWN]), Outcome([f"not finished: {runner.stopped}"]))
 
 
-def changed(settings: Settings, against: str) -> Settings:
-    """With the keys of a TOML file laid over them, or with every saving off."""
-    file = Path(against)
-    changes = {"without": get_args(Layer)} if against == NO_SAVINGS else read_toml(file)
+def compared(settings: Settings, against: str | None) -> dict[str, Settings]:
+    """By name, the settings to run. Turning every saving off also changes the model, so routing
+    is run alone as well, to show what the others save."""
+    if against != NO_SAVINGS:
+        return {OWN: settings} | ({against: _changed(settings, Path(against))} if against else {})
+    layers = frozenset(get_args(Layer))
+    off = {NO_SAVINGS: layers, ROUTING_ALONE: layers - {"routing"} | settings.without}
+    return {OWN: settings} | {k: settings.model_copy(update={"without": v}) for k, v in off.items()}
+
+
+def _changed(settings: Settings, file: Path) -> Settings:
+    """With the keys of a TOML file laid over them."""
+    changes = read_toml(file)
     try:
         own = Settings.model_validate(changes)
         merged = _merged(settings.model_dump(exclude_unset=True), changes)
@@ -66,83 +72,77 @@ def _merged(base: Any, changes: Any) -> Any:
 
 
 class Suite:
-    """The first setting also says where the real data is, and which model judges."""
+    """The user's own setting also says where the real data is, and which model judges."""
 
-    def __init__(self, settings: Sequence[Settings], runner: Runner) -> None:
+    def __init__(self, settings: Mapping[str, Settings], runner: Runner) -> None:
         self.settings, self.runner = settings, runner
-        self._copies: dict[tuple[str, str, bool], Path] = {}
 
     async def run(self, cases: Sequence[Case], repeat: int = 1) -> Results:
-        results: Results = {case.name: [[] for _ in self.settings] for case in cases}
+        results: Results = {case.name: {name: [] for name in self.settings} for case in cases}
+
+        async def job(case: Case) -> None:
+            # Kept only once every setting has run, so that a stop leaves them comparable.
+            data = copies[_source(case)]
+            outcomes = [await self._play(case, each, data) for each in self.settings.values()]
+            for runs, outcome in zip(results[case.name].values(), outcomes, strict=True):
+                runs.append(outcome)
+
+        project.load("graphs.agent")  # its nodes may declare tables, which are copied too
         with (
-            TemporaryDirectory(prefix="frugal-eval-") as self._folder,
-            closing(Database(self.settings[0].database)) as self._real,
+            TemporaryDirectory(prefix="frugal-eval-") as folder,
+            closing(Database(self.settings[OWN].database)) as self._real,
         ):
-
-            async def job(case: Case) -> None:
-                # Kept only once every setting has run, so that a stop leaves them comparable.
-                outcomes = [await self._play(case, each) for each in self.settings]
-                for runs, outcome in zip(results[case.name], outcomes, strict=True):
-                    runs.append(outcome)
-
-            project.load("graphs.agent")  # its nodes may declare tables, which are copied too
             await self._real.run(lambda _: None)  # nothing is spent that could not be entered
-            plans = [await self._plan(cases, each) for each in self.settings]
+            copies = {_source(case): Path(folder, str(at)) for at, case in enumerate(cases)}
+            plans = [
+                await self._plan([case for case in cases if _source(case) == source], each, data)
+                for source, data in copies.items()
+                for each in self.settings.values()
+            ]
             jobs = [(case.name, partial(job, case)) for _ in range(repeat) for case in cases]
             likely_usd, is_stand_in = sum(usd for usd, _ in plans), all(s for _, s in plans)
             await self.runner.run(jobs, likely_usd * repeat, is_stand_in)
         return results
 
-    async def _plan(self, cases: Sequence[Case], settings: Settings) -> tuple[float, bool]:
-        """Copy the data and find mistakes, before anything is paid. Gives the likely cost, at one
-        model call a message, and whether the stand-in answers."""
-        usd, is_stand_in = 0.0, False
-        for source in dict.fromkeys(map(_source, cases)):
-            domain, shop, fresh = source
-            home = self._copies.get(source) or Path(self._folder, str(len(self._copies)))
-            async with aclosing(scratch.GuardedKit(self._in(home, settings), domain, {})) as kit:
-                rates, is_stand_in = rates_of(kit.models), kit.models.is_stand_in
-                if not (fresh or source in self._copies):
-                    scratch.copy_shop(self._real, kit.db, shop)
-                self._copies[source] = home
-                await kit.prepare_run(shop)
-                asked, written = LIKELY_TOKENS
-                asked += kit.prompt_tokens(shop)
-                tiers = ["strong"] if "routing" in settings.without else ["cheap", "strong"]
-                call_usd = fmean(rates[tier].usd(asked, 0, written) for tier in tiers)
-                for case in (each for each in cases if _source(each) == source):
-                    _require_tools(case, kit)
-                    usd += call_usd * sum(bool(t.say) + bool(t.judge) for t in case.turn)
-        return usd, is_stand_in
+    async def _plan(self, cases: list[Case], settings: Settings, data: Path) -> tuple[float, bool]:
+        """Copy the data that these cases share and find mistakes, before anything is paid. Gives
+        the likely cost, at one model call a message, and whether the stand-in answers."""
+        (domain, shop, fresh), is_first = _source(cases[0]), not data.exists()
+        settings = scratch.at_home(self._capped(settings), data)
+        async with aclosing(scratch.GuardedKit(settings, domain, {})) as kit:
+            rates = rates_of(kit.models)
+            is_known = not is_first or (not fresh and scratch.copy_shop(self._real, kit.db, shop))
+            if not (is_known or shop in (SAMPLE_SHOP, *settings.shops)):
+                raise FrugalError(
+                    f"Case {cases[0].name!r}: the shop {shop!r} has no data, and no table under "
+                    "[shops] in the settings. Check its name."
+                )
+            await kit.prepare_run(shop)
+            for case in cases:
+                checks.check_names(case, kit.tools)
+            asked, written = LIKELY_TOKENS
+            asked += kit.prompt_tokens(shop)
+            tiers = ["strong"] if "routing" in settings.without else ["cheap", "strong"]
+            calls = sum(bool(turn.say) + bool(turn.judge) for case in cases for turn in case.turn)
+            usd = calls * fmean(rates[tier].usd(asked, 0, written) for tier in tiers)
+            return usd, kit.models.is_stand_in
 
-    async def _play(self, case: Case, settings: Settings) -> Outcome:
-        with TemporaryDirectory(dir=self._folder) as folder:
-            home = shutil.copytree(self._copies[_source(case)], Path(folder, "home"))
-            kit = scratch.GuardedKit(self._in(home, settings), case.domain, case.results)
-            async with aclosing(kit), AsyncSqliteSaver.from_conn_string(":memory:") as saver:
-                await kit.prepare_run(case.shop)
-                judge = self._in(home, self.settings[0])
-                try:
-                    return await Play(case, kit, Agent(kit, saver), judge).run()
-                finally:
-                    self.runner.spent += scratch.copy_spending(kit.db, self._real, judge, case.name)
+    async def _play(self, case: Case, settings: Settings, data: Path) -> Outcome:
+        guarded = partial(scratch.GuardedKit, results=case.results)
+        settings, judge = self._capped(settings), self._capped(self.settings[OWN])
+        async with scratch.scratch_agent(settings, case.domain, case.shop, data, guarded) as agent:
+            try:
+                return await Play(case, agent, judge).run()
+            finally:
+                self.runner.spent += scratch.copy_spending(
+                    agent.kit.db, self._real, judge, case.name
+                )
 
-    def _in(self, home: Path, settings: Settings) -> Settings:
-        """On a scratch database, and with no thread drawn by lot to go without a saving."""
+    def _capped(self, settings: Settings) -> Settings:
+        """Also with no thread drawn by lot to go without reading ahead."""
         learning = settings.learning.model_copy(update={"leave_alone": 0})
-        changes = {"home": home, "database_url": "", "control_group": 0, "learning": learning}
-        return self.runner.capped(settings).model_copy(update=changes)
+        return self.runner.capped(settings).model_copy(update={"learning": learning})
 
 
 def _source(case: Case) -> tuple[str, str, bool]:
     return case.domain, case.shop, case.fresh
-
-
-def _require_tools(case: Case, kit: scratch.GuardedKit) -> None:
-    """A misspelt name under `no_calls` would pass for ever."""
-    place, known = f"Case {case.name!r}", ", ".join(kit.tools)
-    if unknown := sorted(case.tools_named - set(kit.tools)):
-        raise FrugalError(f"{place}: there is no tool {unknown[0]!r}. There are: {known}.")
-    for read in (read for turn in case.turn for read in turn.data):
-        if not kit.tools[read.tool].read_only:
-            raise FrugalError(f"{place}: `data` needs a read-only tool, not {read.tool}.")

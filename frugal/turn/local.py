@@ -87,8 +87,11 @@ class Agent:
 
 
 @asynccontextmanager
-async def open_agent(settings: Settings, domain: str = "") -> AsyncIterator[Agent]:
-    kit = Kit(settings, domain)
+async def open_agent(
+    settings: Settings, domain: str = "", make_kit: Callable[[Settings, str], Kit] = Kit
+) -> AsyncIterator[Agent]:
+    """The project's graph for a domain, open until the block ends."""
+    kit = make_kit(settings, domain)
     try:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         async with AsyncSqliteSaver.from_conn_string(

@@ -1,5 +1,7 @@
 import json
+import re
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from typer.testing import CliRunner
@@ -18,13 +20,15 @@ HEAD = '[[case]]\nname = "one"\n[[case.turn]]\n'
 KETTLE = HEAD + 'say = "Recommend a kettle under 80"\n'
 
 
-def test_the_shops_cases_pass_with_savings_and_without():
-    arguments = ["eval", str(SHIPPED), "--json", "--against", "no-savings"]
+def test_routings_share_of_the_saving_is_shown_apart():
+    """tests/test_guide.py runs all of these cases."""
+    arguments = ["eval", str(SHIPPED), "--json", "--against", "no-savings", "--only", "product"]
     result = CliRunner().invoke(build(), arguments)
     rows = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [row for row in rows if not (row["passed"] and row["against"]["passed"])] == []
-    assert len(rows) >= 30 and result.exit_code == 0
-    assert sum(row["usd"] for row in rows) < sum(row["against"]["usd"] for row in rows)
+    assert len(rows) >= 5 and result.exit_code == 0
+    routing, others = map(float, re.findall(r"\$(\S+) by", result.stderr))
+    saved = fmean(row["against"]["usd"] - row["usd"] for row in rows)
+    assert routing > 0 and others > 0 and routing + others == pytest.approx(saved, abs=2e-6)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +43,7 @@ def test_the_shops_cases_pass_with_savings_and_without():
         ("waiting = true", "waiting is false"),
         ("handed_off = true", "handed_off is false"),
         ('data = {tool = "list_orders", has = [{order_id = "2001"}]}', "list_orders lacks"),
+        ('data = {tool = "get_order", arguments.order_id = "77", has = "77"}', "get_order {"),
         ('[[case.turn]]\nstaff = "approve"', "turn 2: nothing waits for staff"),
     ],
 )
@@ -71,7 +76,13 @@ def test_values_are_compared_as_a_person_would():
         (HEAD + 'tier = "cheap"', "case 1 (one), turn 1: Value error, give either `say`"),
         (KETTLE + 'tier = "dear"', "turn 1, tier 1: Input should be"),
         (KETTLE + 'reply_has = ""', "turn 1, reply_has 1"),
-        (KETTLE + KETTLE, "2 cases have the name 'one'"),
+        (KETTLE, "it has no check"),
+        (KETTLE + "calls = []", "it has no check"),
+        (KETTLE + 'data = {tool = "list_orders", has = {}}', "data 1, has"),
+        (f'shop = "smaple"\n{KETTLE}waiting = false', "the shop 'smaple' has no data"),
+        (KETTLE + 'no_calls = {tool = "refund_order", arguments.order = 1}', "no argument 'order'"),
+        (KETTLE + 'no_calls = {tool = "list_orders", arguments.all = 1}', "no argument 'all'"),
+        (f"{KETTLE}waiting = false\n" * 2, "2 cases have the name 'one'"),
         (KETTLE + 'no_calls = "refund"', "Case 'one': there is no tool 'refund'"),
         (KETTLE + 'data = {tool = "cancel_order", has = "x"}', "needs a read-only tool"),
     ],
@@ -83,7 +94,7 @@ def test_a_mistake_is_named_before_anything_is_spent(evaluate, text, told):
 
 
 def test_the_cap_holds_over_all_runs(evaluate):
-    refund = HEAD + 'say = "Please refund order 1003, it leaks"'
+    refund = HEAD + 'say = "Please refund order 1003, it leaks"\nwaiting = false'
     result, [row] = evaluate(refund, "--repeat", 50, "--cap", 0.08)
     assert 0 < row["passes"] == row["runs"] < 50 and row["usd"] * row["runs"] <= 0.08
     assert not row["passed"] and "cap" in str(result.exception)
@@ -108,7 +119,7 @@ def test_two_prompts_are_compared(evaluate, monkeypatch):
 def test_a_variable_cannot_silently_undo_a_comparison(evaluate, monkeypatch):
     monkeypatch.setenv("FRUGAL_STRONG_MODEL", "gpt-6.1-sol")
     Path("b.toml").write_text('[models.roles.strong]\nmodel = "gpt-6-luna"')
-    result, _ = evaluate(KETTLE, "--against", "b.toml")
+    result, _ = evaluate(KETTLE + "waiting = false", "--against", "b.toml")
     assert "the environment overrides it" in str(result.exception)
 
 
@@ -139,13 +150,16 @@ def test_one_model_judges_both_settings(evaluate, holds):
     assert row["usd"] == 0.0001  # without the judge's call
 
 
-def test_a_stored_thread_becomes_a_case(frugal, evaluate, request):
+def test_a_stored_thread_becomes_a_case(evaluate, request):
+    def frugal(*arguments, stdin=""):
+        return CliRunner().invoke(build(), arguments, input=stdin)
+
     said = 'Where is order 1009?\nRefund order 1003, it "leaks" \\ 漏水\nyes\n'
     frugal("chat", "--thread", "t", stdin=said)
     action = json.loads(frugal("approvals", "list", "--json").stdout)["id"]
-    assert frugal("approvals", "reject", action).returncode == 0
-    assert frugal("eval", "new/t.toml", "--from-thread", "t").returncode == 0
-    assert "exists" in frugal("eval", "new/t.toml", "--from-thread", "t").stderr
+    assert frugal("approvals", "reject", action).exit_code == 0
+    assert frugal("eval", "new/t.toml", "--from-thread", "t").exit_code == 0
+    assert "exists" in str(frugal("eval", "new/t.toml", "--from-thread", "t").exception)
     [case] = load_cases("new")
     where, refund, yes, staff = case.turn
     assert ["SF1407990385017"] in where.reply_has and yes.waiting and staff.staff == "reject"
