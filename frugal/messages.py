@@ -40,7 +40,12 @@ def json_in(message: Mapping[str, Any]) -> str:
 def tool_call(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """An entry for an assistant message's `tool_calls`, with a new id."""
     function = {"name": name, "arguments": to_json(arguments)}
-    return {"id": f"call_{secrets.token_hex(5)}", "type": "function", "function": function}
+    return {"id": new_call_id(), "type": "function", "function": function}
+
+
+def new_call_id() -> str:
+    """Nine letters and digits, as Mistral takes no other form."""
+    return secrets.token_hex(5)[:9]
 
 
 def result_message(call: dict[str, Any], result: Any) -> Message:

@@ -39,13 +39,6 @@ class Payer:
     unsettled: "list[Callable[[sa.Connection], None]] | None" = None
 
 
-def charge(
-    model: str, purpose: str, usage: Usage, price: Tariff | None, *, estimated: bool = False
-) -> Meter:
-    """The meter of one call. `price` comes from `prices.tariff`."""
-    return {model: {purpose: line_of(usage, price, estimated=estimated)}}
-
-
 def line_of(usage: Usage, price: Tariff | None, *, estimated: bool) -> dict[str, int]:
     return usage._asdict() | {
         "calls": 1,
@@ -67,7 +60,7 @@ def charge_reply(
     reported = usage_of(reply)
     usage = reported or Usage(estimate_input(asked, tools), output_tokens=estimate_output(reply))
     price = tariff(model, settings, "", usage.input_tokens, service_tier_of(reply))
-    return charge(model, purpose, usage, price, estimated=not reported)
+    return {model: {purpose: line_of(usage, price, estimated=not reported)}}
 
 
 def estimate_input(asked: Iterable[Message], tools: Sequence[Any]) -> int:

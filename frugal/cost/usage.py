@@ -16,6 +16,16 @@ class Usage(NamedTuple):
     output_tokens: int = 0  # includes the next
     reasoning_tokens: int = 0
 
+    def for_langchain(self) -> dict[str, Any]:
+        cache = {"cache_read": self.cached_tokens, "cache_creation": self.cache_write_tokens}
+        return {
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "total_tokens": self.input_tokens + self.output_tokens,
+            "input_token_details": cache,
+            "output_token_details": {"reasoning": self.reasoning_tokens},
+        }
+
 
 def usage_of(reply: "AIMessage") -> Usage | None:
     """None if the provider reported none."""

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -35,23 +35,23 @@ class _Kind(NamedTuple):
     loop: asyncio.AbstractEventLoop
 
 
-class _Item(NamedTuple):
+@dataclass(eq=False)
+class _Item:
     question: str
     payer: Payer
-    answer: "asyncio.Future[Any]"
+    answer: Any = None  # stays None if the model gave no valid one
 
 
-@dataclass
-class _Batch:
-    items: list[_Item] = field(default_factory=list)
-    full: asyncio.Event = field(default_factory=asyncio.Event)
+class _Batch(NamedTuple):
+    items: list[_Item]
+    full: asyncio.Event
+    sent: "asyncio.Task[None]"
 
 
 class Batcher:
     def __init__(self, settings: BatchSettings, models: Models) -> None:
         self._settings, self._models = settings, models
         self._open: dict[_Kind, _Batch] = {}
-        self._tasks: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
 
     async def ask(
         self,
@@ -66,45 +66,38 @@ class Batcher:
         """Only questions of one `group` share a call, so put the customer in it. The call is
         charged to its first asker's payer."""
         kind = _Kind(payer.shop, group, role, instructions, schema, asyncio.get_running_loop())
-        if (batch := self._open.get(kind)) is None:
-            batch = self._open[kind] = _Batch()
+        if kind not in self._open:
             # A task of its own: the others must be answered if this asker gives up.
+            items, full = list[_Item](), asyncio.Event()
             seconds = self._settings.seconds if seconds is None else seconds
-            task = asyncio.create_task(self._send(kind, batch, seconds))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        item = _Item(question, payer, asyncio.get_running_loop().create_future())
-        batch.items.append(item)
+            sent = asyncio.create_task(self._send(kind, items, full, seconds))
+            self._open[kind] = _Batch(items, full, sent)
+        batch = self._open[kind]
+        batch.items.append(item := _Item(question, payer))
         if len(batch.items) == self._settings.size:
-            del self._open[kind]
-            batch.full.set()
-        answer: Schema | None = await item.answer
-        if answer is None:
-            [answer] = await self._call(kind, [item])
-        if answer is None:
-            model = self._models.model(role)
-            raise BadOutput(
-                f"{model} twice gave no valid JSON. Give the {role} role another model."
-            )
-        return answer
-
-    async def _send(self, kind: _Kind, batch: _Batch, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(batch.full.wait(), seconds)
-        if not batch.full.is_set():
-            del self._open[kind]
-        items = [item for item in batch.items if not item.answer.done()]
+            self._open.pop(kind).full.set()
         try:
-            outcomes = await self._call(kind, items) if items else []
-        except Exception as error:
-            outcomes = [error] * len(items)
-        for item, outcome in zip(items, outcomes, strict=True):
-            if not item.answer.done():
-                failed = isinstance(outcome, Exception)
-                (item.answer.set_exception if failed else item.answer.set_result)(outcome)
+            await asyncio.shield(batch.sent)
+        finally:
+            batch.items.remove(item)  # a question that was given up is not sent
+        if item.answer is None:
+            await self._call(kind, [item])
+        if item.answer is None:
+            cure = f"Give the {role} role another model."
+            raise BadOutput(f"{self._models.model(role)} twice gave no valid JSON. {cure}")
+        return cast(Schema, item.answer)
 
-    async def _call(self, kind: _Kind, items: list[_Item]) -> list[Any]:
-        """A validated object for each item, or None."""
+    async def _send(
+        self, kind: _Kind, items: list[_Item], full: asyncio.Event, seconds: float
+    ) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(full.wait(), seconds)
+        if not full.is_set():
+            del self._open[kind]
+        if items:
+            await self._call(kind, list(items))
+
+    async def _call(self, kind: _Kind, items: list[_Item]) -> None:
         each = dict(slim_schema(kind.schema))
         shared = {"$defs": each.pop("$defs")} if "$defs" in each else {}
         schema = to_json({"type": "object", "additionalProperties": each, **shared})
@@ -121,11 +114,6 @@ class Batcher:
                 kind.role, messages, items[0].payer, purpose="batch", max_tokens=cap, keep=keep
             )
             given = orjson.loads(json_in(reply.message))
-        return [_valid(kind.schema, given.get(key)) for key in asked]
-
-
-def _valid(schema: type[BaseModel], value: Any) -> BaseModel | None:
-    try:
-        return schema.model_validate_json(to_json(value))
-    except ValidationError:
-        return None
+        for key, item in zip(asked, items, strict=True):
+            with suppress(ValidationError):
+                item.answer = kind.schema.model_validate_json(to_json(given.get(key)))

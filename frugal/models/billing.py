@@ -13,7 +13,6 @@ import sqlalchemy as sa
 from frugal.cost import budget, ledger, meter, prices, requests
 from frugal.cost.errors import OverBudget
 from frugal.cost.ledger import Cost
-from frugal.cost.meter import Payer
 from frugal.cost.usage import Usage
 from frugal.models.endpoints import Endpoint
 from frugal.models.learned import LearnedCaches
@@ -31,7 +30,6 @@ GRACE_SECONDS = 120
 class Attempt:
     endpoint: Endpoint
     request: Request
-    payer: Payer
     entry: dict[str, Any]  # its row in the ledger
     outcome: str = "abandoned"  # or "ok", or the kind of its fault
     error: str | None = None
@@ -51,12 +49,10 @@ class Billing:
         self.settings, self.db = settings, db
         self.caches = LearnedCaches(settings.context, db)
 
-    async def begin(
-        self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float
-    ) -> Attempt:
+    async def begin(self, endpoint: Endpoint, request: Request, deadline: float) -> Attempt:
         """Raises OverBudget if the most that the call could cost does not fit."""
         await self.caches.load()
-        attempt, pause = self._plan(endpoint, request, payer, deadline), 0.02
+        attempt, payer, pause = self._plan(endpoint, request, deadline), request.payer, 0.02
         while blocked := await self._try_to_enter(attempt):
             if not blocked.may_clear or time.time() + pause >= deadline:
                 await self.db.run(budget.refuse, self.settings, payer, blocked)
@@ -67,11 +63,11 @@ class Billing:
         return attempt
 
     async def end(self, attempt: Attempt) -> None:
-        endpoint, request, payer = attempt.endpoint, attempt.request, attempt.payer
+        endpoint, request, payer = attempt.endpoint, attempt.request, attempt.request.payer
         entry, error, bill = attempt.entry, attempt.error, dict[str, Any](ledger.NOT_BILLED)
         has_learned = False
         if usage := attempt.usage:
-            has_learned = not attempt.estimated and self.caches.see(endpoint, request, payer, usage)
+            has_learned = not attempt.estimated and self.caches.see(endpoint, request, usage)
             price = self._price(endpoint, usage, attempt.service_tier)
             line = meter.line_of(usage, price, estimated=attempt.estimated)
             payer.meter = meter.add(payer.meter, {endpoint.model: {request.purpose: line}})
@@ -88,7 +84,7 @@ class Billing:
         else:
             payer.unsettled.append(settle)
 
-    def _plan(self, endpoint: Endpoint, request: Request, payer: Payer, deadline: float) -> Attempt:
+    def _plan(self, endpoint: Endpoint, request: Request, deadline: float) -> Attempt:
         """With what the call is likely to cost, and the most that it could."""
         cap, tier = output_cap(endpoint, request), request.options.get("service_tier", "")
         # Chinese, English and JSON all take about four bytes a token, and more than two.
@@ -99,7 +95,7 @@ class Billing:
         price = self._price(endpoint, most, tier if tier == "priority" else "")
         entry = {
             "id": secrets.token_hex(6),
-            **{name: getattr(payer, name) for name in ("shop", "thread", "turn", "tier")},
+            **{name: getattr(request.payer, name) for name in ("shop", "thread", "turn", "tier")},
             "provider": endpoint.provider,
             "model": endpoint.model,
             "purpose": request.purpose,
@@ -110,10 +106,10 @@ class Billing:
             "held_tokens": most.input_tokens + cap,
             "held_until": deadline + GRACE_SECONDS,
         }
-        return Attempt(endpoint, request, payer, entry, service_tier=tier)
+        return Attempt(endpoint, request, entry, service_tier=tier)
 
     async def _try_to_enter(self, attempt: Attempt) -> budget.Blocked | None:
-        entry, request, payer = attempt.entry, attempt.request, attempt.payer
+        entry, request, payer = attempt.entry, attempt.request, attempt.request.payer
         limits, earlier = budget.budget_of(self.settings, payer.shop), list(payer.unsettled or ())
 
         def enter(connection: sa.Connection) -> budget.Blocked | None:

@@ -2,7 +2,6 @@
 so each loop gets its own."""
 
 import asyncio
-import logging
 import threading
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
@@ -11,17 +10,17 @@ from typing import Any
 from frugal.cost import prices
 from frugal.errors import FrugalError
 from frugal.models.endpoints import STAND_IN, Endpoint
-from frugal.models.request import Request
 from frugal.settings.models import ModelSettings
 
-log = logging.getLogger(__name__)
+# The SDKs add others from the environment, such as OpenAI's organisation, whatever the endpoint.
+HEADERS = "host", "accept", "content-", "user-agent", "x-stainless-", "anthropic-"
 
 
 @dataclass
 class _Opened:
+    closer: AsyncGenerator[None, None]
     chats: dict[tuple[Endpoint, str], Any] = field(default_factory=dict)  # by endpoint and API
     clients: list[Any] = field(default_factory=list)
-    closer: AsyncGenerator[None, None] | None = None
 
 
 class Chats:
@@ -34,8 +33,7 @@ class Chats:
     async def open(self, endpoint: Endpoint) -> Any:
         loop = asyncio.get_running_loop()
         if not (opened := self._loops.get(loop)):
-            opened = self._loops[loop] = _Opened()
-            opened.closer = self._close_at_end(loop)
+            opened = self._loops[loop] = _Opened(self._close_at_end(loop))
             await anext(opened.closer)
         key = endpoint, endpoint.api
         if key not in opened.chats:  # imports, certificates and prices all come from disk
@@ -44,7 +42,6 @@ class Chats:
 
     async def aclose(self) -> None:
         for loop, opened in list(self._loops.items()):
-            assert opened.closer
             if loop is asyncio.get_running_loop():
                 await opened.closer.aclose()
             elif loop.is_running():
@@ -68,10 +65,17 @@ class Chats:
             opened.chats[endpoint, api] = endpoint.given or self._chat(endpoint, opened.clients[-1])
 
     def _client(self, endpoint: Endpoint) -> Any:
-        from frugal.models.http import EndpointClient
+        import httpx2
+
+        async def send_own_key_only(request: httpx2.Request) -> None:
+            for name in [name for name in request.headers if not name.startswith(HEADERS)]:
+                del request.headers[name]
+            if request.url.host == httpx2.URL(endpoint.url).host:  # a redirect may lead elsewhere
+                request.headers.update(endpoint.key_headers)
 
         if endpoint.provider != STAND_IN:
-            return EndpointClient(endpoint)
+            limits = httpx2.Limits(max_connections=None, keepalive_expiry=30)
+            return httpx2.AsyncClient(limits=limits, event_hooks={"request": [send_own_key_only]})
         if not self._stand_in:
             raise FrugalError("No provider is set. Set OPENAI_API_KEY in .env.")
         return self._stand_in()
@@ -96,28 +100,12 @@ class Chats:
 
             chat = ChatAnthropic(base_url=endpoint.url.removesuffix("/v1"), **common)
         else:
-            from frugal.models.compatible import ChatCompatible
+            from frugal.models.compatible import ChatCompatible, ChatResponses
 
             responses = endpoint.api == "responses"
-            chat = ChatCompatible(
+            chat = (ChatResponses if responses else ChatCompatible)(
                 base_url=endpoint.url, use_responses_api=responses, openai_proxy=None, **common
             )
         if levels := (chat.profile or {}).get("reasoning_effort_levels"):
             endpoint.traits.setdefault("efforts", levels)
-        return chat
-
-
-def with_tools(chat: Any, endpoint: Endpoint, request: Request) -> Any:
-    if not request.tools:
-        return chat
-    choice = request.tool_choice
-    if choice == "none" and endpoint.api in ("anthropic", "other"):
-        # Their `bind_tools` may take "none" for the name of a tool.
-        choice = {"type": "none"} if endpoint.api == "anthropic" else None
-    try:
-        return chat.bind_tools(request.tools, **{"tool_choice": choice} if choice else {})
-    except NotImplementedError:
-        if not endpoint.traits.get("warned"):
-            log.warning("%s has no bind_tools, so it is not told of any tool.", endpoint.model)
-        endpoint.traits["warned"] = True
         return chat

@@ -12,12 +12,11 @@ from frugal.cost.meter import Payer
 from frugal.errors import FrugalError
 from frugal.messages import Message, json_in, text_of, to_json
 from frugal.models.billing import Billing
-from frugal.models.caller import Caller
 from frugal.models.chats import Chats
 from frugal.models.endpoints import STAND_IN, Endpoint
 from frugal.models.errors import BadOutput
-from frugal.models.reply import Completion, OnText
-from frugal.models.request import Json, Request
+from frugal.models.reply import Completion
+from frugal.models.request import Json, OnText, Request
 from frugal.models.retries import Retries
 from frugal.models.roles import Chain, resolve
 from frugal.privacy.placeholders import Placeholders
@@ -41,7 +40,7 @@ class Models:
         """`chat_models` maps a role to any LangChain chat model, or to a list of one and its
         fallbacks. `stand_in` makes a `frugal.testing.StandIn`, and is called only when there is
         neither a chat model nor a provider."""
-        self.settings = settings.models
+        self.settings, self.window = settings.models, settings.context.window
         self.chains = resolve(self.settings, chat_models)
         self.endpoints = list(dict.fromkeys(e for c in self.chains.values() for e in c.endpoints))
         budget.require_prices(settings, [(each.provider, each.model) for each in self.endpoints])
@@ -49,7 +48,7 @@ class Models:
         self.provider: Any = stand_in() if stand_in and self.is_stand_in else None
         self.chats = Chats(self.settings, self.provider and self.provider.async_client)
         self._billing = Billing(settings, db)
-        self._caller = Caller(self.chats, self._billing)
+        self._retries = Retries(self.chats, self._billing)
 
     def has(self, role: str) -> bool:
         return role in self.chains
@@ -109,11 +108,11 @@ class Models:
         cap = max_tokens or chain.max_tokens
         hidden = self._placeholders(payer)
         asked = hidden.hide(messages)
-        request = Request(purpose, asked, tools, tool_choice, cap, chain.effort, keep=keep)
-        smaller = shrink and (lambda: list(hidden.hide(shrink())))
-        retries = Retries(self._caller, self.settings, payer, hidden.streaming(on_text), smaller)
+        request = Request(purpose, payer, asked, tools, tool_choice, cap, chain.effort, keep=keep)
+        request.on_text = hidden.streaming(on_text)
+        request.shrink = shrink and (lambda: hidden.hide(shrink()))
         options = (unlike and self._other_than(unlike, role)) or chain.options
-        reply = await retries.first_answer(options, request, prefer)
+        reply = await self._retries.first_answer(options, request, prefer)
         hidden.flush()
         return replace(reply, message=hidden.restore(reply.message))
 
@@ -151,9 +150,8 @@ class Models:
         if not texts:
             return []
         hide = self._placeholders(payer).hide_text
-        request = Request(purpose, texts=[hide(encodable(text)) for text in texts])
-        retries = Retries(self._caller, self.settings, payer)
-        reply = await retries.first_answer(self._chain("embeddings").options, request)
+        request = Request(purpose, payer, texts=[hide(encodable(text)) for text in texts])
+        reply = await self._retries.first_answer(self._chain("embeddings").options, request)
         return list(reply.message["vectors"])
 
     async def near_limit(self, payer: Payer) -> bool:

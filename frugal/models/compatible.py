@@ -3,113 +3,122 @@
 - Reasoning and thought signatures are kept in `additional_kwargs`, and sent back from there.
 - Usage is read in every dialect, and a running total in a stream counts once.
 - Streamed tool calls are put together however they are numbered.
-- `max_tokens` is not renamed, since some servers ignore `max_completion_tokens`.
+- The body goes as it is given. The SDK's check of it would take most of a call's CPU time.
 """
 
 from collections.abc import AsyncIterator
-from typing import Any, cast
+from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+import httpx2
+import orjson
+from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from openai.types.chat import ChatCompletion
+from openai import AsyncStream
 
-from frugal.cost.usage import read_usage
+from frugal.cost.usage import Usage, read_usage
 from frugal.messages import text_of, to_json
 from frugal.models.errors import Fault, refusal
-from frugal.models.history import is_object
 from frugal.models.request import Json
 
+ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 SENT_BACK = "reasoning_content", "reasoning_details", "tool_calls"
 
 
+class ChatResponses(ChatOpenAI):
+    """OpenAI's Responses API. The SDK does not check what is in `extra_body`."""
+
+    def _get_request_payload(self, *args: Any, **kwargs: Any) -> Json:
+        payload = super()._get_request_payload(*args, **kwargs)
+        bulk = {name: payload.pop(name) for name in ("input", "tools") if name in payload}
+        return payload | {"extra_body": bulk | payload["extra_body"]}
+
+
 class ChatCompatible(ChatOpenAI):
-    def _get_request_payload(self, input_: Any, *, stop: Any = None, **kwargs: Any) -> Json:
-        payload = super()._get_request_payload(input_, stop=stop, **kwargs)
-        if "messages" in payload:
-            if "max_tokens" in kwargs:
-                payload["max_tokens"] = payload.pop("max_completion_tokens")
-            for message, sent in zip(input_, payload["messages"], strict=True):
-                sent |= {k: v for k, v in message.additional_kwargs.items() if k in SENT_BACK}
-        return payload
-
-    def _create_chat_result(self, response: Any, generation_info: Json | None = None) -> ChatResult:
-        if not isinstance(response, ChatCompletion):
-            # Some providers send blank lines while the model works.
-            raise Fault("cut" if str(response).lstrip()[:1] in ("", "{") else "garbled")
-        body = response.model_dump(warnings=False)
-        if body.get("error"):
-            raise refusal(200, body)
-        if body.get("choices") is None and not body.get("usage"):
-            raise Fault("garbled")
+    async def _agenerate(self, messages: Any, *_: Any, **options: Any) -> ChatResult:
         pieces = _Pieces()
-        text = pieces.add(body, whole=True)
-        choice = {"message": {"role": "assistant", "content": text}, "finish_reason": pieces.finish}
-        result = super()._create_chat_result(pieces.head | {"choices": [choice]}, generation_info)
-        message = cast(AIMessage, result.generations[0].message)
-        message.additional_kwargs |= pieces.extras() | {"tool_calls": pieces.calls}
-        parsed = [call for call in pieces.calls if is_object(call["function"]["arguments"])]
-        message.tool_calls = AIMessage("", additional_kwargs={"tool_calls": parsed}).tool_calls
-        return result
+        text = "".join([text async for text in self._texts(messages, options, pieces)])
+        return ChatResult(generations=[ChatGenerationChunk(message=pieces.message(text))])
 
-    def _convert_chunk_to_generation_chunk(self, chunk: Json, *_: Any) -> ChatGenerationChunk:
-        # Mending needs the whole stream's state, so the chunk goes on to `_astream` as it came.
-        return ChatGenerationChunk(
-            message=AIMessageChunk(content=""), generation_info={"raw": chunk}
+    async def _astream(
+        self, messages: Any, *_: Any, **options: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        pieces = _Pieces()
+        async for text in self._texts(messages, options | {"stream": True}, pieces):
+            yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+        yield ChatGenerationChunk(message=pieces.message(""))
+
+    async def _texts(self, messages: Any, options: Json, pieces: "_Pieces") -> AsyncIterator[str]:
+        """Send the request, and give the reply's text as it comes. The rest goes to `pieces`."""
+        body = {k: v for k, v in options.items() if k not in ("extra_body", "stop", "run_manager")}
+        body |= options["extra_body"] | {"messages": list(map(_on_the_wire, messages))}
+        client, content = self.root_async_client, orjson.dumps(body)
+        stream: AsyncStream[Any] = await client.post(
+            "/chat/completions",
+            content=content,
+            cast_to=object,
+            stream=True,
+            stream_cls=AsyncStream[object],
         )
+        async with stream:
+            # Some servers answer a request for a stream with a whole reply, or do not label it.
+            if "event-stream" not in stream.response.headers.get("content-type", "") and (
+                whole := await _whole_reply(stream.response)
+            ):
+                yield pieces.add(whole, whole=True)
+                return
+            async for chunk in stream:
+                yield pieces.add(chunk)
 
-    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        pieces = _Pieces()
-        async for chunk in super()._astream(*args, **kwargs):
-            if raw := (chunk.generation_info or {}).pop("raw", None):
-                chunk = ChatGenerationChunk(message=AIMessageChunk(content=pieces.add(raw)))
-            yield chunk
-        if pieces.head:
-            delta = {"tool_calls": [call | {"index": n} for n, call in enumerate(pieces.calls)]}
-            finish = pieces.finish or ("stop" if pieces.ends_with_usage else None)
-            end = pieces.head | {"choices": [{"delta": delta, "finish_reason": finish}]}
-            last = super()._convert_chunk_to_generation_chunk(end, AIMessageChunk, None)
-            assert last
-            last.message.additional_kwargs |= pieces.extras()
-            yield last
+
+async def _whole_reply(response: httpx2.Response) -> Json | None:
+    """None if it is a stream after all."""
+    text = (await response.aread()).strip()  # some send blank lines while the model works
+    if text.startswith((b"data:", b":")):
+        return None
+    if text[:1] not in b"{":
+        raise Fault("garbled")
+    body: Json = orjson.loads(text)
+    if body.get("error"):
+        raise refusal(200, body)
+    if body.get("choices") is None and not body.get("usage"):
+        raise Fault("garbled")
+    return body
+
+
+def _on_the_wire(message: BaseMessage) -> Json:
+    sent = {"role": ROLES[message.type], "content": message.content or None}
+    if message.type == "tool":
+        return sent | {"tool_call_id": vars(message)["tool_call_id"]}
+    return sent | {k: v for k, v in message.additional_kwargs.items() if k in SENT_BACK}
 
 
 class _Pieces:
     """Everything of one reply but its text, gathered from a whole body or from chunks."""
 
     def __init__(self) -> None:
-        self.head: Json = {}  # model, service_tier and usage
-        self.finish: str | None = None
-        self.ends_with_usage = False  # some servers end a whole reply so, with no finish reason
-        self.calls: list[Json] = []
+        self._head: Json = {}  # model, service_tier and finish_reason
+        self._usage: Usage | None = None
+        self._has_ended = False  # some servers give no finish reason
+        self._calls: list[Json] = []
         self._by_index: dict[Any, Json] = {}
-        self._signatures: dict[int, Json] = {}
-        self._thoughts: list[str] = []
+        self._thoughts = ""
         self._details: list[Json] = []
         self._refused = False
 
     def add(self, chunk: Json, *, whole: bool = False) -> str:
         """Gives the chunk's text."""
-        self.head.setdefault("usage", None)
-        self.head |= {key: chunk[key] for key in ("id", "model", "service_tier") if chunk.get(key)}
-        if usage := read_usage(chunk.get("usage") or {}):
-            cache = {
-                "cached_tokens": usage.cached_tokens,
-                "cache_write_tokens": usage.cache_write_tokens,
-            }
-            self.head["usage"] = {
-                "prompt_tokens": usage.input_tokens,
-                "prompt_tokens_details": cache,
-                "completion_tokens": usage.output_tokens,
-                "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-            }
         choice = (chunk.get("choices") or [{}])[0]
-        self.finish = choice.get("finish_reason") or self.finish
+        said = chunk | choice
+        self._head |= {
+            k: said[k] for k in ("model", "service_tier", "finish_reason") if said.get(k)
+        }
+        usage = read_usage(chunk.get("usage") or {})
+        self._usage = usage or self._usage
+        whole = whole or (not choice.get("delta") and bool(choice.get("message")))
         part = choice.get("message" if whole else "delta") or {}
-        if not (part or whole) and choice.get("message"):
-            part, whole = choice["message"], True
-        self.ends_with_usage = bool(usage) and not any(part.values())
-        self._thoughts.append(part.get("reasoning_content") or "")
+        self._has_ended = whole or (bool(usage) and not any(part.values()))
+        self._thoughts += part.get("reasoning_content") or ""
         self._refused = self._refused or bool(part.get("refusal"))
         for piece in part.get("reasoning_details") or ():
             self._add_detail(piece, whole)
@@ -117,15 +126,22 @@ class _Pieces:
             self._add_call(piece, whole)
         return text_of(part) or part.get("refusal") or ""
 
-    def extras(self) -> Json:
-        signatures = [self._signatures.get(id(call), {}) for call in self.calls]
+    def message(self, text: str) -> AIMessageChunk:
+        """A chunk even for a whole reply, as only a chunk keeps the arguments as written."""
+        signatures = [call.pop("signature", {}) for call in self._calls]
         extras = {
-            "reasoning_content": "".join(self._thoughts),
+            "reasoning_content": self._thoughts,
             "reasoning_details": self._details,
             "signatures": any(signatures) and signatures,
             "refusal": self._refused,
         }
-        return {name: value for name, value in extras.items() if value}
+        return AIMessageChunk(
+            content=text,
+            tool_call_chunks=[call | {"index": n} for n, call in enumerate(self._calls)],
+            additional_kwargs={name: value for name, value in extras.items() if value},
+            response_metadata=({"finish_reason": "stop"} if self._has_ended else {}) | self._head,
+            usage_metadata=self._usage and self._usage.for_langchain(),
+        )
 
     def _add_detail(self, piece: Json, whole: bool) -> None:
         """OpenRouter streams a block of reasoning in pieces, and checks it whole."""
@@ -145,11 +161,10 @@ class _Pieces:
         # Some servers give every call the same index, or none: a new id and name start a new one.
         is_next = call and function.get("name") and piece.get("id") not in (None, "", call["id"])
         if whole or is_next or not call:
-            call = {"id": piece.get("id"), "function": {"name": "", "arguments": ""}}
-            self._by_index[piece.get("index")] = call
-            self.calls.append(call)
-        arguments, made = function.get("arguments") or "", call["function"]
-        made["name"] = function.get("name") or made["name"]
-        made["arguments"] += arguments if isinstance(arguments, str) else to_json(arguments)
+            call = self._by_index[piece.get("index")] = {"id": piece.get("id"), "args": ""}
+            self._calls.append(call)
+        arguments = function.get("arguments") or ""
+        call["name"] = function.get("name") or call.get("name")
+        call["args"] += arguments if isinstance(arguments, str) else to_json(arguments)
         if piece.get("extra_content"):
-            self._signatures[id(call)] = {"extra_content": piece["extra_content"]}
+            call["signature"] = {"extra_content": piece["extra_content"]}

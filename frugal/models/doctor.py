@@ -13,7 +13,9 @@ from frugal.models.endpoints import Endpoint
 from frugal.models.errors import ModelError, OverBudget
 
 SLOW_SECONDS = 10
-FILLER_LINES = 450  # about 4,500 tokens: Gemini caches nothing under 4,096
+TOOLS_TOKENS = 2000  # room for a domain's tools, which the window does not count
+CACHED_TOKENS = 4500  # Gemini caches nothing under 4,096
+FILLER, FILLER_TOKENS = "There is nothing to do. ", 6  # in any model's vocabulary
 TOOL = {
     "type": "function",
     "function": {
@@ -66,12 +68,16 @@ async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
 
         step = "tools"
         # A prefix of its own, so that a hit can only come from this run's first request.
-        filler = (f"Note {line}: there is nothing to do." for line in range(FILLER_LINES))
+        # A local server may cut a long request in silence, so it is sent the longest.
+        is_local = models.settings.is_local(endpoint.provider)
+        longest = models.window + models.chains[roles[0]].max_tokens + TOOLS_TOKENS
+        size = max(CACHED_TOKENS, longest if is_local else 0)
+        filler = FILLER * (size // FILLER_TOKENS + 1)
         asked: list[Message] = [
-            {"role": "system", "content": "\n".join([secrets.token_hex(8), *filler])},
+            {"role": "system", "content": "\n".join([secrets.token_hex(8), filler])},
             {"role": "user", "content": "Use the tool: what is the weather in Paris?"},
         ]
-        message, _ = await ask(asked, tools=[TOOL])
+        message, first = await ask(asked, tools=[TOOL])
         called = [call["function"]["name"] for call in message.get("tool_calls", ())]
         # The agent also sends calls that code made up, which some providers refuse.
         call = tool_call("get_weather", {"city": "Paris"})
@@ -81,6 +87,11 @@ async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
     except (ModelError, OverBudget) as error:
         yield Finding("fail", step, str(error))
         return
+    if is_local:
+        read = total("input_tokens", first.meter)
+        cure = f"The server read only {read} of {size} tokens. Raise its context length"
+        cure += f" (OLLAMA_CONTEXT_LENGTH={size + 1000}), or lower context.window."
+        yield finding("context", read >= longest, f"It reads {read} tokens", cure, vital=True)
     cure = "It called no tool. Choose a model that can, or turn on tool calling in its server."
     only_writes = set(roles) <= {"summary", "verifier"}
     yield finding(step, "get_weather" in called, "It calls tools", cure, vital=not only_writes)

@@ -41,6 +41,14 @@ class Endpoint:
         """ "chat", "responses", "anthropic", or "other" for a chat model of an unknown kind."""
         return str(self.traits.get("api", "chat"))
 
+    @property
+    def key_headers(self) -> dict[str, str]:
+        if self.api == "anthropic" or not self.key:
+            return {"x-api-key": self.key} if self.key else {}
+        return {"authorization": f"Bearer {self.key}"} | (
+            {self.traits["key_header"]: self.key} if "key_header" in self.traits else {}
+        )
+
     def explain(self, fault: Fault) -> str:
         advice = ADVICE[fault.kind].format(key=self.key_env or "the provider's key")
         where = f" at {urlsplit(self.url).netloc.rpartition('@')[2]}" if self.url else ""
@@ -72,7 +80,7 @@ def configured(provider: str, choice: Choice, role: str, settings: ModelSettings
     if not model:
         other = f" Or set FRUGAL_{role.upper()}_MODEL." if role in DEFAULT_MODELS else ""
         raise FrugalError(f"models.roles.{role} needs a `model`, and so do its fallbacks.{other}")
-    traits |= _family_traits(model)
+    traits |= family_traits(model)
     if provider == "openai" and OLLAMA_PORT in url:
         provider = "ollama"  # so that it is not billed at a list price
     return Endpoint(provider, model, url, key_env, key, choice.deployment, traits)
@@ -97,11 +105,12 @@ def given(chat: Any) -> Endpoint:
     url = str(getattr(chat, "openai_api_base", None) or "")
     provider = "ollama" if OLLAMA_PORT in url else said.get("ls_provider", "")
     model = said.get("ls_model_name") or type(chat).__name__
-    traits = {name: v for name, v in _family_traits(model).items() if name == "begins_thinking"}
+    about_history = "begins_thinking", "binds_thinking", "mistral"
+    traits = {name: value for name, value in family_traits(model).items() if name in about_history}
     return Endpoint(provider, model, url, traits=traits | {"api": api}, given=chat)
 
 
-def _family_traits(model: str) -> dict[str, Any]:
+def family_traits(model: str) -> dict[str, Any]:
     families = (f for f in PRESETS["families"] if re.search(f["match"], model, re.IGNORECASE))
     return {name: value for family in families for name, value in family.items()}
 

@@ -32,10 +32,12 @@ ADVICE = {
     "timeout": "timed out. Raise models.timeout and models.turn_seconds, or add a fallback",
     "cut": "cut its reply short. Try again, or add a fallback",
     "empty": "gave an empty reply. Try another model",
+    "refused": "declined to answer. Add a fallback, if this is common",
     "capped": "reached the output cap before it answered. Raise the role's max_tokens",
 }
 RETRIED = {"garbled", "rate", "server", "unreachable", "timeout", "cut", "empty", "capped"}
-ABOUT_THE_REQUEST = {"overflow", "rejected", "empty", "capped"}  # no sign of a failing provider
+# These are no sign of a failing provider.
+ABOUT_THE_REQUEST = {"overflow", "rejected", "refused", "empty", "capped"}
 # After these the model may have done its work, although no reply says so.
 MAYBE_BILLED = {"timeout", "cut", "empty", "capped", "abandoned"}
 

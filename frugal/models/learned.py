@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from frugal.cost import caching, prices
 from frugal.cost.caching import CacheWatch, Evidence
-from frugal.cost.meter import Payer
 from frugal.cost.usage import Usage
 from frugal.models.endpoints import Endpoint
 from frugal.models.request import Request
@@ -40,11 +39,12 @@ class LearnedCaches:
     def corrected(self, endpoint: Endpoint, rates: Rates) -> Rates:
         return caching.corrected(rates, self._evidence.get(_key(endpoint), {}), self.settings)
 
-    def see(self, endpoint: Endpoint, request: Request, payer: Payer, usage: Usage) -> bool:
+    def see(self, endpoint: Endpoint, request: Request, usage: Usage) -> bool:
         """Learn from a call, before it is added to the payer's meter. Says whether the evidence
         has changed enough to be worth storing, which it soon stops doing."""
         if not request.tools:  # a side call, which repeats little and may be marked not to cache
             return False
+        payer = request.payer
         meters = payer.thread_before, payer.meter
         is_first = not any(request.purpose in each.get(endpoint.model, ()) for each in meters)
         seen = self._watches[endpoint].see(

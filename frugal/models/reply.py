@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,14 +11,14 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
 
-from frugal.messages import Message, to_json
+from frugal.history import CALL_ID, is_object
+from frugal.messages import Message, new_call_id
+from frugal.models.convert import BOUND_TO, plain
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import Fault
-from frugal.models.history import CALL_ID, is_object
+from frugal.models.request import OnText
 from frugal.models.thinking import Answer
 from frugal.text import encodable
-
-OnText = Callable[[str | None], None]  # gets text as it comes, and None when that text is void
 
 # Why a model stopped, in LangChain's words and in each provider's.
 _FINISH_KEYS = (
@@ -31,6 +30,7 @@ _FINISH_KEYS = (
 )
 _WHOLE = {"", "stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "eos"}
 _CAPPED = {"length", "max_tokens", "model_context_window_exceeded"}
+_REFUSED = {"refusal", "content_filter", "safety", "sensitive"}
 _FAILED = {"error", "insufficient_system_resource"}
 
 
@@ -83,8 +83,8 @@ class Draft:
             self.on_text(None)
         self._shown = ""
 
-    def reply(self, sent: Sequence[Message]) -> Completion:
-        """Raises Fault if there is no usable one."""
+    def finished(self, sent: Sequence[Message], checksum: int | None) -> Completion:
+        """Raises Fault if it is of no use. `checksum` is from `drop_stale_thinking`."""
         whole = self.merged()
         if self.is_cut:
             raise Fault("cut")
@@ -95,6 +95,8 @@ class Draft:
         is_still_thinking = traits.get("begins_thinking") and not self._answer.has_tags
         if self.finish in _CAPPED and (calls or not text or is_still_thinking):
             raise Fault("capped")
+        if self.finish in _REFUSED and (calls or not text):
+            raise Fault("refused")
         if not (calls or text):
             raise Fault("empty")
         if self.finish in _WHOLE:
@@ -107,6 +109,8 @@ class Draft:
             is_unchanged = kept == [(call_id, arguments or "{}") for call_id, _, arguments in calls]
             if reasoning := _reasoning(whole, with_calls=is_unchanged):
                 message |= reasoning | {"reasoned_by": self.endpoint.name}
+                if checksum is not None:
+                    message.setdefault("origin", {})[BOUND_TO] = checksum
         complete = self.finish in _WHOLE and not whole.additional_kwargs.get("refusal")
         return Completion(message, self.endpoint.model, complete)
 
@@ -134,19 +138,15 @@ def _calls(reply: AIMessage) -> list[tuple[Any, Any, str]]:
     cut short, which would turn an amount of 120 into 12."""
     if isinstance(reply, AIMessageChunk):
         return [(c["id"], c["name"], c["args"] or "") for c in reply.tool_call_chunks]
-    if written := reply.additional_kwargs.get("tool_calls"):
-        return [(c.get("id"), c["function"]["name"], c["function"]["arguments"]) for c in written]
-    return [
-        (c["id"], c["name"], c["args"] if isinstance(c["args"], str) else to_json(c["args"]))
-        for c in (*reply.tool_calls, *reply.invalid_tool_calls)
-    ]
+    written = reply.additional_kwargs.get("tool_calls") or plain(reply)["tool_calls"]
+    return [(c.get("id"), c["function"]["name"], c["function"]["arguments"]) for c in written]
 
 
 def _mended(calls: Sequence[tuple[Any, Any, str]], used: set[Any]) -> list[Message]:
     mended = []
     for call_id, name, arguments in calls:
         if call_id in used or not CALL_ID.fullmatch(str(call_id or "")):
-            call_id = f"call_{secrets.token_hex(5)}"
+            call_id = new_call_id()
         used.add(call_id)
         function = {"name": name or "unknown", "arguments": repair(encodable(arguments))}
         mended.append({"id": str(call_id), "type": "function", "function": function})
@@ -154,7 +154,7 @@ def _mended(calls: Sequence[tuple[Any, Any, str]], used: set[Any]) -> list[Messa
 
 
 def _reasoning(reply: AIMessage, *, with_calls: bool) -> Message:
-    """What the provider wants back with its tool calls. See `history.to_langchain`."""
+    """What the provider wants back with its tool calls. See `convert.to_langchain`."""
     ordinary = "tool_calls", "function_call", "refusal"
     kept = {k: v for k, v in reply.additional_kwargs.items() if v and k not in ordinary}
     blocks = [each for each in reply.content if isinstance(each, dict)]

@@ -1,29 +1,40 @@
 """A request, the parameters that each endpoint wants for it, and mending those that it refuses."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from frugal.cost.meter import Payer
 from frugal.messages import Message
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import Fault
 from frugal.settings.models import Effort
 
+log = logging.getLogger(__name__)
+
 Json = dict[str, Any]
+OnText = Callable[[str | None], None]  # gets text as it comes, and None when that text is void
 
 # Providers count reasoning against the output cap. These tokens are added to it, by effort.
 REASONING_ROOM = {"none": 0, "minimal": 3000, "low": 3000, "medium": 6000}
 MOST_REASONING_ROOM = 12_000
 _EFFORTS = get_args(Effort)
 _OPTIONAL = {"reasoning_effort", "stream_options", "enable_thinking", "thinking", "include"}
+# How a model gives itself away, if a relay has renamed it.
+_DEMANDS = {
+    "binds_thinking": r"(?i)signature.*thinking",
+    "mistral": r"(?i)tool.?call.?id|after role",
+}
 _CAPS = "max_tokens", "max_completion_tokens"
 _CAP_FIELDS = "max_tokens", "max_output_tokens", "num_predict"  # of LangChain's chat models
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     purpose: str
+    payer: Payer
     messages: Sequence[Message] = ()
     tools: Sequence[Json] = ()
     tool_choice: str | Json | None = None
@@ -32,6 +43,8 @@ class Request:
     options: Json = field(default_factory=dict)
     texts: Sequence[str] = ()  # to embed, in place of messages
     keep: bool = True  # whether staff may read it later
+    on_text: OnText | None = None
+    shrink: Callable[[], Sequence[Message]] | None = None  # gives fewer messages
 
 
 def output_cap(endpoint: Endpoint, request: Request) -> int:
@@ -51,10 +64,22 @@ def output_cap(endpoint: Endpoint, request: Request) -> int:
     return request.max_tokens + REASONING_ROOM.get(effort, MOST_REASONING_ROOM)
 
 
-def with_cap(chat: Any, request: Request) -> Any:
-    """The user's own chat model, held to the output that the budgets were checked for."""
-    field, cap = _cap_field(chat), _cap_of_given(chat, request)
-    return chat.model_copy(update={field: cap}) if field else chat
+def bound(chat: Any, endpoint: Endpoint, request: Request) -> Any:
+    """With the tools. The user's own is also held to the output that the budgets allowed for."""
+    if endpoint.given and (field := _cap_field(chat)):
+        chat = chat.model_copy(update={field: _cap_of_given(chat, request)})
+    if not request.tools or endpoint.traits.get("takes_no_tools"):
+        return chat
+    choice = request.tool_choice
+    if choice == "none" and endpoint.api in ("anthropic", "other"):
+        # Their `bind_tools` may take "none" for the name of a tool.
+        choice = {"type": "none"} if endpoint.api == "anthropic" else None
+    try:
+        return chat.bind_tools(request.tools, **{"tool_choice": choice} if choice else {})
+    except NotImplementedError:
+        log.warning("%s has no bind_tools, so it is not told of any tool.", endpoint.model)
+        endpoint.traits["takes_no_tools"] = True
+        return chat
 
 
 def _cap_field(chat: Any) -> str:
@@ -71,16 +96,16 @@ def _cap_of_given(chat: Any, request: Request) -> int:
     return min(cap, int(most or cap))
 
 
-def parameters(endpoint: Endpoint, request: Request, *, stream: bool) -> Json:
+def parameters(endpoint: Endpoint, request: Request) -> Json:
     """Keyword arguments for the endpoint's chat model."""
     traits, refused = endpoint.traits, endpoint.traits.get("refused", ())
-    asked: Json = {}
+    asked, stream = Json(), request.on_text is not None
     if endpoint.api != "other" and not stream:
         asked["stream"] = False  # else LangChain streams whenever the graph has a listener
     if endpoint.given:
         return asked
     if endpoint.api == "chat" and stream:
-        asked["stream_usage"] = "stream_options" not in refused
+        asked["stream_options"] = {"include_usage": True}
     cap, extra = output_cap(endpoint, request), dict[str, Any]()
     if endpoint.api == "responses":
         # Nothing is stored at the provider, so reasoning has to come back in the reply.
@@ -112,6 +137,10 @@ def mend(endpoint: Endpoint, request: Request, fault: Fault) -> bool:
     """Relays and new models refuse what presets cannot foresee. Change the endpoint's traits to
     suit the complaint, and say whether the request is worth sending again."""
     traits, complaint = endpoint.traits, fault.detail
+    for trait, wording in _DEMANDS.items():
+        if fault.kind == "rejected" and trait not in traits and re.search(wording, complaint):
+            traits[trait] = True
+            return True
     if endpoint.given or request.texts:
         return False
     if fault.kind == "missing" and traits.get("tried_responses") and endpoint.api == "responses":

@@ -4,18 +4,16 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
-from frugal.cost.meter import Payer
-from frugal.messages import Message
-from frugal.models.caller import Caller
+from frugal.models.billing import Billing
+from frugal.models.caller import call
+from frugal.models.chats import Chats
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import ABOUT_THE_REQUEST, RETRIED, BadOutput, Fault, ModelError
-from frugal.models.reply import Completion, OnText
-from frugal.models.request import Request, mend
-from frugal.settings.models import ModelSettings
+from frugal.models.reply import Completion
+from frugal.models.request import Json, Request, mend
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +25,18 @@ MOST_MENDS = 4
 
 @dataclass
 class Retries:
-    """Of one request."""
-
-    caller: Caller
-    settings: ModelSettings
-    payer: Payer
-    on_text: OnText | None = None
-    shrink: Callable[[], Sequence[Message]] | None = None
+    chats: Chats
+    billing: Billing
 
     async def first_answer(
-        self,
-        options: Mapping[Endpoint, dict[str, Any]],
-        request: Request,
-        prefer: str | None = None,
+        self, options: Mapping[Endpoint, Json], request: Request, prefer: str | None = None
     ) -> Completion:
         """`options` has the endpoints in order, each with what is added to its requests."""
-        deadline, now = self.payer.started + self.settings.turn_seconds, time.time()
+        deadline, now = request.payer.started + self.chats.settings.turn_seconds, time.time()
         queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != prefer))
         faults: dict[Endpoint, Fault] = {}
         for place, endpoint in enumerate(queue):
-            await self.caller.chats.open(endpoint)
+            await self.chats.open(endpoint)
             # Each gets a share of the time, so that one that hangs leaves some for its fallback.
             left, now = len(queue) - place, time.time()
             until = now + (deadline - now) / min(left, 2)
@@ -69,14 +59,14 @@ class Retries:
     async def _keep_trying(
         self, endpoint: Endpoint, request: Request, until: float, *, is_last: bool
     ) -> Completion:
-        retries, mends, shrink = 0, 0, self.shrink
+        settings, retries, mends = self.chats.settings, 0, 0
         while time.time() < until:
-            traits = dict(endpoint.traits)
+            chat, traits = await self.chats.open(endpoint), dict(endpoint.traits)
             try:
-                return await self.caller.call(endpoint, request, self.payer, until, self.on_text)
+                return await call(chat, self.billing, endpoint, request, until)
             except Fault as fault:
-                if fault.kind == "overflow" and shrink:
-                    request, shrink = replace(request, messages=shrink()), None
+                if fault.kind == "overflow" and request.shrink:
+                    request = replace(request, messages=request.shrink(), shrink=None)
                     continue
                 # Another call may have met the same refusal and mended it first.
                 was_mended = fault.kind in ("rejected", "missing") and traits != endpoint.traits
@@ -85,11 +75,11 @@ class Retries:
                     continue
                 if fault.kind == "capped":
                     request = replace(request, max_tokens=max(request.max_tokens * 2, 1000))
-                backoff = self.settings.backoff * 2**retries * random.uniform(0.5, 1)
+                backoff = settings.backoff * 2**retries * random.uniform(0.5, 1)
                 wait = max(0, fault.wait) + backoff
                 if (
                     fault.kind not in RETRIED
-                    or retries == self.settings.retries
+                    or retries == settings.retries
                     or time.time() + wait >= until
                     or (fault.wait > PATIENCE_SECONDS and not is_last)
                 ):

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from frugal.history import is_object
 from frugal.messages import text_of
-from frugal.models.history import is_object
 
 PARAMETERS = {
     *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"),

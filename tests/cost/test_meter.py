@@ -9,7 +9,7 @@ from genai_prices import calc_price
 from hypothesis import given
 from hypothesis import strategies as st
 
-from frugal.cost.meter import PICO, add, charge, total, totals
+from frugal.cost.meter import PICO, add, line_of, total, totals
 from frugal.cost.prices import rates, tariff
 from frugal.cost.usage import Usage
 from frugal.settings.models import ModelSettings
@@ -24,7 +24,8 @@ usages = st.builds(
 
 
 def priced(model, usage, purpose="agent", settings=LIST, provider=""):
-    return charge(model, purpose, usage, tariff(model, settings, provider, usage.input_tokens))
+    price = tariff(model, settings, provider, usage.input_tokens)
+    return {model: {purpose: line_of(usage, price, estimated=False)}}
 
 
 @given(models, usages)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from frugal.cost import ledger
 from frugal.cost.budget import standing
-from frugal.cost.meter import Payer, charge
+from frugal.cost.meter import Payer, line_of
 from frugal.cost.usage import Usage
 from frugal.errors import FrugalError
 from frugal.models.errors import OverBudget
@@ -26,7 +26,8 @@ def spend(wire, tokens):
 async def test_token_budgets_hold_for_a_model_with_no_price(wire, connect, ask, scope):
     models = connect(budget={f"{scope}_tokens": 5000}, roles={"cheap": {"model": "mystery"}})
     so_far = {"turn": "meter", "thread": "thread_before"}[scope]
-    payer = Payer("shop", "t", **{so_far: charge("mystery", "agent", Usage(4000), None)})
+    spent = {"mystery": {"agent": line_of(Usage(4000), None, estimated=False)}}
+    payer = Payer("shop", "t", **{so_far: spent})
     spend(wire, 500)
     await ask(models, on=payer)
     with pytest.raises(OverBudget, match=f"4,501 of budget.{scope}_tokens = 5,000"):

@@ -5,10 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from frugal import history
 from frugal.messages import tool_call
-from frugal.models import history
-from frugal.models.roles import resolve
-from frugal.settings.models import ModelSettings
 from frugal.testing.checks import check
 
 ids = st.sampled_from(["a", "b", "", None, "call_1", "functions.f:0", "x" * 50])
@@ -35,7 +33,7 @@ message = st.fixed_dictionaries(
 @settings(max_examples=150)
 @given(st.lists(message, max_size=8))
 def test_any_history_becomes_a_request_that_a_strict_provider_takes(messages):
-    endpoint, before = resolve(ModelSettings())["cheap"].endpoints[0], copy.deepcopy(messages)
+    endpoint, before = "a:model", copy.deepcopy(messages)
     sent = history.tidy(messages, endpoint)
     check(orjson.loads(orjson.dumps({"model": "m", "messages": sent})))
     assert messages == before

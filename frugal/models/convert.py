@@ -1,0 +1,98 @@
+"""Between our plain messages and LangChain's."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from frugal.history import STANDARD_KEYS
+from frugal.messages import Message, to_json
+from frugal.models.endpoints import Endpoint
+
+BOUND_TO = "frugal_bound_to"  # in a reply's metadata: the checksum of the request that it answers
+_OWN_KEYS = {*STANDARD_KEYS, "meta", "reasoned_by"}
+_THINKING = "thinking", "redacted_thinking", "reasoning", "reasoning_content"  # kinds of block
+
+
+def plain(message: BaseMessage) -> Message:
+    """Its text and its calls. The rest stays on the original."""
+    if isinstance(message, ToolMessage):
+        result = {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+        return result | {"meta": {"failed": message.status == "error"}}
+    if not isinstance(message, AIMessage):
+        role = "user" if message.type == "human" else getattr(message, "role", "system")
+        return {"role": role, "content": message.content}
+    written = [(call, to_json(call["args"])) for call in message.tool_calls]
+    calls = [
+        {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": a}}
+        for call, a in (*written, *((c, c["args"] or "") for c in message.invalid_tool_calls))
+    ]
+    meta = message.response_metadata.get("frugal", {})  # on a call that code made
+    return {"role": "assistant", "content": str(message.text), "tool_calls": calls, "meta": meta}
+
+
+def to_langchain(message: Message, endpoint: Endpoint, *, with_tools: bool) -> BaseMessage:
+    """A message from `history.tidy`, with what this endpoint demands on it."""
+    role, content = message["role"], message["content"]
+    if role == "tool":
+        return ToolMessage(content, tool_call_id=message["tool_call_id"])
+    if role != "assistant":
+        return SystemMessage(content) if role == "system" else HumanMessage(content)
+    calls, traits = message.get("tool_calls", []), endpoint.traits
+    extras = {key: value for key, value in message.items() if key not in _OWN_KEYS}
+    blocks, origin = extras.pop("blocks", None), extras.pop("origin", {})
+    if calls or with_tools:
+        extras = traits.get("on_message", {}) | extras
+    if calls and not endpoint.given:
+        # LangChain would write the arguments anew, longer than the model wrote them.
+        signed = extras.pop("signatures", None) or [traits.get("on_call", {})] * len(calls)
+        extras["tool_calls"] = [call | more for call, more in zip(calls, signed, strict=False)]
+        if endpoint.api == "responses" and not blocks:
+            blocks = [{"type": "text", "text": content}] if content else []
+            blocks += [
+                {"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls
+            ]
+    parsed = [
+        {"id": call["id"], "name": function["name"], "args": orjson.loads(function["arguments"])}
+        for call in calls
+        for function in [call["function"]]
+    ]
+    return AIMessage(
+        blocks or content, tool_calls=parsed, additional_kwargs=extras, response_metadata=origin
+    )
+
+
+def mark_for_cache(messages: Sequence[BaseMessage], *, with_tools: bool) -> None:
+    """Claude caches up to each mark: the policy, which all threads share, and the thread so far.
+    A lone question is not sent again, so it is not worth the write premium."""
+    marked = [each for each in messages[:1] if each.type == "system"]
+    for each in (*marked, *(messages[-1:] if with_tools or len(messages) > 2 else ())):
+        block = {"type": "text", "text": each.content, "cache_control": {"type": "ephemeral"}}
+        each.content = [block]
+
+
+def drop_stale_thinking(
+    messages: Sequence[BaseMessage], head: Any
+) -> tuple[list[BaseMessage], int]:
+    """Claude refuses its own thinking once anything before it has changed, as when `load_tools`
+    adds a tool or old turns are folded. `head` is whatever else the request starts with. Gives the
+    messages to send, and their checksum, which the reply must carry as `BOUND_TO`."""
+    sent, checksum = [], zlib.crc32(to_json(head).encode())
+    for message in messages:
+        is_valid = message.response_metadata.get(BOUND_TO) == checksum
+        sent.append(message if is_valid or message.type != "ai" else _without_thinking(message))
+        said = ascii([message.text, getattr(message, "tool_calls", message.type), is_valid])
+        checksum = zlib.crc32(said.encode(), checksum)
+    return sent, checksum
+
+
+def _without_thinking(message: BaseMessage) -> BaseMessage:
+    content = message.content
+    if isinstance(content, list):
+        content = [b for b in content if isinstance(b, str) or b.get("type") not in _THINKING]
+    # Relays carry it beside the content, as `reasoning_details` or `thinking_blocks`.
+    extras = message.additional_kwargs.items()
+    kept = {key: value for key, value in extras if not key.startswith(_THINKING)}
+    return message.model_copy(update={"content": content or "", "additional_kwargs": kept})
