@@ -70,7 +70,7 @@ async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
         # A prefix of its own, so that a hit can only come from this run's first request.
         # A local server may cut a long request in silence, so it is sent the longest.
         is_local = models.settings.is_local(endpoint.provider)
-        longest = models.window + models.chains[roles[0]].max_tokens + TOOLS_TOKENS
+        longest = models.window + TOOLS_TOKENS + max(models.chains[r].max_tokens for r in roles)
         size = max(CACHED_TOKENS, longest if is_local else 0)
         filler = FILLER * (size // FILLER_TOKENS + 1)
         asked: list[Message] = [

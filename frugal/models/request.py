@@ -113,7 +113,7 @@ def parameters(endpoint: Endpoint, request: Request) -> Json:
         if traits.get("thinks"):
             asked["include"] = ["reasoning.encrypted_content"]
     else:
-        asked[traits.get("cap", "max_tokens")] = cap
+        asked[traits.get("cap", "max_tokens") if endpoint.api == "chat" else "max_tokens"] = cap
     if request.effort == "none" and "no_reasoning" in traits:
         extra = traits["no_reasoning"]
     elif effort := _effort(endpoint, request.effort):

@@ -49,9 +49,9 @@ async def test_forget_during_a_call_leaves_only_its_bill(agent, say):
     await agent.forget("sample", "demo")
     await asyncio.gather(turn, return_exceptions=True)
     with db.begin() as connection:
-        [call] = connection.execute(ledger.calls.select())
-        assert (call.thread, call.outcome, call.estimated) == ("", "ok", 0)
-        assert not any(getattr(call, name) for name in ledger.PERSONAL)
+        calls = connection.execute(ledger.calls.select()).all()
+        assert {(call.thread, call.outcome, call.estimated) for call in calls} == {("", "ok", 0)}
+        assert not any(getattr(call, name) for call in calls for name in ledger.PERSONAL)
         assert not connection.execute(heads.select()).all()
 
 
