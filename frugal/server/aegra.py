@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from typing import Any
+
+import sqlalchemy as sa
 
 from frugal.server import hosting
 from frugal.storage.locks import hold
@@ -37,10 +39,14 @@ async def in_turn(run: dict[str, Any]) -> AsyncIterator[None]:
 
 
 async def drop_dead_connections() -> None:
-    """After PostgreSQL restarts, a run would find them one by one, pausing longer after each."""
+    """After PostgreSQL restarts, a run would find them one by one, pausing longer after each.
+    This also stands in for the ping before each transaction."""
+    hosting.db.engine.pool._pre_ping = False
     while True:
         await asyncio.sleep(2)
         await _pool().check()
+        with suppress(sa.exc.DBAPIError):  # one failure has the whole pool replaced
+            await hosting.db.run(sa.Connection.exec_driver_sql, "SELECT 1")
 
 
 def mend_streams() -> None:

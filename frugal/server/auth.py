@@ -1,17 +1,43 @@
-"""The server's own check, behind the gate: who the user is, and that only their threads show."""
+"""Who is calling. The server's own check comes behind the gate, and shows only their threads."""
 
+import os
+import re
 from typing import Any
 
 from langgraph_sdk import Auth
+from starlette.requests import HTTPConnection
 
 from frugal.errors import FrugalError
 from frugal.secret import load_secret
 from frugal.server import hosting, tokens
+from frugal.settings import SAMPLE_SHOP
 from frugal.turn.run import DEVELOPER
 
 SECRET = load_secret(hosting.settings.home)
+_SAMPLE_CUSTOMER = hosting.any_kit.domain.sample_customer
+DEMO = tokens.Claims(shop=SAMPLE_SHOP, customer=_SAMPLE_CUSTOMER, role="staff")
+
+_IS_OPEN = hosting.is_dev and not os.getenv("FRUGAL_SECRET")
+_LOOPBACK = r"(localhost|127\.0\.0\.1|\[?::1\]?)(:\d+)?"
+_TRUSTED_PAGE = rf"https?://{_LOOPBACK}|https://(\w+\.)?smith\.langchain\.com"
 
 auth = Auth()
+
+
+def developer_of(request: HTTPConnection) -> tokens.Claims | None:
+    """On `langgraph dev` with no FRUGAL_SECRET, a request from this machine needs no token,
+    unless it comes through a tunnel or proxy, or from some other site's page."""
+    headers = request.headers
+    is_developer = (
+        _IS_OPEN
+        and (not tokens.in_headers(headers) or headers.get("x-auth-scheme") == "langsmith")
+        and request.client
+        and re.fullmatch(_LOOPBACK, request.client.host)
+        and re.fullmatch(_LOOPBACK, headers.get("host", ""))
+        and re.fullmatch(_TRUSTED_PAGE, headers.get("origin", "http://localhost"))
+        and "x-forwarded-for" not in headers
+    )
+    return DEMO.model_copy(update={"owner": DEVELOPER}) if is_developer else None
 
 
 @auth.authenticate

@@ -11,13 +11,11 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
-    ValidationInfo,
     field_validator,
 )
 from starlette.exceptions import HTTPException
 
 from frugal.errors import first_fault
-from frugal.privacy.cards import mask_cards
 
 MOST_MESSAGES = 10
 UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -32,6 +30,13 @@ def _as_message(value: Any) -> Any:
     if isinstance(value, list) and len(value) == 2:
         return {"role": value[0], "content": value[1]}
     return {"role": "user", "content": value} if isinstance(value, str) else value
+
+
+def _as_text(content: Any) -> Any:
+    """Of content blocks, the agent reads only the words."""
+    if isinstance(content, list) and all(isinstance(each, dict) for each in content):
+        return "\n".join(str(each.get("text") or "[attachment]") for each in content)
+    return content
 
 
 def _language_tag(value: Any) -> str | None:
@@ -54,11 +59,6 @@ Mode = Literal["values", "messages", "messages-tuple", "updates", "custom"]
 CHANNELS = "values", "messages", "lifecycle", "input"
 
 
-class Block(BaseModel):
-    type: Text
-    text: Text | None = None
-
-
 class Press(BaseModel):
     """A button's yes or no to a prompt, to a waiting action, or to a hand-off."""
 
@@ -73,7 +73,7 @@ class Extras(BaseModel):
 
 class Message(BaseModel):
     role: Literal["user", "human"] = Field(validation_alias=AliasChoices("role", "type"))
-    content: Text | Annotated[list[Block], Field(max_length=100)]
+    content: Annotated[Text, BeforeValidator(_as_text)]
     id: Annotated[Text, Field(max_length=100)] | None = Field(None, validate_default=True)
     additional_kwargs: Extras | None = None
 
@@ -86,22 +86,9 @@ class Message(BaseModel):
             return given
         return str(uuid.UUID(given) if given else uuid.uuid4())
 
-    def mask_cards(self) -> None:
-        if isinstance(self.content, str):
-            self.content = mask_cards(self.content)
-        else:
-            for block in self.content:
-                block.text = block.text and mask_cards(block.text)
-
     @property
     def is_hand_off(self) -> bool:
         return (self.additional_kwargs or Extras()).answer == Press(to="hand_off", yes=True)
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, str):
-            return self.content
-        return "\n".join(each.type if each.text is None else each.text for each in self.content)
 
 
 class Body(BaseModel):
@@ -133,20 +120,13 @@ class Start(Body):
     """What starts a run, as the command `run.start` gives it."""
 
     assistant_id: Text
-    input: Input | None = None
+    input: Annotated[Input, BeforeValidator(lambda given: given or {})] = Input()
     config: Empty = None
     context: Empty = None
     metadata: Ignored = None
     multitask_strategy: Ignored = Field(
         None, validation_alias=AliasChoices("multitask_strategy", "multitaskStrategy")
     )
-
-    @property
-    def messages(self) -> list[Message]:
-        return self.input.messages if self.input else []
-
-    def for_server(self) -> dict[str, Any]:
-        return {"input": {"messages": []}} | super().for_server()
 
 
 class Run(Start):
@@ -162,7 +142,9 @@ class Run(Start):
     def for_server(self) -> dict[str, Any]:
         # Everything is in the database as it happens, so one checkpoint a run is enough.
         fixed = {"durability": "exit", "multitask_strategy": "enqueue", "on_disconnect": "continue"}
-        return (Body.for_server(self) if self.command else super().for_server()) | fixed
+        return (
+            self.model_dump(exclude_none=True, exclude={"input"} if self.command else None) | fixed
+        )
 
 
 class Respond(Body):
@@ -182,13 +164,10 @@ class Command(Body):
     method: Literal["run.start", "input.respond"]
     params: Start | Respond
 
-    @field_validator("params", mode="plain")
-    @classmethod
-    def _of_method(cls, given: Any, known: ValidationInfo) -> Start | Respond:
-        return (Start if known.data.get("method") == "run.start" else Respond).model_validate(given)
-
     def for_server(self) -> dict[str, Any]:
-        return {"id": self.id, "method": self.method, "params": self.params.for_server()}
+        # The gate checks `params`, so they say what is done.
+        method = "run.start" if isinstance(self.params, Start) else "input.respond"
+        return super().for_server() | {"method": method}
 
 
 class Subscription(Body):

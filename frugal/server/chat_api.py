@@ -16,8 +16,12 @@ from frugal.server.forget import forget_on_server
 from frugal.server.hosting import any_kit, db, kits, settings
 from frugal.server.shown import shown
 from frugal.server.tokens import Claims
+from frugal.session import Identity
 from frugal.storage import transcript
 from frugal.storage.locks import hold
+from frugal.tools.sign_in import hand_over
+
+SIGNED_IN = "The customer has signed in, so their records can now be read."  # for the model
 
 router = APIRouter(prefix="/api")
 
@@ -37,6 +41,14 @@ def reach(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]
     if not found or not who.may_reach(found):
         raise HTTPException(404, "There is no such thread.")
     return found
+
+
+async def _own_thread(who: Who, thread: Id) -> dict[str, Any]:
+    """Staff may read a customer's thread, but not act on it in their name."""
+    return await db.run(reach, who.model_copy(update={"role": "customer"}), thread)
+
+
+Own = Annotated[dict[str, Any], Depends(_own_thread)]
 
 
 @router.get("/me")
@@ -81,27 +93,18 @@ async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
 
 
 @router.post("/read")
-async def mark_read(who: Who, thread: Id, to: Annotated[int, Body(ge=0)]) -> None:
-    def write(connection: sa.Connection) -> None:
-        length = _own(connection, who, thread)["length"]
-        inbox.mark_read(connection, who.shop, thread, "customer", min(to, length))
-
-    await db.run(write)
+async def mark_read(own: Own, to: Annotated[int, Body(ge=0)]) -> None:
+    await db.run(inbox.mark_read, own["shop"], own["thread"], "customer", min(to, own["length"]))
 
 
 @router.post("/rate")
-async def rate(
-    who: Who, thread: Id, message: Id, up: Annotated[bool | None, Body(strict=True)] = None
-) -> None:
-    def write(connection: sa.Connection) -> None:
-        _own(connection, who, thread)
-        table = transcript.messages
-        reply = table.select().filter_by(shop=who.shop, thread=thread, kind="reply")
-        if not connection.scalar(reply.where(table.c.message["meta"]["id"].as_string() == message)):
-            raise HTTPException(404, "There is no such reply.")
-        ratings.rate(connection, who.shop, thread, message, up)
-
-    await db.run(write)
+async def rate(own: Own, message: Id, up: Annotated[bool | None, Body(strict=True)] = None) -> None:
+    table = transcript.messages
+    replies = table.select().filter_by(shop=own["shop"], thread=own["thread"], kind="reply")
+    named = replies.where(table.c.message["meta"]["id"].as_string() == message)
+    if not await db.run(sa.Connection.scalar, named):
+        raise HTTPException(404, "There is no such reply.")
+    await db.run(ratings.rate, own["shop"], own["thread"], message, up)
 
 
 @router.post("/withdraw")
@@ -109,14 +112,13 @@ async def withdraw(who: Who, action: Id) -> None:
     """Not a run, which would wait for the thread's earlier ones while staff approve."""
     if not (found := await db.run(actions.find, id=action, shop=who.shop)):
         raise HTTPException(404, "There is no such request.")
-    await db.run(_own, who, found[0]["thread"])
+    await _own_thread(who, found[0]["thread"])
     await withdrawal.at_once(kits[found[0]["domain"]], found[0])
 
 
 @router.post("/contact")
-async def contact(who: Who, thread: Id, email: Annotated[Text | None, Body()] = None) -> None:
-    await db.run(_own, who, thread)
-    await db.run(contacts.save, who.shop, thread, email)
+async def contact(own: Own, email: Annotated[Text | None, Body()] = None) -> None:
+    await db.run(contacts.save, own["shop"], own["thread"], email)
 
 
 @router.post("/sign_in")
@@ -126,24 +128,16 @@ async def sign_in(request: Request, who: Who, visitor: Id) -> None:
         before = tokens.verify(SECRET, visitor)
     except FrugalError:
         return  # an expired session has nothing to bring
-    if visitors.is_visitor(who) or not (
-        who.customer and visitors.is_visitor(before) and before.shop == who.shop
-    ):
+    name, customer = str(before.customer), who.customer
+    is_own_visitor = visitors.is_visitor(before) and before.shop == who.shop
+    if not (customer and is_own_visitor) or visitors.is_visitor(who):
         raise HTTPException(403, "This takes a customer's token, and a visitor's of that shop.")
-    name = str(before.customer)
     async with hold(db, f"sign in/{name}"):  # each open tab asks
         # A server cannot change a thread's owner. The next run makes it anew, from the transcript.
         await forget_on_server(request.app, settings.home, who.shop, name)
         for each in await db.run(threads.listing, who.shop, name):
-            await db.run(
-                lambda c, t=each["thread"]: c.execute(
-                    transcript.threads.update()
-                    .filter_by(shop=who.shop, thread=t)
-                    .values(customer=who.customer)
-                )
+            session = any_kit.session(Identity(who.shop, customer), each["thread"])
+            session.record("sign_in", {}, SIGNED_IN)
+            await session.conversation.commit_with(
+                hand_over, who.shop, each["thread"], name, customer
             )
-
-
-def _own(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]:
-    """Staff may read a customer's thread, but not act on it in their name."""
-    return reach(connection, who.model_copy(update={"role": "customer"}), thread)

@@ -15,9 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from frugal.conversations import threads
 from frugal.errors import FrugalError
-from frugal.server import bodies, developer, domains, hosting, metrics, rate, tokens, visitors
-from frugal.server.auth import SECRET
+from frugal.privacy.cards import mask_cards
+from frugal.server import bodies, domains, hosting, metrics, tokens, visitors
+from frugal.server.auth import SECRET, developer_of
 from frugal.server.tokens import Claims
+from frugal.storage import limits
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +59,20 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or PUBLIC.fullmatch(_line(scope)):
             return await self.app(scope, receive, send)
-        is_developer = developer.is_calling(HTTPConnection(scope))
-        if is_developer and not any(re.fullmatch(e, _line(scope)) for e in (START_RUN, COMMAND)):
-            return await self.app(_signed(scope, developer.CLAIMS), receive, send)
+        developer = developer_of(HTTPConnection(scope))
+        if developer and not any(re.fullmatch(e, _line(scope)) for e in (START_RUN, COMMAND)):
+            return await self.app(_signed(scope, developer), receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close", "code": 1008})
+        request = Request(scope, receive)
         try:
-            admit = _admit_developer if is_developer else _admit
-            scope, body = await admit(Request(scope, receive))
+            scope, body = await (
+                _admit_developer(request, developer) if developer else _admit(request)
+            )
         except ClientDisconnect:
             return None
-        except HTTPException as refusal:
-            metrics.REFUSALS.labels(refusal.status_code).inc()
-            # LangGraph's server puts this outside CORS, and a page must be able to read why.
-            headers = {"access-control-allow-origin": "*", **(refusal.headers or {})}
-            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, headers)
-            return await response(scope, receive, send)
+        except (HTTPException, limits.OverLimit, sa.exc.OperationalError) as error:
+            return await (await refuse(request, error))(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -88,6 +88,24 @@ class Gate:
                 await send(message)
 
             return await self.app(scope, replay, leave_and_send)
+
+
+async def refuse(_request: Request, error: Exception) -> JSONResponse:
+    # LangGraph's server puts the gate outside CORS, and a page must be able to read why.
+    status, detail, headers = 409, str(error), {"access-control-allow-origin": "*"}
+    if isinstance(error, HTTPException):
+        status, detail, headers = (
+            error.status_code,
+            error.detail,
+            {**headers, **(error.headers or {})},
+        )
+    elif isinstance(error, limits.OverLimit):
+        status, detail, headers["retry-after"] = 429, error.args[0], str(error.args[1])
+    elif isinstance(error, sa.exc.OperationalError):
+        log.error("the database is out of reach: %s", error.orig)
+        status, detail = 503, "The database is out of reach. Try again shortly."
+    metrics.REFUSALS.labels(status).inc()
+    return JSONResponse({"detail": detail}, status, headers)
 
 
 async def _admit(request: Request) -> tuple[Scope, bytes]:
@@ -106,18 +124,17 @@ async def _admit(request: Request) -> tuple[Scope, bytes]:
     body = await _read(request)
     parsed = shape.parse(body) if shape else None
     run = parsed.params if isinstance(parsed, bodies.Command) else parsed
+    if who.role != "staff" and (isinstance(run, bodies.Respond) or getattr(run, "command", None)):
+        raise HTTPException(403, "Only staff resolve an approval.")
+    if isinstance(run, bodies.Start):
+        await _check_run(run, who)
     is_counted = who.role == "customer" and isinstance(run, bodies.Start | bodies.NewThread)
+    domain = who.domain or domains.DEFAULT
+    if is_counted and visitors.is_visitor(who) and not await visitors.are_allowed(who.shop, domain):
+        raise HTTPException(401, visitors.CLOSED)
     thread = route.groupdict().get("thread") or getattr(run, "thread_id", None)
-    try:
-        if isinstance(run, bodies.Start | bodies.Respond):
-            await _check_run(run, who)
-        if is_counted and visitors.is_visitor(who):
-            await visitors.require_allowed(who.shop, who.domain or domains.DEFAULT)
-        if is_counted or thread:
-            await hosting.db.run(_enter, who, thread, run if is_counted else None)
-    except sa.exc.OperationalError as error:
-        log.error("the database is out of reach: %s", error.orig)
-        raise HTTPException(503, "The database is out of reach. Try again shortly.") from None
+    if is_counted or thread:
+        await hosting.db.run(_enter, who, thread, run if is_counted else None)
 
     body = orjson.dumps(parsed.for_server()) if parsed else body
     scope = _signed(request.scope, who, body)
@@ -127,9 +144,9 @@ async def _admit(request: Request) -> tuple[Scope, bytes]:
     return scope, body
 
 
-async def _admit_developer(request: Request) -> tuple[Scope, bytes]:
+async def _admit_developer(request: Request, who: Claims) -> tuple[Scope, bytes]:
     """Nothing is checked, but a run may name a domain that langgraph.json does not list."""
-    body, who = await request.body(), developer.CLAIMS.model_copy()
+    body = await request.body()
     with suppress(HTTPException, ValueError, LookupError, TypeError, AttributeError):
         given = orjson.loads(body)
         run = given.get("params", given)
@@ -138,18 +155,15 @@ async def _admit_developer(request: Request) -> tuple[Scope, bytes]:
     return _signed(request.scope, who, body), body
 
 
-async def _check_run(run: bodies.Start | bodies.Respond, who: Claims) -> None:
-    if who.role != "staff" and (isinstance(run, bodies.Respond) or getattr(run, "command", None)):
-        raise HTTPException(403, "Only staff resolve an approval.")
-    if isinstance(run, bodies.Respond):
-        return
-    texts = [message.text for message in run.messages]
-    if sum(map(len, texts)) > (limit := visitors.longest_message(who)):
+async def _check_run(run: bodies.Start, who: Claims) -> None:
+    limit = visitors.longest_message(who)
+    if sum(len(message.content) for message in run.input.messages) > limit:
         raise HTTPException(413, f"The message is too long: the limit is {limit:,} characters.")
-    if not all(text.strip() for text in texts):
-        raise HTTPException(422, "The message is empty.")
-    for message in run.messages if hosting.settings.mask_cards else ():
-        message.mask_cards()  # here too, because a server stores each run's input
+    for message in run.input.messages:
+        if not message.content.strip():
+            raise HTTPException(422, "The message is empty.")
+        if hosting.settings.mask_cards:  # here too, because a server stores each run's input
+            message.content = mask_cards(message.content)
     run.assistant_id, domain = domains.resolve(run.assistant_id)
     await domains.check(who, domain)
     who.domain = domain or who.domain
@@ -163,14 +177,11 @@ def _enter(
         if not who.may_reach(found):
             raise HTTPException(404, "There is no such thread.")
         # A server shows a thread only to whoever made it, so others come under that name.
-        who.owner = f"{who.shop}/{found.get('visitor') or found['customer'] or ''}"
+        who.owner = f"{who.shop}/{found['visitor'] or found['customer'] or ''}"
         who.domain = who.domain or found["domain"]
-    if counted and visitors.is_visitor(who):
-        rate.count(connection, visitors.limits(who, counted, bool(found and found["handed_off"])))
-    elif counted:
-        rate.count(
-            connection, [rate.Limit(f"{who.shop}/{who.customer}", rate.PER_MINUTE, rate.MINUTE)]
-        )
+    if counted:
+        is_handed_off = bool(found and found["handed_off"])
+        limits.count(connection, visitors.limits_of(who, counted, is_handed_off))
 
 
 async def _read(request: Request) -> bytes:

@@ -60,6 +60,7 @@ def _preview(order: Any) -> Any:
 
 _FOR_CUSTOMER = sa.select(
     *threads.c["thread", "length", "updated"],
+    threads.c.visitor.is_not(None).label("signed_in"),  # by a tool
     _is_unread("customer", "reply"),
     _preview(messages.c.position),
 )
@@ -83,7 +84,8 @@ def of_customer(
 ) -> Row:
     # With `shop` hidden in an expression, SQLite finds the rows by the index on `customer`, and
     # does not walk all of the shop's in order of time.
-    theirs = threads.c.customer == customer, threads.c.shop + "" == shop, threads.c.domain == domain
+    is_theirs = (threads.c.customer == customer) | (threads.c.visitor == customer)
+    theirs = is_theirs, threads.c.shop + "" == shop, threads.c.domain == domain
     is_the_server_s = sa.func.length(threads.c.thread) == 36  # the terminal's are not UUIDs
     query = _FOR_CUSTOMER.where(*theirs, is_the_server_s).order_by(threads.c.updated.desc())
     rows = [row._asdict() for row in connection.execute(query.offset(offset).limit(PAGE + 1))]

@@ -1,12 +1,13 @@
 """The custom app that langgraph.json names. The server adds its own routes to it."""
 
 import asyncio
+import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import sqlalchemy as sa
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 
 from frugal.errors import FrugalError
@@ -22,10 +23,10 @@ from frugal.server import (
     tokens,
     upkeep,
 )
-from frugal.server.auth import SECRET
-from frugal.server.developer import DEMO
-from frugal.server.gate import Gate
+from frugal.server.auth import DEMO, SECRET
+from frugal.server.gate import Gate, refuse
 from frugal.settings import SAMPLE_SHOP
+from frugal.storage.limits import OverLimit
 
 
 @asynccontextmanager
@@ -42,6 +43,9 @@ async def lifespan(served: FastAPI) -> AsyncIterator[None]:
     if hosting.is_aegra:
         aegra.mend_streams()
         tasks.append(asyncio.create_task(aegra.drop_dead_connections()))
+    # Otherwise a tenth of the time goes on searching the loaded libraries for garbage.
+    gc.freeze()
+    gc.set_threshold(10_000)
     yield
     for task in tasks:
         task.cancel()
@@ -49,13 +53,10 @@ async def lifespan(served: FastAPI) -> AsyncIterator[None]:
 
 app = FastAPI(lifespan=lifespan, openapi_url=None)
 app.add_middleware(Gate)
+for refusal in FrugalError, OverLimit:
+    app.add_exception_handler(refusal, refuse)
 for routes in pages, chat_api, desk_api, cost_api:
     app.include_router(routes.router)
-
-
-@app.exception_handler(FrugalError)
-async def refuse(_request: Request, error: FrugalError) -> Response:
-    return JSONResponse({"detail": str(error)}, 409)
 
 
 @app.get("/healthz")

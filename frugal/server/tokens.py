@@ -37,7 +37,7 @@ class Claims(BaseModel):
 
     def may_reach(self, thread: Mapping[str, Any]) -> bool:
         """Of a thread in their shop. A visitor keeps the one in which a tool signed them in."""
-        names = thread["customer"], thread.get("visitor") or thread["customer"]
+        names = thread["customer"], thread["visitor"] or thread["customer"]
         return self.role == "staff" or self.customer in names
 
 

@@ -1,30 +1,38 @@
-"""Sessions for people who have not signed in. Anyone can ask for one, so each limit here is a
-bound on what strangers can make the shop pay."""
+"""Who may chat without signing in, and how much any caller may ask. Anyone can become a visitor,
+so their limits are a bound on what strangers can make the shop pay."""
 
 import hmac
-import secrets
+import os
 from contextlib import suppress
 from ipaddress import IPv6Address, IPv6Network
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from frugal.server import bodies, domains, looks, rate, tokens
+from frugal.errors import FrugalError
+from frugal.server import bodies, domains, looks
 from frugal.server.auth import SECRET
-from frugal.server.hosting import db, kits, settings
-from frugal.server.rate import DAY, HOUR, MINUTE, Limit
+from frugal.server.hosting import kits, settings
 from frugal.server.tokens import Claims
 from frugal.session import VISITOR
+from frugal.storage.limits import DAY, MINUTE, Limit
 
-LONGEST_MESSAGE = min(2000, settings.max_message_chars)
-SESSION_SECONDS = 30 * DAY
-SESSIONS_AN_HOUR = 30  # from one address
-MESSAGES_A_MINUTE, MESSAGES_A_DAY = 10, 100  # of one visitor
+CUSTOMER_MESSAGES_A_MINUTE = os.getenv("FRUGAL_RATE_LIMIT") or "60"
+if not CUSTOMER_MESSAGES_A_MINUTE.isdecimal():
+    raise FrugalError("FRUGAL_RATE_LIMIT must be a whole number of messages a minute.")
+MESSAGES_A_MINUTE, MESSAGES_A_DAY, LONGEST_MESSAGE = 10, 100, 2000  # of one visitor
 SHARES = 4  # one address may use a quarter of a shop's allowance
+CLOSED = "This shop takes no visitors. Sign in first."
 
 
 def is_visitor(who: Claims) -> bool:
     return (who.customer or "").startswith(VISITOR)
+
+
+async def are_allowed(shop: str, domain: str) -> bool:
+    # A domain's setting must not open every made-up shop name, each with limits of its own.
+    is_known = shop in settings.shops or shop == domain
+    is_open = is_known and looks.page_of(shop, domain).visitors
+    return is_open and domain in await domains.of_shop(shop)
 
 
 def address_of(request: Request) -> str:
@@ -36,35 +44,21 @@ def address_of(request: Request) -> str:
 
 
 def longest_message(who: Claims) -> int:
-    return LONGEST_MESSAGE if is_visitor(who) else settings.max_message_chars
+    longest = settings.max_message_chars
+    return min(LONGEST_MESSAGE, longest) if is_visitor(who) else longest
 
 
-async def are_allowed(shop: str, domain: str) -> bool:
-    # A domain's setting must not open every made-up shop name, each with limits of its own.
-    is_known = shop in settings.shops or shop == domain
-    is_open = is_known and looks.page_of(shop, domain).visitors
-    return is_open and domain in await domains.of_shop(shop)
-
-
-async def start_session(shop: str, domain: str, address: str) -> str:
-    await require_allowed(shop, domain)
-    await db.run(rate.count, [Limit(f"address {address}", SESSIONS_AN_HOUR, HOUR, "sessions")])
-    await db.run(rate.prune)
-    claims = Claims(shop=shop, customer=VISITOR + secrets.token_hex(16), domain=domain)
-    return tokens.issue(SECRET, claims, SESSION_SECONDS)
-
-
-def limits(who: Claims, request: bodies.Body, is_handed_off: bool) -> list[Limit]:
+def limits_of(who: Claims, request: bodies.Body, is_handed_off: bool) -> list[Limit]:
     """Messages for staff have an allowance of their own, so a hand-off goes through when the
-    agent's is used up. A request in words that the rules miss is refused, and the page then
-    offers a button."""
+    agent's is used up. If the rules miss a request in words, the page offers a button."""
     domain, name = who.domain or domains.DEFAULT, f"{who.shop}/{who.customer}"
-    if not isinstance(request, bodies.Start):
+    if not is_visitor(who):
+        return [Limit(name, int(CUSTOMER_MESSAGES_A_MINUTE), MINUTE)]
+    if not isinstance(request, bodies.Start):  # a new thread
         return [Limit(name, MESSAGES_A_MINUTE, MINUTE), Limit(name, MESSAGES_A_DAY, DAY)]
     most, kind = looks.page_of(who.shop, domain).visitor_messages_a_day, "visitors"
-    asks = [
-        m.is_hand_off or kits[domain].rules.says("wants_person", m.text) for m in request.messages
-    ]
+    says, messages = kits[domain].rules.says, request.input.messages
+    asks = [each.is_hand_off or says("wants_person", each.content) for each in messages]
     if is_handed_off or (asks and all(asks)):
         most, kind = max(most, SHARES * MESSAGES_A_DAY), "for staff"
     return [
@@ -73,8 +67,3 @@ def limits(who: Claims, request: bodies.Body, is_handed_off: bool) -> list[Limit
         Limit(f"{kind} {who.shop} {who.address}", max(1, most // SHARES), DAY),
         Limit(f"{kind} {who.shop}", most, DAY),
     ]
-
-
-async def require_allowed(shop: str, domain: str) -> None:
-    if not await are_allowed(shop, domain):
-        raise HTTPException(401, "This shop takes no visitors. Sign in first.")

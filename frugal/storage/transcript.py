@@ -103,12 +103,14 @@ def mark_answered(connection: sa.Connection, shop: str, thread: str) -> None:
 def unanswered(connection: sa.Connection, shop: str, thread: str) -> list[Message]:
     """The customer's last messages, if neither the agent nor staff have answered them."""
     start = connection.scalar(sa.select(threads.c.answered).filter_by(shop=shop, thread=thread))
-    waiting: list[Message] = []
+    asked: list[Message] = []
+    waiting = asked
     for message in read(connection, shop, thread, start or 0):
         if kind_of(message) == "user":
-            waiting.append(message)
-        elif kind_of(message) == "reply" and not message["meta"].keys() & {"notice", "failed"}:
-            waiting.clear()
+            asked = waiting = [*waiting, message]
+        elif kind_of(message) == "reply" and "notice" not in message["meta"]:
+            # An apology ends a turn with no answer, whatever notes came before it.
+            waiting = asked if "failed" in message["meta"] else []
     return waiting
 
 

@@ -4,9 +4,7 @@ import asyncio
 import time
 from contextlib import closing
 
-from starlette.exceptions import HTTPException
-
-from frugal.server import rate
+from frugal.storage import limits as rate
 from frugal.storage.database import Database
 from frugal.storage.locks import hold
 
@@ -16,8 +14,8 @@ async def test_the_rate_is_counted_for_each_owner_and_each_period(any_db, monkey
         try:
             limits = [rate.Limit("all", 5, rate.DAY), rate.Limit(owner, 3, rate.MINUTE)]
             await any_db.run(rate.count, limits)
-        except HTTPException as refusal:
-            return int(refusal.headers["retry-after"])
+        except rate.OverLimit as refusal:
+            return refusal.args[1]
         return 0
 
     waits = await asyncio.gather(*(wait_of("a") for _ in range(5)))
