@@ -24,7 +24,7 @@ from frugal.models.batching import Batcher
 from frugal.models.client import Models
 from frugal.notifications import Notifier
 from frugal.routing.rules import CORE_FILES, Rules
-from frugal.routing.tiers import IN_THEIR_LANGUAGE
+from frugal.routing.tiers import GROUND_RULES
 from frugal.session import Identity, Session
 from frugal.settings import SAMPLE_SHOP, Layer, Settings
 from frugal.storage.conversation import Conversation
@@ -102,7 +102,7 @@ class Kit:
     def system(self, shop: str) -> str:
         """The same for every customer and every call, so that providers can cache it."""
         policy = self.settings.shop(shop).policy
-        parts = self.domain.prompt, IN_THEIR_LANGUAGE, policy, self.knowledge.prompt(shop)
+        parts = self.domain.prompt, GROUND_RULES, policy, self.knowledge.prompt(shop)
         return "\n".join(filter(None, map(str.strip, parts)))
 
     def engine(self, shop: str) -> Engine:

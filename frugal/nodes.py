@@ -1,6 +1,6 @@
 """The nodes that keep a conversation safe, and the edges' functions. graphs/agent.py wires them."""
 
-from frugal.turn.act import act
+from frugal.turn.act import act, after_act
 from frugal.turn.approve import after_approve, approve
 from frugal.turn.listen import after_listen, listen
 from frugal.turn.lookup import lookup
@@ -13,6 +13,7 @@ from frugal.turn.verify import verify
 
 __all__ = [
     "act",
+    "after_act",
     "after_agent",
     "after_approve",
     "after_listen",

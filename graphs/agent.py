@@ -10,6 +10,7 @@ from langgraph.graph import END, START
 from frugal import AgentGraph, Graph, Kit, load_settings
 from frugal.nodes import (
     act,
+    after_act,
     after_agent,
     after_approve,
     after_listen,
@@ -59,14 +60,14 @@ def wire(kit: Kit, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Grap
     branch("agent", after_agent, {"calls": "tools", "failed": "router", "answered": "reply"})
     branch("tools", after_tools, {"results": "router", "answered": "reply"})
 
-    # A confirmed action is checked by a second model, and then done or left to staff.
+    # A confirmed action is checked by a second model, and done or left to staff. The agent goes on.
     graph.add_node(verify)
     graph.add_node(act)
     graph.add_node(reply)
     graph.add_node(approve)
     graph.add_edge("verify", "act")
-    graph.add_edge("act", "reply")
-    branch("reply", after_reply, {"done": END, "waiting": "approve", "unfinished": "verify"})
+    branch("act", after_act, {"results": "router", "answered": "reply"})
+    branch("reply", after_reply, {"done": END, "waiting": "approve"})
     branch(
         "approve", after_approve, {"decided": "reply", "waiting": "approve", "message": "receive"}
     )

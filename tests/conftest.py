@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -12,11 +13,13 @@ import sqlalchemy as sa
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from frugal.actions import claims
 from frugal.context import tokens
 from frugal.messages import tool_call
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage.database import Database
+from frugal.testing import intents
 from frugal.turn.local import open_agent
 
 hypothesis_settings.register_profile(
@@ -139,14 +142,22 @@ class Script:
         self.steps, self.requests, self.side_requests = [], [], []
         self.verdict = '{"approve": true, "reason": "It matches the request."}'
         self.summary = "SUMMARY-TEXT"
+        self.checked, self.is_true = [], lambda reply: True  # replies that may claim an action
 
     def then(self, *steps):
         self.steps += steps
 
     def __call__(self, request):
+        system, last = (request["messages"][at]["content"] for at in (0, -1))
+        if system == claims.INSTRUCTIONS:
+            self.checked.append(json.loads(last))
+            word = "yes" if self.is_true(self.checked[-1]["reply"]) else "no"
+            return {"role": "assistant", "content": word}
         if not request.get("tools"):
             self.side_requests.append(request)
-            is_check = '"approve"' in request["messages"][0]["content"]
+            if said := intents.answer(request):
+                return said
+            is_check = '"approve"' in system
             return {"role": "assistant", "content": self.verdict if is_check else self.summary}
         self.requests.append(request)
         step = self.steps.pop(0) if self.steps else "Noted."

@@ -1,31 +1,38 @@
-"""The life of a risky action, kept in the database so that it outlasts any run or process.
+"""The life of an action, kept in the database so that it outlasts any run or process.
 
-    proposed → confirmed → [waiting →] approved → running → done
-       ↓                       ↓                      ↓
-    dropped          rejected, withdrawn            failed
+    proposed → confirmed → [waiting →] approved → running → done, failed, or unknown
+       ↓                       ↓
+    dropped          rejected, withdrawn
 
 Each move is a conditional UPDATE with an audit row, so a repeated or concurrent one does nothing.
 """
 
 import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
-from frugal.errors import ToolError
+from frugal import notifications
+from frugal.actions import format_2, records
+from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import transcript
 from frugal.storage.database import metadata
+from frugal.storage.locks import hold
 
 Action = dict[str, Any]
+Reason = dict[str, Any]  # why staff are needed: a `code`, and the values that its wording takes
 
-UNDER_WAY = ("confirmed", "waiting", "approved", "running")
+FOR_STAFF = ("waiting", "unknown")
+IN_PROGRESS = ("confirmed", "approved", "running")  # these last only while a process works on them
+UNDER_WAY = (*IN_PROGRESS, *FOR_STAFF)
 OPEN = ("proposed", *UNDER_WAY)
 UNDECIDED = ("confirmed", "waiting")  # staff can decide it
 NOT_BEGUN = (*UNDECIDED, "approved")  # the customer can withdraw it
-# Why staff are needed for an action that was approved.
-NOT_STARTED = "it could not be started: approve it again to retry"
-OUTCOME_UNKNOWN = "the outcome is unknown: check before running it again"
+FORMAT = 3
 
 actions = sa.Table(
     "frugal_actions",
@@ -37,8 +44,9 @@ actions = sa.Table(
     sa.Column("customer", sa.Text, nullable=False),  # empty for one who has not signed in
     sa.Column("language", sa.Text, nullable=False),
     sa.Column("tool", sa.Text, nullable=False),
+    sa.Column("server", sa.Text),  # the tool's, since another server may have one of that name
     sa.Column("arguments", sa.JSON, nullable=False),
-    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),  # the change, in the customer's language
     sa.Column("amount", sa.Text),
     sa.Column("currency", sa.Text),
     sa.Column("only_currency", sa.Boolean),
@@ -49,14 +57,16 @@ actions = sa.Table(
     sa.Column("claim", sa.Text, unique=True),  # the subject, from when the action starts to run
     sa.Column("proposer", sa.Text, nullable=False),  # the model that asked for it
     sa.Column("verdict", sa.JSON),
-    sa.Column("why", sa.Text),  # why staff are needed
+    sa.Column("reasons", sa.JSON),  # why staff are needed
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
+    sa.Column("sent", sa.Double),  # when the tool was called, unless that surely had no effect
     sa.Column("heard_at", sa.Integer),  # the transcript's length when the customer confirmed
     sa.Column("prompt", sa.Text),  # the id of the message that asks the customer to confirm
     sa.Column("format", sa.Integer, nullable=False, server_default="1"),  # 1 kept no record
     sa.Index("frugal_actions_by_thread", "shop", "thread", "status"),
     sa.Index("frugal_actions_by_customer", "shop", "customer", "status"),
+    info={"migrations": {3: format_2.upgrade}},
 )
 audit = sa.Table(
     "frugal_audit",
@@ -72,32 +82,23 @@ audit = sa.Table(
 )
 
 
-def propose(connection: sa.Connection, session: Session, planned: dict[str, Any]) -> None:
-    """Store a planned action, unless another one is open on the same thing."""
+def add(connection: sa.Connection, session: Session, planned: Action, status: str) -> Action:
+    """Store a planned action, unless a run that died at this very step has."""
+    if stored := find(connection, id=planned["id"]):
+        return stored[0]
     action: Action = planned | {
         "shop": session.who.shop,
         "thread": session.thread,
         "domain": session.domain,
         "customer": session.who.customer or "",
         "language": session.language,
-        "status": "proposed",
+        "status": status,
         "created": time.time(),
-        "format": 2,
+        "format": FORMAT,
     }
-    for earlier in find(connection, ("proposed",), **session.place):
-        if earlier["prompt"] != action["prompt"]:  # left by a run that died at this very step
-            move(connection, earlier, "dropped", "code")
-    for rival in of_customer(connection, session, OPEN):
-        is_repeat = all(rival[name] == action[name] for name in ("tool", "arguments"))
-        is_same_subject = is_repeat or rival["subject"] == action["subject"]
-        if is_same_subject and rival["status"] != "proposed":
-            raise ToolError(session.say("waiting", action=rival["text"]))
-        # The first of two actions on one record would change it, and so void the second.
-        is_same_record = action["record"] is not None and rival["record"] == action["record"]
-        if rival["prompt"] == action["prompt"] and (is_same_subject or is_same_record):
-            raise ToolError(session.say("one_at_a_time", action=action["text"]))
     connection.execute(actions.insert(), action)
-    _audit(connection, action, "proposed", action["proposer"], action["text"])
+    _audit(connection, action, status, action["proposer"], action["text"])
+    return find(connection, id=action["id"])[0]
 
 
 def move(
@@ -108,44 +109,87 @@ def move(
     actor: str,
     *,
     detail: Any = None,
-    notice: str | None = None,
+    tell: Sequence[Message] = (),
     **columns: Any,
 ) -> bool:
-    """Move on from the status that `action` was read in, and tell the customer `notice`.
-    False when someone else moved it first."""
+    """Move on from the status that `action` was read in, and add `tell` to its thread. False when
+    someone else moved it first."""
     unmoved = (actions.c.id == action["id"]) & (actions.c.status == action["status"])
     change = actions.update().where(unmoved).values(status=status, **columns)
     if not connection.execute(change).rowcount:
         return False
     _audit(connection, action, status, actor, detail)
-    if notice:
-        message = transcript.reply(notice, notice=action["id"], status=status)
-        transcript.append(connection, action["shop"], action["thread"], [message])
+    if action["status"] in FOR_STAFF and status != action["status"]:
+        notifications.cancel_reminder(connection, action["id"])
+    if tell:
+        transcript.append(connection, action["shop"], action["thread"], tell)
     return True
+
+
+def call_staff(connection: sa.Connection, session: Session, action: Action) -> None:
+    shop, thread, id_ = action["shop"], action["thread"], action["id"]
+    notifications.queue(connection, session.settings, shop, "approval", thread=thread, item=id_)
+
+
+def turn_to_act(session: Session) -> AbstractAsyncContextManager[None]:
+    """One customer's actions take turns, in all threads and processes. So none changes a record
+    that another has just checked, and no two fit under the limit at once."""
+    return hold(session.db, f"actions/{session.who.shop}/{session.who.customer or session.thread}")
 
 
 def find(
     connection: sa.Connection, /, statuses: tuple[str, ...] = (), **equal: str
 ) -> list[Action]:
-    query = actions.select().filter_by(**equal).order_by(actions.c.created)
-    if statuses:
-        query = query.where(actions.c.status.in_(statuses))
-    return [row._asdict() for row in connection.execute(query)]
+    return _where(connection, actions.c.status.in_(statuses) if statuses else sa.true(), equal)
 
 
 def of_customer(
     connection: sa.Connection, session: Session, statuses: tuple[str, ...] = ()
 ) -> list[Action]:
-    """From any of the customer's threads. One who has not signed in has only this thread."""
+    return find(connection, statuses, domain=session.domain, **_whose(session))
+
+
+def sent_since(connection: sa.Connection, session: Session, since: float) -> list[Action]:
+    """The customer's actions that may have taken effect since then, or are about to."""
+    counts = (actions.c.sent > since) | (actions.c.status == "approved")
+    return _where(connection, counts, _whose(session))
+
+
+def _whose(session: Session) -> dict[str, str]:
+    """Any of the customer's threads. One who has no name has only this thread."""
     who = session.who
     whose = {"customer": who.customer} if who.customer else {"thread": session.thread}
-    return find(connection, statuses, shop=who.shop, domain=session.domain, **whose)
+    return {"shop": who.shop, **whose}
+
+
+def _where(connection: sa.Connection, condition: Any, equal: dict[str, str]) -> list[Action]:
+    query = actions.select().filter_by(**equal).where(condition).order_by(actions.c.created)
+    return [row._asdict() for row in connection.execute(query)]
 
 
 def share_target(one: Action, other: Action) -> bool:
     """Whether two actions name the same thing. Tools take it as their first argument."""
     first = next(iter(one["arguments"].items()), None)
     return first in other["arguments"].items() if first else one["tool"] == other["tool"]
+
+
+def are_alike(one: Action, other: Action) -> bool:
+    """Whether one tool is called on the same things. A model that is asked twice may well word a
+    `reason` differently, so neither words nor the amount count."""
+    ours, theirs = (records.identifiers(each["arguments"], each["amount"]) for each in (one, other))
+    return ours == theirs and all(one[name] == other[name] for name in ("domain", "tool"))
+
+
+def are_one_request(one: Action, other: Action) -> bool:
+    """Whether at most one of the two should be carried out."""
+    is_same_call = one["arguments"] == other["arguments"]
+    is_same_sum = money(one) == money(other) != 0
+    is_repeat = are_alike(one, other) and (is_same_call or is_same_sum)
+    return is_repeat or (one["subject"], one["domain"]) == (other["subject"], other["domain"])
+
+
+def money(action: Action) -> Decimal:
+    return abs(Decimal(action["amount"] or 0))
 
 
 def queue(connection: sa.Connection, /, **equal: str) -> list[Action]:

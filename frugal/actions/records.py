@@ -1,12 +1,14 @@
 """The record that an action is about, for a tool whose plan gives none.
 
-It is what the thread's own reads returned for the action's arguments. Making those reads again
-tells whether the record has changed, with no knowledge of the tools.
+It is what the read-only tools return for the action's arguments. Making those reads again tells
+whether the record has changed, with no knowledge of the tools.
 """
 
 import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal, InvalidOperation
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -14,12 +16,12 @@ from typing_extensions import TypedDict
 
 from frugal.messages import Message, text_of, to_json
 from frugal.session import Session
-from frugal.tools import builtin
 from frugal.tools.tool import Tool
 
 MOST_SOURCES = 3
 CLOCK_TICK_SECONDS = 1.1
 _NAMES_A_RECORD = re.compile(r"(id|number|code|ref|reference)$", re.IGNORECASE)
+_ONE_WORD = re.compile(r"[!-~]+")
 
 Record = dict[str, Any]  # each read's result, under a label such as `get_booking(B1)`
 
@@ -49,7 +51,7 @@ def reads_in(messages: Sequence[Message], tools: Mapping[str, Tool]) -> list[tup
         if not call or meta.get("failed") or meta.get("abandoned"):
             continue
         name, arguments = meta["tool"], as_json(call["function"]["arguments"] or "{}")
-        if name in tools and not tools[name].risky and name not in builtin.tools:
+        if name in tools and name != "recall":
             source = Source(tool=name, arguments=arguments, key=None)
             found.setdefault(label(source), (source, as_json(text_of(message))))
     return list(found.values())
@@ -57,22 +59,75 @@ def reads_in(messages: Sequence[Message], tools: Mapping[str, Tool]) -> list[tup
 
 def find(
     messages: Sequence[Message], tools: Mapping[str, Tool], arguments: Mapping[str, Any]
-) -> list[tuple[Source, Any]]:
-    """The reads that were made with the action's own arguments. For an identifier that none of
-    those covers, the part of the latest result that holds it, such as a row of a list."""
+) -> list[Source]:
+    """The thread's reads that were made with the action's own arguments. For an identifier that
+    none of those covers, the part of the latest result that holds it, such as a row of a list."""
     reads, wanted = reads_in(messages, tools), _values(arguments)
     found = [
-        (source, result)
-        for source, result in reads
+        source
+        for source, _ in reads
         if (given := _values(source["arguments"])) <= wanted and (given or not arguments)
     ]
-    covered = {value for source, _ in found for value in _values(source["arguments"])}
-    names = [name for name in arguments if _NAMES_A_RECORD.search(name)] or [*arguments][:1]
-    for key in sorted(_values({name: arguments[name] for name in names}) - covered):
-        parts = ((source, part) for source, result in reads for part in _holding(result, key))
-        if first := next(parts, None):
-            found.append((first[0] | {"key": key}, first[1]))
+    covered = {value for source in found for value in _values(source["arguments"])}
+    for key in _keys(arguments):
+        holders = (source | {"key": key} for source, result in reads if row_of(result, key))
+        found += [] if key in covered else islice(holders, 1)
     return found[:MOST_SOURCES]
+
+
+def unmade_reads(
+    found: Sequence[Source], tools: Mapping[str, Tool], arguments: Mapping[str, Any]
+) -> list[Source]:
+    """If the model never read what it acts on, the reads that may show it: those whose parameters
+    the action has too, and then the customer's lists."""
+    key = next(iter(_keys(arguments)), None)
+    if not key or any(key in (each["key"], *_values(each["arguments"])) for each in found):
+        return []
+    direct, lists = [], []
+    for name, tool in tools.items():
+        required = tool.schema["function"]["parameters"].get("required", ())
+        given = {each: _argument_for(name, each, arguments) for each in required}
+        if key in _values(given) and None not in given.values():
+            direct.append(Source(tool=name, arguments=given, key=None))
+        elif not required and tool.personal and not tool.is_unbound:
+            lists.append(Source(tool=name, arguments={}, key=key))
+    return [*direct, *lists][:MOST_SOURCES]
+
+
+def _argument_for(tool: str, parameter: str, arguments: Mapping[str, Any]) -> Any:
+    """`get_booking(id)` takes the `booking_id` or `bookingId` of `cancel_booking`."""
+    wanted = "".join(filter(str.isalnum, f"{tool}{parameter}")).lower()
+    alike = (v for name, v in arguments.items() if wanted.endswith(name.replace("_", "").lower()))
+    return arguments.get(parameter, next(alike, None))
+
+
+def _keys(arguments: Mapping[str, Any]) -> list[str]:
+    """The values that name a record. With no such name, tools take it as their first argument."""
+    names = [name for name in arguments if _NAMES_A_RECORD.search(name)] or [*arguments][:1]
+    return [key for name in names for key in _values({name: arguments[name]})]
+
+
+def identifiers(arguments: Mapping[str, Any], amount: str | None) -> set[str]:
+    """The values that are codes, dates or numbers, other than the amount."""
+    return {
+        text
+        for path, value in leaves(dict(arguments))
+        if _ONE_WORD.fullmatch(text := str(value))
+        and (_NAMES_A_RECORD.search(str(path[-1])) or text.isupper() or re.search(r"\d", text))
+        and (amount is None or as_number(value) != Decimal(amount))
+    }
+
+
+def as_number(value: Any) -> Decimal | None:
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
+
+
+def row_of(result: Any, key: str) -> Any:
+    return next(_holding(result, key), None)
 
 
 async def read(session: Session, sources: Sequence[Source]) -> Record:
@@ -80,7 +135,7 @@ async def read(session: Session, sources: Sequence[Source]) -> Record:
 
     async def one(source: Source) -> Any:
         result = as_json(await session.tools[source["tool"]].run(session, source["arguments"]))
-        return next(_holding(result, source["key"]), None) if source["key"] else result
+        return row_of(result, source["key"]) if source["key"] else result
 
     results = await asyncio.gather(*map(one, sources))
     return dict(zip(map(label, sources), results, strict=True))
@@ -122,7 +177,9 @@ def _differing(one: Record, other: Record) -> set[tuple[Any, ...]]:
 
 
 def _values(arguments: Mapping[str, Any]) -> set[str]:
-    return {str(value) for value in arguments.values() if type(value) in (str, int) and value}
+    return {
+        str(value) for value in arguments.values() if type(value) in (str, int, float) and value
+    }
 
 
 def _holding(result: Any, key: str) -> Iterator[Any]:

@@ -82,6 +82,11 @@ class Citations:
         return Shown(recent, fresh, text_of(asked))
 
 
+def has_own_words(reply: str) -> bool:
+    """Whether the model wrote anything but citations."""
+    return any(map(str.isalpha, _CITATION.sub("", reply)))
+
+
 def written_out(reply: str, entries: Entries, session: Session, shown: Shown) -> str:
     """The reply with its answers in place, and its sources under it."""
     text = _with_answers(reply, entries).strip()

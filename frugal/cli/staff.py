@@ -30,10 +30,16 @@ ActionId = Annotated[str, typer.Argument(metavar="ID")]
 def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """What waits, and any action that a crash left half-way."""
     from frugal.actions import actions
+    from frugal.locales import Locales
 
     with database() as connection:
         found = actions.queue(connection, **({"shop": shop} if shop else {}))
-    fields = "id", "shop", "customer", "status", "text", "why", "verdict", "record", "said_since"
+    labels = Locales().page("en")
+    for action in found:
+        action["call"] = f"{action['tool']} {json.dumps(action['arguments'], ensure_ascii=False)}"
+        reasons = action["reasons"] or ()
+        action["why"] = "\n".join(labels[f"why_{each['code']}"].format(**each) for each in reasons)
+    fields = "id", "shop", "customer", "status", "text", "call", "why", "record", "said_since"
     _print_cases(found, fields, as_json)
 
 
@@ -43,6 +49,12 @@ def approve(
 ) -> None:
     """Approve an action, and carry it out."""
     _settle(_action(id_, shop), by or getpass.getuser(), True, as_json)
+
+
+@approvals.command()
+def retry(id_: ActionId, shop: OnlyShop = None, by: Staff = None, as_json: AsJson = False) -> None:
+    """Run an action again whose outcome is unknown, once you have seen that it had no effect."""
+    _settle(_action(id_, shop), by or getpass.getuser(), True, as_json, retry=True)
 
 
 @approvals.command()
@@ -71,17 +83,25 @@ def _action(id_: str, shop: str | None) -> dict[str, Any]:
     raise FrugalError(f"There is no action {id_!r}. See `frugal approvals list`.")
 
 
-def _settle(action: dict[str, Any], staff: str, yes: bool, as_json: bool) -> None:
+def _settle(
+    action: dict[str, Any], staff: str, yes: bool, as_json: bool, retry: bool = False
+) -> None:
     from frugal.actions.approvals import settle
 
-    after = _with_kit(action["domain"], lambda kit: settle(kit, action, staff, yes))
+    after = _with_kit(action["domain"], lambda kit: settle(kit, action, staff, yes, retry))
     if as_json:
         print_json(after)
     by = f" by {after['decided_by']}" if after["decided_by"] and not after["applied"] else ""
+    if after["status"] == "unknown":
+        raise FrugalError(
+            f"The outcome is unknown, and it may have been paid or done: {after['detail']}. Check, "
+            f"and then `frugal approvals reject {after['id']}` closes it, or `retry` runs it again."
+        )
     if after["status"] != ("done" if yes else "rejected"):
         cause = f": {after['detail']}" if after["status"] != "done" and after["detail"] else ""
+        doubt = "It may have been paid or done even so. " * bool(cause and after["sent"])
         raise FrugalError(
-            f"The action is {after['status']}{by}{cause.rstrip('.')}. "
+            f"The action is {after['status']}{by}{cause.rstrip('.')}. {doubt}"
             f"See `frugal approvals audit {after['id']}`."
         )
     if not as_json:

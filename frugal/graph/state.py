@@ -54,7 +54,7 @@ class Turn(TypedDict):
     stumbled: str | None  # why the latest attempt failed, for the router
     with_staff: bool  # the thread is handed off
     confirmed: bool  # the customer said yes to an action
-    acted: bool  # the approved actions have been run in this turn
+    for_agent: str | None  # what is left after it: to tell the "outcome", or a "question"
     closed: bool  # the reply is stored
     notes: list[str]  # what code tells the customer before the reply
     hand_off: str | None  # the reason, when a ticket is to be opened
@@ -69,6 +69,7 @@ class Memory(TypedDict):
     shown: int  # how much of the transcript has reached `messages`
     last_shown: str | None  # any message after the one with this id is new input
     asked_by: str | None  # the tier whose reply waits for an answer
+    passed_up_at: int | None  # where in the transcript the cheap model last passed a matter up
     last_call: tuple[str, float]  # the tier that the agent last called, and when
     history: History
     waiting: list[dict[str, Any]]  # the actions that the interrupt asks about
@@ -113,7 +114,7 @@ def new_turn(**known: Any) -> Turn:
         stumbled=None,
         with_staff=False,
         confirmed=False,
-        acted=False,
+        for_agent=None,
         closed=False,
         notes=[],
         hand_off=None,
@@ -129,6 +130,7 @@ def new_memory() -> Memory:
         shown=0,
         last_shown=None,
         asked_by=None,
+        passed_up_at=None,
         last_call=("", 0),
         history=History(tokens=0, sent={}, spent=0.0),
         waiting=[],

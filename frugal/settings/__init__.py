@@ -37,7 +37,7 @@ class Settings(Config):
     cache: CacheSettings = CacheSettings()
     learning: LearningSettings = LearningSettings()
     batch: BatchSettings = BatchSettings()
-    max_steps: int = Field(default=6, ge=2)  # model calls in one tool loop
+    max_steps: int = Field(default=25, ge=2)  # model calls in one tool loop
     max_message_chars: int = Field(default=32_000, ge=1)
     # In the state's `messages`, under your own checkpointer. A server keeps the most, for its UIs.
     messages_kept: int = Field(default=4, ge=2, le=20)

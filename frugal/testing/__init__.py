@@ -1,6 +1,7 @@
 """A provider that needs no key: OpenAI's wire protocol, with answers made by rules."""
 
 from frugal import project
+from frugal.testing import intents
 from frugal.testing.provider import BASE_URL, StandIn
 
 __all__ = ["BASE_URL", "StandIn", "for_domain"]
@@ -10,5 +11,5 @@ def for_domain(name: str) -> StandIn:
     """With the rules of the domain's `stand_in` module, if it has one. Its `reply` takes a
     chat-completions request, and gives an assistant message, or None for the generic rules."""
     if rules := project.part(name, "stand_in"):
-        return StandIn(rules.reply)
+        return StandIn(lambda request: intents.answer(request) or rules.reply(request))
     return StandIn()

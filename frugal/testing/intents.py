@@ -1,13 +1,15 @@
-"""How the stand-in says what a customer's message means. It goes by a few words."""
+"""How the stand-in plays its part in an action. It goes by a few words."""
 
 import re
 from typing import Any
 
 import orjson
 
-from frugal.actions import intent
-from frugal.messages import text_of
+from frugal.actions import claims, intent, notices
+from frugal.messages import Message, text_of, to_json
+from frugal.routing.rules import CORE_FILES, Rules
 from frugal.text import normalise, unaccented
+from frugal.tools.tool import CALL_ASKS
 
 # These are matched against lower-case text without accents.
 _YES = r"^\W*(yes|yeah|ok(ay)?|sure|si|sim|oui|ja)\b|^(是的?|好的?|对|确认|可以|はい)"
@@ -28,25 +30,65 @@ _NO_PERSON = (
 )
 
 
-def answer(request: dict[str, Any]) -> str | None:
-    """None if the request is not such a question."""
-    question = text_of(request["messages"][0])
-    if question not in (intent.CONFIRMS, intent.WITHDRAWS, intent.COMES_BACK):
-        return None
-    case = orjson.loads(text_of(request["messages"][-1]))
-    said, action = _plain(case["message"]), _plain(case.get("action") or case.get("request") or "")
-    if question == intent.COMES_BACK:
-        is_meant = bool(re.search(_NO_PERSON, said))
-    elif any(number not in action for number in re.findall(r"\d+", said)):
-        is_meant = False
-    elif question == intent.WITHDRAWS:
-        verbs = " ".join(re.findall(_NOT_TO, said))
-        is_meant = bool(re.search(_TAKES_BACK, said)) or any(s in action for s in _stems(verbs))
+RULES = Rules(CORE_FILES)
+
+
+def answer(request: dict[str, Any]) -> Message | None:
+    """None if the request is not about an action."""
+    system, last = (text_of(request["messages"][at]) for at in (0, -1))
+    if system.startswith(intent.INSTRUCTIONS):
+        text = to_json(_meaning(orjson.loads(last)))
+    elif system == claims.INSTRUCTIONS:
+        text = "yes"
+    elif system == notices.WORD_OUTCOME:
+        case = orjson.loads(last)
+        text = _outcome(case["request"], case["result"], case["language"])
+    elif words := _just_confirmed(request):
+        text = _outcome(words, last, RULES.language_of(words, "en"))
     else:
-        rest = re.sub(f"{_YES}|{_POLITE}", " ", said)
-        names_it = not _stems(rest) or any(stem in action for stem in _stems(rest))
-        is_meant = bool(re.search(_YES, said)) and names_it and not re.search(_DOUBT, rest)
-    return "no" if not is_meant else "both" if "?" in said else "yes"
+        return None
+    return {"role": "assistant", "content": text}
+
+
+def in_words(asked: str) -> str:
+    """The words of a proposal: with no grasp of the change, it quotes the customer."""
+    return f"{RULES.say('your_request', RULES.language_of(asked, 'en'))} «{asked}»"
+
+
+def _outcome(words: str, result: str, language: str) -> str:
+    phrase = "failed" if "Not done" in result else "uncertain" if "error" in result[:9] else "done"
+    return RULES.say(phrase, language, action=words)
+
+
+def _just_confirmed(request: dict[str, Any]) -> str | None:
+    """The words of the prompt, if the request ends in the result of what it listed."""
+    *earlier, result = request["messages"]
+    if result["role"] != "tool":
+        return None
+    name = earlier[-1].get("tool_calls", [{}])[0].get("function", {}).get("name")
+    tool = next((e for e in request.get("tools", ()) if e["function"]["name"] == name), {})
+    at = max(at for at, each in enumerate(earlier) if each["role"] == "user")
+    is_confirmed = CALL_ASKS in to_json(tool) and re.search(_YES, _plain(text_of(earlier[at])))
+    prompts = (text_of(each) for each in reversed(earlier[:at]) if each["role"] == "assistant")
+    return next(prompts, "").rpartition("\n")[0] if is_confirmed else None
+
+
+def _meaning(case: dict[str, Any]) -> dict[str, bool]:
+    said = _plain(case["message"])
+    rest, verbs = re.sub(f"{_YES}|{_POLITE}", " ", said), " ".join(re.findall(_NOT_TO, said))
+    is_yes = bool(re.search(_YES, said)) and not re.search(_DOUBT, rest)
+    found = {"nothing_else": "?" not in said, "still_waits": not re.search(_NO_PERSON, said)}
+    found["decides"] = "?" not in said and bool(re.search(f"{_YES}|{_DOUBT}", said))
+    for number, action in [*case.get("proposed", {}).items(), *case.get("waiting", {}).items()]:
+        words = _plain(action)
+        fits = all(each in words for each in re.findall(r"\d+", said))
+        if action in case.get("proposed", {}).values():
+            names_it = not _stems(rest) or any(stem in words for stem in _stems(rest))
+            found[f"confirms_{number}"] = fits and is_yes and names_it
+        else:
+            takes_back = re.search(_TAKES_BACK, said) or any(s in words for s in _stems(verbs))
+            found[f"keeps_{number}"] = not (fits and takes_back)
+    return found
 
 
 def _plain(text: str) -> str:

@@ -11,6 +11,7 @@ from frugal.knowledge.words import search_terms
 from frugal.messages import Message, text_of, to_json, tool_call
 from frugal.models.batching import FORM
 from frugal.testing import intents
+from frugal.tools.tool import WORDS
 
 Json = dict[str, Any]
 
@@ -34,8 +35,8 @@ def reply(request: Json) -> Message:
     if system == SAME_QUESTION:
         one, other = (set(search_terms(each)) for each in orjson.loads(text)[:2])
         return _say("yes" if one <= other or other <= one else "no")
-    if word := intents.answer(request):
-        return _say(word)
+    if said := intents.answer(request):
+        return said
     if form.startswith("JSON schema: "):
         schema = orjson.loads(form.removeprefix("JSON schema: "))
         if FORM not in system:
@@ -88,7 +89,10 @@ def _call(tools: list[Json], text: str) -> Json | None:
     def fit(tool: Json) -> float:
         if tool["name"] in _ASKED_FOR:
             return 0.5 * bool(re.search(_ASKED_FOR[tool["name"]], text, re.IGNORECASE))
-        return 2 * len(asked & clues(tool["name"])) + len(
+        # The word lists know "cancel" and "refund" in several languages.
+        name = tool["name"].replace("_", " ")
+        is_money = all(intents.RULES.has("money", intents.RULES.plain(e)) for e in (text, name))
+        return 2 * (is_money + len(asked & clues(name))) + len(
             asked & clues(tool.get("description", ""))
         )
 
@@ -107,6 +111,7 @@ def _call(tools: list[Json], text: str) -> Json | None:
         takes_code = codes and not re.search("query|question|text|reason|message", name)
         takes_code = takes_code and "enum" not in field
         arguments[name] = _instance(field, parameters, codes.pop(0) if takes_code else said)
+    arguments |= {WORDS: intents.in_words(said)} if WORDS in arguments else {}
     return tool_call(best["name"], arguments)
 
 

@@ -21,6 +21,14 @@ from frugal.tools.values import value_at
 Arguments = dict[str, Any]
 Call = Callable[[Session, Arguments], Awaitable[Any]]
 
+# Every request pays for these words, once for each write.
+WORDS = "customer_reads"
+CALL_ASKS = "Never ask first: calling asks them to confirm."
+WORDS_MEAN = (
+    f"The change in the customer's language, with names and amounts. {CALL_ASKS} "
+    "Call related changes together."
+)
+
 
 @dataclass
 class Tool:
@@ -81,7 +89,8 @@ class Tool:
     @property
     def added_parameters(self) -> dict[str, Schema]:
         """What the model must write for code to read. The tool itself never gets these."""
-        return {}
+        has_no_words = self.risky and not (self.plan or self.says)
+        return {WORDS: {"type": "string", "description": WORDS_MEAN}} if has_no_words else {}
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -90,7 +99,8 @@ class Tool:
         if added := self.added_parameters:
             parameters["properties"] = parameters.get("properties", {}) | added
             parameters["required"] = [*parameters.get("required", ()), *added]
-        function = {"name": self.name, "description": self.description, "parameters": parameters}
+        told = f"{self.description} {CALL_ASKS}" if self.risky and not added else self.description
+        function = {"name": self.name, "description": told, "parameters": parameters}
         return {"type": "function", "function": function}
 
     async def run(self, session: Session, arguments: Arguments) -> Any:
@@ -113,26 +123,20 @@ class Tool:
         return result
 
     async def make_plan(self, session: Session, arguments: Arguments) -> Plan:
-        """Without a `plan` function, the plan is the call itself, and staff always decide."""
+        """Without a `plan` function, the plan is the call itself, with no words."""
         completed = self.completed(session, arguments)
         if self.plan:
             plan: Plan = await self.plan(session, completed)
             return plan
         self.check(completed)
-        given = self.from_model(arguments)
-        listed = ", ".join(
-            f"{name}: {value if isinstance(value, str) else to_json(value)}"
-            for name, value in sorted(given.items())
-            if value is not None
-        )
-        return Plan(f"{self.name} ({listed})" if listed else self.name, given)
+        return Plan("", self.from_model(arguments))
 
     def from_model(self, arguments: Arguments) -> Arguments:
         """The arguments that are the model's to choose, and are meant for the tool."""
         if not isinstance(arguments, dict):
             raise BadCall("Bad arguments. They must be a JSON object.")
         shown = self.schema["function"]["parameters"].get("properties", {})
-        dropped = {*self.added_parameters, *(self.fixed.keys() - shown.keys())}
+        dropped = {WORDS, *self.added_parameters, *(self.fixed.keys() - shown.keys())}
         given = {name: value for name, value in arguments.items() if name not in dropped}
         return dict(self.customer_keys.strip(given)) if self.customer_keys else given
 

@@ -11,17 +11,18 @@ from frugal.kit import Kit
 from frugal.session import Session
 from frugal.turn.replies import WITH_STAFF
 
+REQUEST = "Request"
 DECISIONS = ["approve", "reject"]
 
 
 async def approve(state: State, session: Session, kit: Kit) -> Update:
     waiting = state["memory"]["waiting"]
-    # The shape is Agent Chat UI's. A customer can see it, so it holds no verdict.
+    # The shape is Agent Chat UI's. A customer can see it, so it holds no tool and no verdict.
     requests = [
-        {"name": each["tool"], "args": {"id": each["id"]}, "description": each["text"]}
+        {"name": REQUEST, "args": {"id": each["id"]}, "description": each["text"]}
         for each in waiting
     ]
-    configs = [{"action_name": each["tool"], "allowed_decisions": DECISIONS} for each in waiting]
+    configs = [{"action_name": REQUEST, "allowed_decisions": DECISIONS} for _ in waiting]
     resumed = interrupt({"action_requests": requests, "review_configs": configs})
     if isinstance(resumed, dict) and resumed.get("messages"):
         return {"messages": resumed["messages"]}  # how some clients send the customer's next one

@@ -115,7 +115,7 @@ def _mark(connection: sa.Connection, session: Session, branch: Branch) -> None:
 
 
 def _is_on_every_branch(message: Message) -> bool:
-    return not message.get("meta", {}).keys().isdisjoint({"staff", "notice"})
+    return not message.get("meta", {}).keys().isdisjoint({"staff", "notice", "action"})
 
 
 def _checksum(message: AnyMessage) -> int:

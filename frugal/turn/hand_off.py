@@ -40,7 +40,7 @@ async def hear(state: State, session: Session, notes: list[str]) -> Update:
     is_plain = rules.says("never_mind_person", text)
     if not is_plain and (update := await _hear_email(session, text)):
         return update
-    meaning: intent.Meaning = "no"
+    meaning = "no"
     if wants_person:
         _set_aside(session)
     elif await session.db.run(tickets.is_unanswered, **session.place):
@@ -50,7 +50,7 @@ async def hear(state: State, session: Session, notes: list[str]) -> Update:
         if ticket and ticket["reason"] == ANSWERED_STAFF and ticket["opened"] < late:
             meaning = "both"
         else:
-            meaning = "yes" if is_plain else await intent.ask(session, intent.COMES_BACK, text)
+            meaning = "yes" if is_plain else await intent.comes_back(session, text)
     if meaning == "no":
         return {"route": WITH_STAFF}
     back = await _come_back(session)
@@ -83,12 +83,8 @@ async def take_back(session: Session) -> Update:
             replies.insert(0, text)
         else:
             break
-    staff_said = "\n".join(replies)[-intent.LONGEST_READ :]
-    if (
-        before
-        and await intent.ask(session, IS_ANSWERED, "\n".join(before), staff_said=staff_said)
-        == "yes"
-    ):
+    case = {"staff_said": "\n".join(replies)[-intent.LONGEST_READ :], "message": "\n".join(before)}
+    if before and await intent.yes_or_no(session, IS_ANSWERED, "intent", case):
         before = []
     session.conversation.add([transcript.reply(session.say("agent_back"), notice="hand_off")])
     if question := "\n".join(before + after):

@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from frugal.actions import prompts
 from frugal.domain import Card
-from frugal.graph.state import Reply, Route, Update
+from frugal.graph.state import Reply, Route, State, Update
 from frugal.models.errors import OverBudget
 from frugal.session import Session
 
@@ -28,6 +29,13 @@ def answer_by_code(text: str, reason: str, **turn: Any) -> Update:
     """The update of a node that answers with no model."""
     route = Route(tier="lookup", reason=reason, model=None)
     return {"turn": turn | {"reply": say(text)}, "route": route}
+
+
+async def ask_to_confirm(state: State, session: Session) -> Reply:
+    """The turn's prompt, for all that is proposed."""
+    prompt = state["turn"]["id"]
+    text = await session.conversation.commit_with(prompts.ask, session, prompt)
+    return say(text, confirm=True) | {"id": prompt}
 
 
 def apologise(session: Session, error: Exception) -> Update:

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 from frugal.actions import actions, tickets
 from frugal.answers import sharing, triage
-from frugal.graph.state import State, Turn, Update
+from frugal.graph.state import Reply, State, Turn, Update
 from frugal.kit import Kit
 from frugal.messages import Message
 from frugal.routing.tiers import asks
@@ -16,22 +16,23 @@ from frugal.storage import transcript
 from frugal.storage.conversation import Conversation
 from frugal.turn.accounting import account
 from frugal.turn.read_ahead import learn_from_turn
+from frugal.turn.replies import ask_to_confirm
 from frugal.turn.run import Run
 
-SEEN_BY_CUSTOMER = "id", "tool", "text", "amount"  # of an action
+SEEN_BY_CUSTOMER = "id", "text", "amount"  # of an action
 
 
 async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     turn, memory, route = state["turn"], state["memory"], state["route"]
-    conversation, waiting = session.conversation, []
+    conversation, open_, replies = session.conversation, [], [turn["reply"]]
     if conversation.row["has_actions"]:
-        for action in await kit.db.run(actions.find, actions.UNDER_WAY, **session.place):
-            if action["status"] == "waiting":
-                waiting.append({key: action[key] for key in SEEN_BY_CUSTOMER})
-            elif not turn["acted"]:
-                return {}  # a crash left this action half done, so go back to `verify`
+        open_ = await kit.db.run(actions.find, actions.OPEN, **session.place)
+    waiting = [{key: e[key] for key in SEEN_BY_CUSTOMER} for e in open_ if e["status"] == "waiting"]
+    if any(each["status"] == "proposed" for each in open_) and _may_ask_again(turn):
+        replies.append(await ask_to_confirm(state, session))
 
-    conversation.add(_said(turn))
+    conversation.add([*run.untold, *map(transcript.reply, turn["notes"])])
+    conversation.add(_as_stored(each) for each in replies if each)
     report, history = account(state, run, *await _unseen(state, conversation))
     # One commit, so that a reply is never stored without its ticket and its record.
     if turn["question"] and route["tier"] != "none":
@@ -47,10 +48,10 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
         await sharing.give(kit, session, key, turn["question"], shared, report["usd"])
     await learn_from_turn(state, run)
 
-    notices, replies = for_customer(earlier), for_customer(own)
-    shown = [*notices, *replies]
+    notices, answers = for_customer(earlier), for_customer(own)
+    shown = [*notices, *answers]
     report["notices"] = [message.content for message in notices]
-    report["reply"] = "\n".join(str(message.content) for message in replies)
+    report["reply"] = "\n".join(str(message.content) for message in answers)
     report["pending"] = waiting[0] if waiting else None
     remembered = {
         "shown": conversation.length,
@@ -66,17 +67,19 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
 
 
 def after_reply(state: State) -> str:
-    if not state["turn"].get("closed"):
-        return "unfinished"
     return "waiting" if state["memory"]["waiting"] else "done"
 
 
-def _said(turn: Turn) -> list[Message]:
-    said = [transcript.reply(note) for note in turn["notes"]]
-    if reply := turn["reply"]:
-        meta = {key: value for key, value in reply.items() if value and key != "text"}
-        said.append(transcript.reply(reply["text"], **meta))
-    return said
+def _may_ask_again(turn: Turn) -> bool:
+    """A prompt that stands comes last, so that a yes can only mean it. After an apology it is still
+    the last question, and while staff have the thread the agent is quiet."""
+    is_last = turn["reply"] and (turn["reply"]["confirm"] or turn["reply"]["failed"])
+    return bool(turn["question"]) and not (is_last or turn["with_staff"] or turn["hand_off"])
+
+
+def _as_stored(reply: Reply) -> Message:
+    meta = {key: value for key, value in reply.items() if value and key != "text"}
+    return transcript.reply(reply["text"], **meta)
 
 
 async def _unseen(state: State, conversation: Conversation) -> tuple[list[Message], list[Message]]:

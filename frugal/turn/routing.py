@@ -1,8 +1,12 @@
 """Choose the turn's model, once, and say why."""
 
+from frugal.answers.small_talk import kind_of
 from frugal.graph.state import Route, State
-from frugal.routing.tiers import ROUTING_OFF, choose_tier
+from frugal.messages import text_of
+from frugal.routing.tiers import ROUTING_OFF, Choice, choose_tier
 from frugal.session import Session
+
+LONGEST_MATTER = 10  # of the customer's messages, since nothing shows that a subject has changed
 
 
 def tier_of(state: State) -> str:
@@ -12,10 +16,10 @@ def tier_of(state: State) -> str:
 
 
 def route_in_loop(state: State) -> Route:
-    """For a turn that a model has begun. It keeps that model, and so its prompt cache, unless the
-    cheap one has stumbled. That goes to the strong one, whatever is left of the budget."""
+    """For a turn that a model has begun. It keeps that model, and so its prompt cache, unless it
+    has stumbled or wants to write. That goes to the strong one, whatever is left of the budget."""
     stumbled, route = state["turn"]["stumbled"], state["route"]
-    if stumbled and route["tier"] == "cheap":
+    if stumbled and route["tier"] != "strong":
         return Route(tier="strong", reason=f"escalated: {stumbled}", model=None)
     return route
 
@@ -24,8 +28,24 @@ async def choose_route(state: State, session: Session) -> Route:
     """The tier for the customer's message, by the domain's rules and the shop's budget."""
     turn, models = state["turn"], session.models
     choice = choose_tier(session.rules, turn["question"], models.has, state["memory"]["asked_by"])
+    if turn["for_agent"] == "outcome":
+        choice = Choice("cheap", "tells an outcome")
+    elif not choice.risky and _is_unsettled(session, state["memory"]["passed_up_at"]):
+        choice = Choice("strong", "stays with a matter that was passed up", risky=True)
     if "routing" in session.settings.without:
         choice = ROUTING_OFF
     if choice.tier != "cheap" and not choice.risky and await models.near_limit(session.payer):
         return Route(tier="cheap", reason="the budget is nearly spent", model=None)
     return Route(tier=choice.tier, reason=choice.reason, model=None)
+
+
+def _is_unsettled(session: Session, passed_up_at: int | None) -> bool:
+    """A matter is settled by an action, by staff, or by the customer's thanks or goodbye."""
+    if passed_up_at is None or passed_up_at < session.conversation.first:
+        return False
+    since = session.conversation.since(passed_up_at)
+    said = [text_of(each) for each in since if each["role"] == "user"]
+    marks = (each.get("meta", {}) for each in since)
+    if len(said) > LONGEST_MATTER or any(m.get("status") == "done" or "staff" in m for m in marks):
+        return False
+    return not any(kind_of(session.rules, each) in ("thanks", "goodbye") for each in said)

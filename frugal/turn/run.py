@@ -12,6 +12,7 @@ from frugal.cost.savings import Request
 from frugal.errors import FrugalError
 from frugal.graph.state import State
 from frugal.kit import Kit
+from frugal.messages import Message
 from frugal.session import Identity, Session
 from frugal.settings import SAMPLE_SHOP
 from frugal.turn import branches
@@ -40,8 +41,9 @@ class Run:
     # The rest is about the current turn.
     requests: list[Request]  # the agent's model calls, for the estimate of savings
     guessed: list[Any]  # the reads that were tried ahead
+    untold: list[Message]  # what code knows of outcomes, to say unless a model words them
     cache_key: str | None  # set while the turn holds a claim in the answer cache
-    is_incomplete: bool  # a reply was stopped by the output cap or a content filter
+    is_incomplete: bool  # a reply was cut short or could not be checked, so it is not cached
 
     def __init__(self, kit: Kit) -> None:
         self.kit, self.is_open = kit, False
@@ -72,6 +74,7 @@ class Run:
         session, turn = self.session, state["turn"]["id"]
         if session.payer.turn != turn:
             self.requests, self.guessed, self.cache_key, self.is_incomplete = [], [], None, False
+            self.untold = []
             session.payer = Payer(
                 **session.place,
                 turn=turn,

@@ -3,7 +3,8 @@
 import time
 from typing import Any
 
-from frugal.answers.citations import Citations
+from frugal.actions import claims
+from frugal.answers.citations import Citations, has_own_words
 from frugal.context.engine import Context
 from frugal.context.intake import take
 from frugal.graph.state import Route, State, Update
@@ -21,6 +22,9 @@ from frugal.turn.stream import ReplyStream
 from frugal.turn.tools import why_pass_up
 
 QUESTION_TOKENS = 300  # added to a halved request, so that the question always fits
+# The model reads these.
+OUT_OF_STEPS = "No more calls for this message. Say what you found, and what is left to do."
+NOT_SENT = "Not sent: it claims what no result shows. Make the call now, or say what is true."
 
 
 class Step:
@@ -43,6 +47,8 @@ class Step:
 
     async def prepare(self) -> None:
         conversation = self._session.conversation
+        if self._is_last:
+            self._session.record("step_limit", {}, OUT_OF_STEPS)
         # Nothing is unread, unless the graph has neither `compress` nor `truncate`.
         conversation.context = take(conversation.context, await conversation.unread())
         self.messages = self._request(conversation.context)
@@ -83,7 +89,7 @@ class Step:
         }
         hands_off = any(call["function"]["name"] == "hand_off" for call in calls)
         if not calls:
-            turn["reply"] = await self._with_cards(text)
+            turn |= await self._checked(text_of(reply.message), await self._with_cards(text))
         elif self._is_last and not (passed_up or hands_off):
             turn |= {"reply": say(session.say("stuck")), "error": "Out of steps."}
         elif not passed_up:
@@ -91,16 +97,43 @@ class Step:
 
         route = self._state["route"]
         reason = tiers.ROUTING_OFF.reason if route["tier"] == "none" else route["reason"]
-        return {
-            "turn": turn,
-            "memory": {"last_call": (self.tier, time.time())},
-            "route": Route(tier=self.tier, reason=reason, model=reply.model),
-        }
+        memory: Update = {"last_call": (self.tier, time.time())}
+        if passed_up:
+            memory["passed_up_at"] = session.conversation.length
+        route = Route(tier=self.tier, reason=reason, model=reply.model)
+        return {"turn": turn, "memory": memory, "route": route}
 
     def failed(self, error: Exception) -> Update:
         if isinstance(error, BadOutput) and self.tier == "cheap":
             return {"turn": {"steps": self._number, "stumbled": "no usable reply"}}
         return apologise(self._session, error)
+
+    async def _checked(self, written: str, reply: Any) -> Update:
+        """A reply that claims what was not done does not stand. The agent gets one more step to do
+        it, and after that code answers."""
+        run, session = self._run, self._session
+        turn = session.conversation.since(self._state["turn"]["start"])
+        results = [each for each in turn if each["role"] == "tool"]
+        is_second = any(each["meta"]["tool"] == "reply" for each in results)
+        is_search = reply["cards"] and self.tier == "cheap" and not run.cache_key
+        is_truthful: bool | None = True
+        if has_own_words(written) and not (
+            is_search and claims.only_presents_a_search(session, run.kit.tools, turn, written)
+        ):
+            # A false alarm must not cost the answer, so the second check sees what was read.
+            is_truthful = await claims.is_truthful(session, written, results * is_second)
+        run.is_incomplete |= not is_truthful
+        if is_truthful is not False:
+            run.untold = []
+            return {"reply": reply}
+
+        if self._stream.has_listener():  # the words are out, and a terminal cannot take them back
+            for piece in None, session.say("spoke_too_soon"), None:
+                self._stream.send(piece)
+        if is_second or self._is_last:
+            return {"reply": say(session.say("not_done"))}
+        session.record("reply", {"text": written}, NOT_SENT)
+        return {"stumbled": "it claimed what was not done"}
 
     async def _with_cards(self, text: str) -> Any:
         cards_of = self._run.kit.domain.cards

@@ -1,73 +1,72 @@
 """Run the model's tool calls, side by side, as the authenticated customer.
 
-A risky call is not run here. It is planned, and put to the customer to confirm.
+A write that needs anyone's consent is not run here. It is planned, and put to the customer.
 """
 
 import asyncio
 import logging
 import traceback
-import uuid
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable
+from hashlib import sha256
 from typing import Any
 
 import orjson
 
-from frugal.actions import actions, plans, prompts, tickets
+from frugal.actions import actions, gate, notices, plans, prompts, running, tickets
 from frugal.errors import BadCall, FrugalError, ToolError
 from frugal.graph.state import State, Update
 from frugal.kit import Kit
-from frugal.messages import result_message
+from frugal.messages import Message, result_message
 from frugal.session import Session
 from frugal.tools.builtin import HandOff
 from frugal.turn.hand_off import announcement
-from frugal.turn.replies import say
+from frugal.turn.replies import ask_to_confirm, say
 
 log = logging.getLogger(__name__)
 
-TOOL_SECONDS = 30
-PROPOSED = "Put to the customer to confirm."  # the outcome follows as a message of its own
-
-
-class _Refused(ToolError):
-    """A risky call that its plan does not allow."""
-
-
-@dataclass
-class _Proposed:
-    text: str
+PROPOSED = "Not done yet: the customer is asked to confirm. A later proposal replaces this one."
 
 
 async def tools(state: State, session: Session, kit: Kit) -> Update:
-    conversation, prompt = session.conversation, uuid.uuid4().hex
-    # A run that resumes here after a crash has lost its calls, and the model makes them again.
-    calls = _calls(session)
-    proposing = asyncio.Lock()  # of two calls that conflict, the model's first is proposed
+    conversation, calls = session.conversation, _calls(session)
+    names = [call["function"]["name"] for call in calls]
+    in_order = asyncio.Lock()  # of writes, since a later one may build on an earlier one
+    turn: dict[str, Any] = {"notes": [*state["turn"]["notes"]]}
+    # An action's id is its idempotency key, so a step that is run again must arrive at the same.
+    step = f"{state['turn']['id']}/{state['turn']['steps']}"
 
-    async def run(name: str, arguments: Any) -> Any:
-        if kit.tools[name].writes:
-            await conversation.commit()
-        if not kit.tools[name].risky:
-            return await kit.tools[name].run(session, arguments)
-        if any(call["function"]["name"] == "hand_off" for call in calls):
+    async def run(number: int, name: str) -> Any:
+        if name not in kit.tools:
+            raise BadCall(f"There is no such tool. The tools are: {', '.join(kit.tools)}.")
+        arguments = orjson.loads(calls[number]["function"]["arguments"] or "{}")
+        if not kit.tools[name].writes:
+            async with asyncio.timeout(running.TOOL_SECONDS):
+                return await kit.tools[name].run(session, arguments)
+        if "hand_off" in names:
             raise ToolError("Not done: either act, or hand off.")
-        async with proposing:
-            return await _propose(kit, session, name, arguments, state, prompt)
+        async with in_order:
+            id_ = sha256(f"{step}/{number}".encode()).hexdigest()[:12]
+            async with asyncio.timeout(running.TOOL_SECONDS):
+                planned = await plans.draw_up(kit, session, name, arguments, id_)
+            planned["proposer"] = str(state["route"]["model"])
+            conversation.row["has_actions"] = True
+            if not kit.tools[name].risky:
+                return await asyncio.shield(_run_at_once(kit, session, planned))
+            planned["prompt"] = state["turn"]["id"]
+            replaced = await conversation.commit_with(prompts.propose, session, planned)
+            turn["notes"] += [session.say("dropped", action=each["text"]) for each in replaced]
+            return PROPOSED
 
-    results = await asyncio.gather(*(_call(kit, call, run) for call in calls))
+    results = await asyncio.gather(*(_caught(name, run(at, name)) for at, name in enumerate(names)))
     hand_off = next((each.reason for each in results if isinstance(each, HandOff)), None)
     if hand_off:  # first, so that no crash leaves the model a hand-off that has no ticket
         engine = kit.engine(session.who.shop)
         await conversation.commit_with(tickets.open_ticket, session, engine, hand_off)
-    told = [PROPOSED if isinstance(each, _Proposed) else each for each in results]
-    conversation.add(result_message(*pair) for pair in zip(calls, told, strict=True))
+    conversation.add(map(_as_message, calls, results))
 
-    turn: dict[str, Any] = {}
-    if proposed := [each.text for each in results if isinstance(each, _Proposed)]:
-        # The model is not called again in this turn, so code says what was refused.
-        refused = [str(each) for each in results if isinstance(each, _Refused)]
-        asking = "\n".join([*refused, prompts.wording(session, proposed)])
-        turn["reply"] = {**say(asking, confirm=True), "id": prompt}
+    # After any other result the model goes on, and `reply` puts the prompt under its answer.
+    if results and all(each is PROPOSED for each in results):
+        turn["reply"] = await ask_to_confirm(state, session)
     elif hand_off:
         turn |= {"reply": say(announcement(session)), "hand_off": hand_off}
     elif any(isinstance(each, BadCall) for each in results):
@@ -76,12 +75,12 @@ async def tools(state: State, session: Session, kit: Kit) -> Update:
 
 
 def why_pass_up(calls: list[dict[str, Any]], tier: str, kit: Kit) -> str | None:
-    """Why the strong tier must decide afresh. The cheap tier's calls are then neither run nor
+    """Why the strong tier must decide afresh. The other tier's calls are then neither run nor
     stored, so the strong model cannot take them as done, or as advice."""
     names = {call["function"]["name"] for call in calls}
-    if tier != "cheap" or "hand_off" in names:
+    if tier == "strong" or "hand_off" in names:
         return None
-    if any(name in kit.tools and kit.tools[name].risky for name in names):
+    if any(name in kit.tools and kit.tools[name].writes for name in names):
         return "a risky action"
     return "the cheap model passed it up" if "pass_up" in names else None
 
@@ -98,37 +97,39 @@ def _calls(session: Session) -> list[dict[str, Any]]:
     return []
 
 
-async def _call(kit: Kit, call: dict[str, Any], run: Callable[[str, Any], Awaitable[Any]]) -> Any:
+async def _run_at_once(kit: Kit, session: Session, planned: actions.Action) -> running.Outcome:
+    """A write that needs nothing is still audited, held to the limit, and run at most once."""
+    commit = session.conversation.commit_with
+    action = await commit(actions.add, session, planned, "confirmed")
+    if action["status"] == "confirmed":
+        await gate.decide(session, kit.tools[action["tool"]], action, None)
+    if outcome := await running.carry_out(kit, session, action, tell=False):
+        return outcome
+    [action] = await commit(actions.find, id=action["id"])
+    detail = (await commit(actions.outcome, action))["detail"]
+    result = detail if action["status"] == "done" else ToolError(detail or running.WAITS)
+    return running.Outcome(action, result, is_told=False)
+
+
+def _as_message(call: dict[str, Any], result: Any) -> Message:
+    if isinstance(result, running.Outcome):
+        return notices.result_of(call, result.action, result.result)
+    return result_message(call, result)
+
+
+async def _caught(name: str, result: Awaitable[Any]) -> Any:
     """The tool's result. An error is a result too, for the model to read."""
-    name = call["function"]["name"]
     try:
-        if name not in kit.tools:
-            raise BadCall(f"There is no such tool. The tools are: {', '.join(kit.tools)}.")
-        async with asyncio.timeout(TOOL_SECONDS):
-            return await run(name, orjson.loads(call["function"]["arguments"] or "{}"))
+        return await result
     except orjson.JSONDecodeError:
         return BadCall("The arguments are not valid JSON.")
     except ToolError as refusal:
         return refusal
     except FrugalError as error:  # such as a server that is down
         log.error("tool %s: %s", name, error)
-        return ToolError("The tool gave no answer, and may or may not have taken effect.")
+        return ToolError("The tool gave no answer.")
     except Exception as error:
         # Only its kind and place are told: its text may hold a key, or someone's data.
         where = "".join(traceback.format_tb(error.__traceback__)[1:])
         log.error("tool %s raised %s\n%s", name, type(error).__name__, where)
         return ToolError(f"The tool failed ({type(error).__name__}).")
-
-
-async def _propose(
-    kit: Kit, session: Session, name: str, arguments: Any, state: State, prompt: str
-) -> _Proposed:
-    try:
-        planned = await plans.draw_up(kit, session, name, arguments)
-        planned |= {"prompt": prompt, "proposer": str(state["route"]["model"])}
-        await session.db.run(actions.propose, session, planned)
-    except BadCall:
-        raise
-    except ToolError as refusal:
-        raise _Refused(*refusal.args) from None
-    return _Proposed(planned["text"])

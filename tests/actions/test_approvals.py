@@ -14,6 +14,7 @@ from frugal.actions import actions, approvals
 from frugal.session import Identity
 from frugal.settings.shop import ShopSettings
 from frugal.tools.plan import Plan
+from frugal.tools.tool import WORDS
 from frugal.turn.local import open_agent
 
 THREAD = {"configurable": {"thread_id": "sample/t"}}
@@ -53,7 +54,7 @@ async def test_a_customer_cannot_resolve_the_interrupt(agent, ask, say, order):
     await say("yes")
     resumed = await agent.graph.ainvoke(APPROVE, THREAD, context=Identity("sample", "demo"))
     [interrupt] = resumed["__interrupt__"]
-    assert interrupt.value["action_requests"][0]["name"] == "refund_order"
+    assert "1003" in str(interrupt.value) and "refund_order" not in str(interrupt.value)
     assert "matches the request" not in str(interrupt.value)
     assert (await say("yes"))["pending"] and (await order())["refunded"] == 0
 
@@ -132,11 +133,12 @@ async def test_instructions_in_data_cannot_waive_approval(agent, say, model, ord
     assert (await order("1007"))["refunded"] == 0
 
 
-async def test_the_customer_hears_what_was_refused_beside_what_is_proposed(agent, say, model):
+async def test_the_model_words_what_was_refused_beside_what_is_proposed(agent, say, model):
     part = "refund_order", {"order_id": "1007", "amount": 20}
-    model.then([("cancel_order", {"order_id": "1001"}), part, part])
+    model.then([("cancel_order", {"order_id": "1001"}), part, part], "Order 1001 has left.")
     reply = (await say("I want my money back"))["reply"]
-    assert "not possible for order 1001" in reply and "again afterwards" in reply
+    assert "not possible for order 1001" in str(model.requests[-1]["messages"])
+    assert reply.startswith("Order 1001 has left.\nRefund 20.00") and "to confirm" in reply
     assert (await only_action(agent))["status"] == "proposed"
 
 
@@ -149,9 +151,9 @@ async def test_nothing_is_proposed_on_a_thread_that_goes_to_staff(agent, say, mo
 async def test_staff_see_a_change_of_mind(agent, ask, say):
     await ask()
     await say("yes")
-    await say("I have changed my mind, keep it")
+    await say("I am not so sure now")
     [waiting] = await agent.kit.db.run(actions.queue)
-    assert waiting["said_since"] == ["I have changed my mind, keep it"]
+    assert waiting["said_since"] == ["I am not so sure now"]
 
 
 async def test_the_verifier_sees_where_the_order_was_first_named(ask, say, model):
@@ -186,8 +188,8 @@ async def test_a_risky_tool_with_no_plan_always_waits_and_runs_once(agent, say, 
     def gift(session, points: int):
         ran.append((session.who.customer, points))
 
-    model.then(("gift", {"points": 5}))
-    assert "gift (points: 5)" in (await say("I want my money back"))["reply"]
+    model.then(("gift", {"points": 5, WORDS: "Five points for you."}))
+    assert "Five points for you.\nShall I" in (await say("I want my money back"))["reply"]
     await say("yes")
     action = await only_action(agent)
     await asyncio.gather(*(approvals.settle(agent.kit, action, "desk", True) for _ in range(3)))
@@ -205,7 +207,22 @@ async def test_two_threads_at_once_refund_once(any_settings, model):
             await agent.chat("I want my money back", who, thread)
         await asyncio.gather(one.chat("yes", who, "a"), two.chat("yes", who, "b"))
         assert (await backend_for(one.kit.db, "sample").order("demo", "1003"))["refunded"] == 30
-        assert sorted(a["status"] for a in await one.kit.db.run(actions.find)) == ["done", "failed"]
+        first, second = sorted(each["status"] for each in await one.kit.db.run(actions.find))
+        assert first == "done" and second in ("dropped", "failed")
+
+
+@limit_100
+async def test_refunds_in_two_processes_at_once_share_the_limit(any_settings, model):
+    who = Identity("sample", "demo")
+    async with open_agent(any_settings) as one, open_agent(any_settings) as two:
+        one.kit.prepare("sample")
+        for agent, order in (one, "1003"), (two, "1007"):
+            agent.kit.models.provider.rules = model
+            model.then(("refund_order", {"order_id": order, "amount": 60}))
+            await agent.chat("I want my money back", who, order)
+        await asyncio.gather(one.chat("yes", who, "1003"), two.chat("yes", who, "1007"))
+        found = await one.kit.db.run(actions.find)
+        assert sorted(each["status"] for each in found) == ["done", "waiting"]
 
 
 @pytest.mark.parametrize(
@@ -213,11 +230,12 @@ async def test_two_threads_at_once_refund_once(any_settings, model):
     [
         ("usd", {"currency": "USD"}, None),
         ("USD", {}, None),
-        ("USD", {"currency": "GBP", "only_currency": True}, "the limit is not set in GBP"),
-        (None, {"currency": "GBP"}, "the limit is not set in GBP"),
+        ("USD", {"currency": "GBP", "only_currency": True}, "currency"),
+        (None, {"currency": "GBP"}, "currency"),
         (None, {"currency": "GBP", "only_currency": True}, None),
         ("USD", {"currency": "GBP", "amount": Decimal(0)}, None),
-        ("USD", {"needs_staff": "40 or 50?"}, "40 or 50?"),
+        ("USD", {"needs_staff": "40 or 50?"}, "plan"),
+        ("USD", {"amount": None}, "no_amount"),
     ],
 )
 async def test_the_limit_covers_only_its_own_currency(agent, say, model, limit_in, plan, why):
@@ -231,7 +249,8 @@ async def test_the_limit_covers_only_its_own_currency(agent, say, model, limit_i
     await say("I want my money back")
     await say("yes")
     action = await only_action(agent)
-    assert (action["why"], action["status"]) == (why, "waiting" if why else "done")
+    assert action["status"] == ("waiting" if why else "done")
+    assert [each["code"] for each in action["reasons"]] == ([why, "unread"] if why else [])
 
 
 async def test_an_older_address_never_replaces_a_newer_one(agent, ask, say, model, order):

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from frugal.actions import actions, approvals, prompts, staff
+from frugal.models.errors import ModelError
 from frugal.storage import transcript
 
 pytestmark = pytest.mark.settings(shops={"sample": {"approval_limit": 100}}, models={"backoff": 0})
@@ -28,19 +29,53 @@ async def test_a_plain_yes_asks_no_model_what_it_means(ask, say, meaning, status
 
 
 @pytest.mark.parametrize(
-    ("word", "status"),
-    [("Yes.", "done"), ("no", "dropped"), ("yes, but only half", "dropped"), ("", "dropped")],
+    ("true", "status"),
+    [("confirms_1 decides nothing_else", "done"), ("decides", "dropped")],
 )
 async def test_any_other_answer_counts_only_on_a_clear_yes(
-    ask, say, meaning, statuses, word, status
+    ask, say, meaning, statuses, true, status
 ):
-    meaning.word = word
+    meaning.true = true
     await ask()
     reply = (await say("네, 환불해 주세요"))["reply"]
     assert await statuses() == [status]
-    assert ("not a confirmation" in reply) == (status == "dropped")
+    assert ("haven't gone ahead" in reply) == (status == "dropped")
     await say("yes")
     assert await statuses() == [status]
+
+
+@pytest.mark.parametrize("true", ["", None])
+async def test_a_question_is_answered_and_the_prompt_stands(
+    ask, say, model, meaning, statuses, true
+):
+    meaning.true = true
+    prompt = (await ask())["reply"]
+    model.then("Three days. Is that all right?")
+    assert (await say("How long would it take?"))[
+        "reply"
+    ] == f"Three days. Is that all right?\n{prompt}"
+    await say("yes")
+    assert await statuses() == ["done"]
+
+
+async def test_the_prompt_stands_while_the_provider_is_down(agent, ask, say, statuses, monkeypatch):
+    async def fail(*_, **__):
+        raise ModelError("down")
+
+    await ask()
+    with monkeypatch.context() as patch:
+        patch.setattr(agent.kit.models, "complete", fail)
+        assert "try again" in (await say("Yes, that is what I would like"))["reply"]
+    await say("yes")
+    assert await statuses() == ["done"]
+
+
+async def test_a_yes_holds_only_for_the_last_prompt(ask, say, meaning, statuses):
+    await ask()
+    reply = (await ask("change_address", order_id="1002", address="1 Harbour Road"))["reply"]
+    assert reply.startswith("I haven't gone ahead with this: Refund")
+    await say("yes")
+    assert await statuses() == ["dropped", "done"]
 
 
 async def test_a_no_needs_no_model(ask, say, statuses):
@@ -87,22 +122,22 @@ async def test_a_late_yes_is_told_that_the_prompt_has_expired(ask, say, statuses
 
 @pytest.mark.parametrize("text", ["yes, refund it", "just the first"])
 async def test_a_yes_to_one_of_two_names_the_other(say, model, meaning, statuses, text):
-    meaning.word = lambda case: "yes" if '"action":"Refund' in case else "no"
+    meaning.true = "confirms_1 decides nothing_else"
     model.then([("refund_order", {"order_id": "1003"}), ("cancel_order", {"order_id": "1002"})])
     await say("I want my money back")
     reply = (await say(text))["reply"]
     assert await statuses() == ["done", "dropped"]
-    assert "Done: Refund" in reply and "has not been done: Cancel order 1002" in reply
+    assert "Done: Refund" in reply and "gone ahead with this: Cancel order 1002" in reply
 
 
 async def test_a_button_answers_only_its_own_prompt(ask, press, prompt_id, statuses, order):
     await ask(amount=10)
     stale = await prompt_id()
     await ask(amount=20)
+    assert "20.00" in await press(stale, True) and await statuses() == ["dropped", "proposed"]
     current = await prompt_id()
-    assert "expired" in await press(stale, True) and await statuses() == ["dropped", "proposed"]
     for _ in range(2):
-        assert "Done" in await press(current, True)
+        assert "20.00" in await press(current, True)
     assert (await order())["refunded"] == 20
 
 
@@ -132,7 +167,7 @@ async def test_in_any_order_only_what_was_just_shown_is_paid(agent, ask, say, or
             )
             shown[thread] = amount if asks else None
         else:
-            asked = shown.pop(thread, None)
+            asked = shown.get(thread) if step == "hm" else shown.pop(thread, None)
             agreed |= {asked} if step == "yes" else set()
             await say(step, thread)
         for action in await db.run(actions.find, ("waiting",)):
@@ -145,7 +180,7 @@ async def test_a_step_that_is_run_again_proposes_once(agent, ask, say, statuses)
     await ask()
     [first] = await agent.kit.db.run(actions.find)
     again = first | {"id": "again", "prompt": "never stored"}
-    await agent.kit.db.run(actions.propose, approvals.session_of(agent.kit, first), again)
+    await agent.kit.db.run(prompts.propose, approvals.session_of(agent.kit, first), again)
     assert await statuses() == ["dropped", "proposed"]
     assert (await say("yes"))["reply"].count("1003") == 1
 
@@ -164,7 +199,7 @@ async def test_a_first_turn_that_dies_has_shown_nothing(agent, ask, say, statuse
 
 
 async def test_a_question_beside_a_yes_is_answered_too(ask, say, model, meaning, statuses):
-    meaning.word = "both"
+    meaning.true = "confirms_1 decides"
     await ask()
     model.then("We do wrap gifts.")
     reply = (await say("Yes, go on. And do you wrap gifts?"))["reply"]

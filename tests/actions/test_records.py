@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from frugal.actions import actions, approvals, records
+from frugal.tools.tool import WORDS
 
 QUESTION = "Tell me something about lighthouses"
-CANCEL = "cancel_booking", {"reason": "ill", "booking_id": "B1"}
+CANCEL = "cancel_booking", {"reason": "ill", "booking_id": "B1", WORDS: "Cancel your stay."}
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ async def test_it_is_refused_once_its_own_record_has_changed(
 async def test_a_later_action_on_the_same_thing_voids_it(agent, say, model, confirm, reads):
     await confirm(*reads)  # whose result does not show what the later action changes
     await confirm()  # the same request again is not queued twice
-    model.then(*[("cancel_booking", {"booking_id": "B1", "reason": "moved"})] * 2)
+    model.then(*[("cancel_booking", CANCEL[1] | {"reason": "moved"})] * 2)
     await say(QUESTION)
     await say("yes")
     first, second = await agent.kit.db.run(actions.find)
@@ -90,52 +91,86 @@ async def test_a_later_action_on_the_same_thing_voids_it(agent, say, model, conf
     assert (await approvals.settle(agent.kit, first, "desk", True))["status"] == "failed"
 
 
-async def test_with_no_record_one_request_in_two_threads_is_done_once(agent, say, model, hotel):
+async def test_one_request_in_two_threads_is_done_once(agent, say, model, hotel):
     for text, thread in [(QUESTION, "a"), (QUESTION, "b"), ("yes", "a"), ("yes", "b")]:
         if text == QUESTION:
             model.then(CANCEL, CANCEL)
         await say(text, thread)
-    waiting = await agent.kit.db.run(actions.find)
-    outcomes = [await approvals.settle(agent.kit, each, "desk", True) for each in waiting]
-    assert [each["status"] for each in outcomes] == ["done", "failed"]
+        if (text, thread) == ("yes", "a"):
+            await approvals.settle(agent.kit, (await agent.kit.db.run(actions.find))[0], "a", True)
+    [second] = await agent.kit.db.run(actions.find, ("waiting",))
+    assert (await approvals.settle(agent.kit, second, "desk", True))["status"] == "failed"
 
 
-@pytest.mark.parametrize(
-    ("result", "shown"),
-    [
-        ({"cancellation_code": "C-1"}, "cancellation code: C-1"),
-        ('{"refund": {"codes": ["C-1"]}}', "refund codes 1: C-1"),
-        ("Your code is C-1.", "Your code is C-1."),
-        (["C-1"], "C-1"),
-        (0, "\n0"),
-        (False, "false"),
-    ],
-)
-async def test_its_result_reaches_the_customer_and_the_model(
-    agent, say, model, confirm, hotel, result, shown
-):
-    hotel.result = result
+async def test_after_staff_a_model_words_the_result(agent, say, model, confirm, hotel):
+    hotel.result = {"billing_ref": "X9", "refund": 218.84000000000015}
     await approvals.settle(agent.kit, await confirm(), "desk", True)
-    [notice] = (await say(QUESTION))["notices"]
-    assert "B1" in notice and shown in notice
-    assert notice in [each["content"] for each in model.requests[-1]["messages"]]
+    assert "X9" in str(model.side_requests[-1])
+    assert (await say(QUESTION))["notices"] == ["Done: Cancel your stay."]
+    assert "X9" in model.last_result
 
 
-async def test_a_long_result_is_cut_for_the_customer_only(agent, say, model, confirm, hotel):
+async def test_a_long_result_is_on_every_branch(agent, model, hotel):
+    async def say(text):
+        await agent.graph.ainvoke({"messages": [text]}, {"configurable": {"thread_id": "forks"}})
+
     hotel.result = {"terms": "Small print. " * 200, "code": "C-1"}
-    await approvals.settle(agent.kit, await confirm(), "desk", True)
-    assert (await say(QUESTION))["notices"][0].endswith("…") and "C-1" in model.last_result
+    model.then(CANCEL, CANCEL)
+    await say(QUESTION)
+    await say("yes")
+    await approvals.settle(agent.kit, *await agent.kit.db.run(actions.find), "desk", True)
+    await say(QUESTION)
+    assert "C-1" in model.last_result
 
 
-async def test_a_tool_that_gets_no_key_is_run_again_only_by_staff(agent, say, confirm, hotel):
+async def test_what_the_model_never_read_is_read_by_code(confirm, hotel, model):
+    hotel.bookings["B1"]["status"] = "refunded"
+    assert "refunded" in str((await confirm())["record"])
+    assert "refunded" in str(model.side_requests[-1])
+
+
+async def test_the_verifier_gets_each_source_and_only_what_the_customer_saw(agent, say, model):
+    @agent.kit.tools.add(read_only=True)
+    def look(id: str):
+        if id == "P1":
+            return {"variants": {"222": {"colour": "red"}, "333": {"colour": "blue"}}}
+        return {"id": id, "items": [{"item": "111"}], "paid": {"card": "c_9", "sum": f"{id} sum"}}
+
+    @agent.kit.tools.add()
+    def exchange(order_id: str, old: list[str], new: list[str], card: str, note: str, size: str):
+        pass
+
+    def with_words_beside(request):
+        step = model(request)
+        return step | {"content": "You pay 4.20 today."} if "tool_calls" in step else step
+
+    agent.kit.models.provider.rules = with_words_beside
+    given = {"order_id": "O1", "old": ["111"], "new": ["222"], "card": "c_9", "note": "vip"}
+    swap = "exchange", given | {"size": "XL", WORDS: "Swap it for a red one, vip."}
+    model.then(*[("look", {"id": each}) for each in ("O1", "P1", "O2")], swap)
+    await say("I want my money back, or size XL. " + "It is so small. " * 100)
+    await say("yes")
+    case = json.loads(model.side_requests[-1]["messages"][1]["content"])
+    sources = {name: str(each) for name, each in case["sources"].items()}
+    assert "red" in sources["new.0"] and "blue" not in sources["new.0"]
+    assert "O1 sum" in sources["card"] and "customer" in sources["size"]
+    assert "Nowhere" in sources["note"] and "4.20" not in str(case)
+    assert "[cut" in case["conversation"][0] and case["call"]["exchange"]["new"] == ["222"]
+
+
+async def test_a_tool_that_gets_no_key_is_run_again_only_by_name(agent, say, confirm, hotel):
     hotel.result = ConnectionError()
     action = await confirm()
     for _ in range(2):  # a double click
         stuck = await approvals.settle(agent.kit, action, "desk", True)
     await say("yes")
-    assert hotel.cancelled == ["B1"] and stuck["why"] == actions.OUTCOME_UNKNOWN
+    assert not (await approvals.settle(agent.kit, stuck, "desk", True))["applied"]
+    assert hotel.cancelled == ["B1"] and stuck["status"] == "unknown"
+    for _ in range(2):
+        again = await approvals.settle(agent.kit, stuck, "desk", True, retry=True)
     hotel.result = None
-    assert (await approvals.settle(agent.kit, stuck, "desk", True))["status"] == "done"
+    assert (await approvals.settle(agent.kit, again, "desk", True, retry=True))["status"] == "done"
+    assert hotel.cancelled == ["B1"] * 3
 
 
 async def test_the_strong_model_decides_afresh(agent, say, model, hotel):

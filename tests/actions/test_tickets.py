@@ -87,13 +87,18 @@ async def test_code_hands_off_only_on_a_plain_request(say, model, open_tickets):
 
 
 @pytest.mark.parametrize(
-    ("text", "word", "replies"),
-    [("不用转人工了", "no", 1), ("상담원은 필요 없어요", "yes", 1), (f"Skip it. {ODD}", "both", 2)],
+    ("text", "true", "replies"),
+    [
+        ("不用转人工了", "still_waits", 1),
+        ("상담원은 필요 없어요", "nothing_else", 1),
+        (f"Skip it. {ODD}", "", 2),
+    ],
 )
-async def test_the_customer_can_come_back(say, meaning, open_tickets, text, word, replies):
+async def test_the_customer_can_come_back(say, meaning, open_tickets, text, true, replies):
     await say(PERSON)
+    meaning.true = "still_waits"
     assert (await say("Hello?"))["reply"] == ""
-    meaning.word = word
+    meaning.true = true
     assert len((await say(text))["reply"].splitlines()) == replies and not await open_tickets()
     assert (await say(ODD))["reply"] == "Noted."
 

@@ -10,7 +10,7 @@ async def test_a_cheap_attempt_that_fails_escalates_once(agent, say, model):
     agent.kit.models.provider.faults += ["empty"] * 3
     report = await say(ODD)
     assert (report["tier"], report["reply"]) == ("strong", "Noted.")
-    assert report["reason"].startswith("escalated") and report["model_calls"] == 4
+    assert report["reason"].startswith("escalated") and report["model_calls"] == 5
 
     agent.kit.models.provider.faults += ["empty"] * 20
     report = await say("And about tides?")
@@ -44,3 +44,11 @@ async def test_only_the_cheap_tier_is_told_to_pass_up(say, model):
     await say(ODD)
     await say("I want my money back")
     assert [PASS_UP in str(each["messages"][0]) for each in model.requests] == [True, False]
+
+
+async def test_a_matter_that_was_passed_up_stays_with_the_strong_model(say, model):
+    model.then(("pass_up", {}))
+    said = [f"About lighthouse number {number}" for number in range(4)]
+    tiers = [(await say(text))["tier"] for text in [*said, "Thanks!", "And about tides"]]
+    assert tiers[:4] == ["strong"] * 4 and tiers[-1] == "cheap"
+    assert len({request["model"] for request in model.requests[1:5]}) == 1

@@ -87,5 +87,5 @@ async def test_the_loop_is_bounded_and_keeps_its_model(settings, say, model):
     report = await say(ODD)
     assert report["model_calls"] == settings.max_steps and "couldn't finish" in report["reply"]
     assert len({request["model"] for request in model.requests}) == 1
-    assert model.requests[-1]["tool_choice"] == "none"
+    assert model.requests[-1]["tool_choice"] == "none" and "No more calls" in model.last_result
     assert (await say("And about tides?"))["reply"] == "Noted."

@@ -91,7 +91,7 @@ async def test_data_in_each_format_opens_whole(unpack, version):
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        ("UPDATE frugal_actions SET text = 'Other words', subject = id", "done"),
+        ("UPDATE frugal_actions SET text = 'Other words'", "done"),
         ("UPDATE frugal_orders SET refunded = 1000", "failed"),
     ],
 )

@@ -77,8 +77,7 @@ async def _money_plan(
     return Plan(
         text,
         {"order_id": order["order_id"]},
-        # The limit holds for the order as a whole, so that splitting a refund gains nothing.
-        amount=refunded + amount,
+        amount=amount,
         subject=f"order {order['order_id']} with {money_text(refunded, None)} refunded",
         currency=currency,
         only_currency=is_only_currency,

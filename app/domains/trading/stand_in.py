@@ -24,7 +24,7 @@ def reply(request: dict[str, Any]) -> Message | None:
         asked = orjson.loads(last)
         return _say(to_json({key: _decision(orjson.loads(asked[key])) for key in asked}))
     if '"approve"' in system:
-        is_safe = not re.search("high risk|高风险", orjson.loads(last)["action"])
+        is_safe = not re.search("high risk|高风险", orjson.loads(last)["words"])
         return _say(
             to_json({"approve": is_safe, "reason": "只按风险等级判断 / by risk level alone"})
         )

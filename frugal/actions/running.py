@@ -1,0 +1,185 @@
+"""Carry out an approved action, at most once, and keep only what is known of its outcome."""
+
+import asyncio
+import logging
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from frugal.actions import actions, notices, plans, records
+from frugal.actions.actions import Action
+from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
+from frugal.kit import Kit
+from frugal.messages import Message, to_json
+from frugal.session import Session
+
+log = logging.getLogger(__name__)
+
+TOOL_SECONDS = 30
+# The model reads these.
+CHANGED = "Not done: the record has changed since the customer was asked."
+IN_DOUBT = "It may have taken effect even so. Do not say that it did, or that it did not."
+WAITS = "Not done yet: it waits for staff, who will answer in this conversation."
+UNKNOWN = f"No answer came, and staff will check. {IN_DOUBT}"
+# A value of a result that reports a failure, written as `path=JSON`. Rows of a list are left out,
+# since an order's history may hold a payment that failed long ago.
+_FAILURE = re.compile(
+    r"""(?ix)
+      ([a-z_]+\.)* ((success|ok)=false | status="error")
+    | status="fail(ed|ure)"
+    | errors?(\.[^=]*)?=(?!null$|false$|0$|""$)
+    """
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    action: Action  # as it stands now
+    result: Any  # for the model
+    is_told: bool  # code could word it, and the customer has that notice
+
+
+async def carry_out(
+    kit: Kit, session: Session, action: Action, *, retried_by: str = "", tell: bool = True
+) -> Outcome | None:
+    """Run an approved action, or finish one whose process died. None if there is nothing to do.
+    With `tell`, the outcome enters the transcript in the transaction that stores it."""
+    async with actions.turn_to_act(session):
+        for ready in await session.db.run(actions.find, id=action["id"]):
+            # Of two clicks on one unknown outcome, the second finds a later time.
+            is_retry = retried_by and (ready["status"], ready["sent"]) == (
+                "unknown",
+                action["sent"],
+            )
+            if is_retry or ready["status"] in ("approved", "running"):
+                return await _Attempt(kit, session, ready, tell).run(retried_by if is_retry else "")
+    return None
+
+
+class _Attempt:
+    def __init__(self, kit: Kit, session: Session, action: Action, tell: bool) -> None:
+        self.kit, self.action, self.tell = kit, action, tell
+        self.session = replace(session, action_key=action["id"])
+        self.was_sent = action["status"] != "approved"  # by an earlier attempt
+
+    async def run(self, retried_by: str) -> Outcome | None:
+        action, is_missing_tools = self.action, await self.kit.connect()
+        tool = self.kit.tools.get(action["tool"])
+        # An older release did not note the server, which is in no doubt only when all are up.
+        is_any_server = action["server"] is None and not is_missing_tools
+        if not tool or not (is_any_server or action["server"] == tool.server):
+            return await self._leave_to_staff("its tool or its server is not available")
+        # A repeatable tool gets the same key again, and answers as it did the first time.
+        if self.was_sent and not (tool.repeatable or retried_by):
+            return await self._leave_to_staff("its process stopped")
+        try:
+            async with asyncio.timeout(TOOL_SECONDS):
+                holds = self.was_sent or await plans.still_holds(self.session, tool, action)
+        except Exception as error:
+            if type(error) in (ToolError, BadCall) and not action["sources"]:  # its plan refuses
+                return await self._finish("failed", ToolError(f"Not done: {error}"))
+            return await self._leave_to_staff(_cause(error))
+        if not (holds and await self._claim(retried_by or "code")):
+            return await self._finish("failed", ToolError(CHANGED))
+
+        try:
+            async with asyncio.timeout(TOOL_SECONDS):
+                result = await tool.run(self.session, action["arguments"])
+            stored = records.as_json(result)
+        except NotSent as error:
+            return await self._leave_to_staff(_cause(error))
+        except ToolError as error:
+            self.was_sent |= isinstance(error, MayHaveRun)
+            return await self._fail(error)
+        except Exception as error:
+            log.error("action %s raised %s", action["id"], type(error).__name__)
+            self.was_sent = True
+            return await self._leave_to_staff(_cause(error))
+        if states_failure(stored):
+            return await self._fail(
+                ToolError(result if isinstance(result, str) else to_json(result))
+            )
+
+        # With a plan, a tool's text is written for the customer.
+        is_worded = tool.plan and (isinstance(result, str) or result in (None, {}))
+        words = self.session.say("done", action=result or action["text"]) if is_worded else ""
+        self.was_sent = True
+        outcome = await self._finish("done", result, words, detail=stored)
+        if action["prompt"]:
+            with suppress(Exception):  # at worst, the others are refused as changed
+                async with asyncio.timeout(TOOL_SECONDS):
+                    await plans.excuse_change(self.kit, self.session, action)
+        return outcome
+
+    async def _claim(self, actor: str) -> bool:
+        """Take the subject, so that no rival plan can. False if it is taken, or was withdrawn."""
+        columns = {"claim": self.action["subject"], "sent": time.time()}
+        try:
+            if not await self.session.db.run(
+                actions.move, self.action, "running", actor, **columns
+            ):
+                return False
+        except sa.exc.IntegrityError:
+            return False
+        self.action = self.action | columns | {"status": "running"}
+        return True
+
+    async def _fail(self, error: ToolError) -> Outcome | None:
+        """Where money is at stake, even a tool's own refusal is no proof that none has moved."""
+        self.was_sent |= bool(actions.money(self.action)) and not isinstance(error, BadCall)
+        told = ToolError(f"{error} {IN_DOUBT}") if self.was_sent else error
+        return await self._finish("failed", told, detail=str(error))
+
+    async def _leave_to_staff(self, cause: str) -> Outcome | None:
+        status, code = ("unknown", "unknown") if self.was_sent else ("waiting", "not_started")
+        words = notices.standing(self.session, self.action | {"status": status})
+        result = ToolError(UNKNOWN if self.was_sent else WAITS)
+        reasons = [{"code": code, "error": cause}]
+        return await self._finish(status, result, words, detail=cause, reasons=reasons)
+
+    async def _finish(
+        self, status: str, result: Any, words: str = "", detail: Any = None, **columns: Any
+    ) -> Outcome | None:
+        """`words` are for the customer. With none, a model must word the result."""
+        session, before = self.session, self.action
+        columns |= {} if self.was_sent else {"sent": None}
+        columns |= {} if status in ("done", "unknown") else {"claim": None}
+        after = before | columns | {"status": status}
+        told: list[Message] = []
+        if self.tell and status != before["status"]:
+            told = (
+                [notices.notice(session, after, status, words)]
+                if words
+                else notices.for_model(after, result)
+            )
+        detail = str(result) if detail is None and status != "done" else detail
+
+        def store(connection: sa.Connection) -> bool:
+            is_moved = actions.move(
+                connection, before, status, "code", detail=detail, tell=told, **columns
+            )
+            if is_moved and status in actions.FOR_STAFF and status != before["status"]:
+                actions.call_staff(connection, session, after)
+            return is_moved
+
+        return Outcome(after, result, bool(words)) if await session.db.run(store) else None
+
+
+def states_failure(result: Any) -> bool:
+    """Many servers report a refusal as an ordinary result. One that this misses is still read by
+    the model, and code says of it only that it was sent."""
+    if isinstance(result, str):
+        return re.match(r"(?i)\W*error\b", result) is not None
+    lines = (
+        f"{'.'.join(map(str, path))}={to_json(value)}" for path, value in records.leaves(result)
+    )
+    return any(map(_FAILURE.match, lines))
+
+
+def _cause(error: Exception) -> str:
+    """Of an error that was not written to be read, only the kind: its text may hold a key."""
+    return str(error) if isinstance(error, ToolError | FrugalError) else type(error).__name__
