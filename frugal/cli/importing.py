@@ -5,9 +5,9 @@ The library's are in `frugal.knowledge.importing`. A domain adds its own with `I
 notes to print.
 """
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,15 +15,20 @@ from frugal import project
 from frugal.cli.options import AsJson, Shop, note, print_json, printable
 from frugal.errors import FrugalError
 
+if TYPE_CHECKING:
+    from frugal.settings import Settings
+    from frugal.storage.database import Database
+
 commands = typer.Typer()
 
 SKIPS_SHOWN = 50
+WEB = "http://", "https://"
 
 
 @commands.command("import")
 def import_file(
     kind: Annotated[str, typer.Argument(help="faq, docs, or a kind that a domain offers.")],
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, Excel or JSON; for docs, any articles.")],
+    file: Annotated[str, typer.Argument(help="A table; for docs, a file, a folder or a URL.")],
     shop: Shop = "sample",
     maps: Annotated[
         list[str] | None,
@@ -38,9 +43,14 @@ def import_file(
     replace: Annotated[
         bool, typer.Option("--replace", help="Remove what is stored and is not in the file.")
     ] = False,
+    base_url: Annotated[
+        str, typer.Option(metavar="URL", help="Where the docs' files are published.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Bring a shop's data in from a file, wholly or not at all."""
+    import asyncio
+
     from frugal.files.importing import ImportJob
     from frugal.knowledge.importing import IMPORTERS
     from frugal.settings import load_settings
@@ -50,6 +60,8 @@ def import_file(
         raise FrugalError("Write --map as FIELD=COLUMN, such as --map 'title=Long name'.")
     if not shop.strip():
         raise FrugalError("--shop is empty. Give the shop's name.")
+    if base_url and not base_url.startswith(WEB):
+        raise FrugalError("Write --base-url in full, such as https://help.example.com/docs.")
     modules = project.parts("importing")
     importers = IMPORTERS | {k: run for module in modules for k, run in module.IMPORTERS.items()}
     if kind not in importers:
@@ -57,19 +69,23 @@ def import_file(
     settings = load_settings()
     job = ImportJob(
         shop,
-        file,
+        Path(file),
         {name.strip(): column for name, column in (each.split("=", 1) for each in maps or [])},
         replace,
         show or (),
         hide or (),
         settings.timezone(shop),
         progress=note,
+        url=file if file.lower().startswith(WEB) else "",
+        base_url=base_url,
     )
     with closing(Database(settings.database)) as db:
         report = importers[kind](db, job)
         for module in modules:
             if hasattr(module, "after_import"):
                 report.notes += module.after_import(db, shop, kind)
+        if kind in IMPORTERS:
+            asyncio.run(_embed(db, settings, shop))
     skipped = len(report.skipped) + report.unlisted
     for where, reason in report.skipped[:SKIPS_SHOWN]:
         note(printable(f"Skipped {where}: {reason}."))
@@ -82,3 +98,11 @@ def import_file(
         print_json({"imported": report.imported, "skipped": skipped, "skipped_rows": rows})
     else:
         print(f"Imported {report.imported:,} into {shop}; skipped: {skipped:,}.")
+
+
+async def _embed(db: "Database", settings: "Settings", shop: str) -> None:
+    from frugal.knowledge.base import KnowledgeBase
+    from frugal.models.client import Models
+
+    with suppress(FrugalError):  # an import needs no provider; the first searches will embed
+        await KnowledgeBase(db, Models(settings, db), "", settings.context.window).embed(shop)

@@ -22,6 +22,8 @@ class ImportJob:
     hide: Sequence[str] = ()
     timezone: tzinfo = UTC  # the shop's, for dates that name none
     progress: Callable[[str], None] = lambda _: None
+    url: str = ""  # of a help site, in place of `path`
+    base_url: str = ""  # where a folder of articles is published
 
 
 @dataclass

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from typing import NotRequired
 
 import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from frugal.errors import FrugalError
 from frugal.knowledge.index import FORMAT, Passage, WordIndex, documents, numbered
+from frugal.knowledge.sections import Section
 from frugal.messages import to_json
 from frugal.storage.database import Database, metadata, upsert
 
@@ -24,13 +26,23 @@ table = sa.Table(
 )
 
 
+class Visit(TypedDict):
+    """What a crawl keeps of a page, so that the next one need not fetch it."""
+
+    address: str  # after any redirects
+    listed: str  # the sitemap's date for it
+    unless: dict[str, str]  # headers that ask for it only if it has changed
+    links: list[str]
+
+
 class Article(TypedDict):
-    root: str  # the folder that it was imported from
-    name: str  # its path in that folder
-    digest: str  # of its file
+    root: str  # the folder that it was imported from; empty for a web page
+    name: str  # its path in that folder, with #ID for one of an export's articles; or its URL
+    digest: str  # of its file, and of how that was read
     title: str
     link: str  # empty if it has none
-    sections: list[tuple[list[str], str]]  # the headings above each text, outermost first
+    sections: list[Section]
+    visit: NotRequired[Visit]
 
 
 def titles(connection: sa.Connection, shop: str) -> list[str]:
@@ -63,7 +75,9 @@ def replace(db: Database, shop: str, articles: Sequence[Article], after: str) ->
     # Indexed before the transaction begins, so that chat goes on meanwhile.
     row = {
         "version": digest,
-        "titles": list(dict.fromkeys(each["title"] for each in articles))[:MOST_TITLES],
+        "titles": list(dict.fromkeys(each["title"] for each in articles if each["sections"]))[
+            :MOST_TITLES
+        ],
         "articles": articles,
         "word_index": b"".join(FORMAT.pack(documents(_passages(articles)))),
     }
@@ -78,7 +92,9 @@ def replace(db: Database, shop: str, articles: Sequence[Article], after: str) ->
 
 
 def _passages(articles: Sequence[Article]) -> list[Passage]:
-    sections = [(article, *section) for article in articles for section in article["sections"]]
+    # A site may have one page at several addresses.
+    distinct = {to_json([each["title"], each["sections"]]): each for each in reversed(articles)}
+    sections = [(each, *section) for each in distinct.values() for section in each["sections"]]
     numbers = numbered([f"{article['name']} {text}" for article, _, text in sections])
     passages = []
     for number, (article, headings, text) in zip(numbers, sections, strict=True):

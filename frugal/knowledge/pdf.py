@@ -1,17 +1,30 @@
-"""Reads a PDF as headings and text. A PDF marks no headings, so they are told by their type."""
+"""Reads a PDF as headings, text and tables. A PDF marks none of them, so headings are told by their
+type, and tables by their rules or their columns."""
 
 import ctypes
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from io import BytesIO
+from itertools import groupby, product
 from typing import NamedTuple
 
+import pdfplumber
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pdfplumber.page import Page
+from pdfplumber.utils.exceptions import PdfminerException
 from pypdfium2 import raw
 
+from frugal.knowledge.sections import Block, table
+
 LONGEST_HEADING = 120
+LONGEST_LABEL = 40  # characters of a line that may be a table's row with one cell
+NEAR = 5  # lines, within which two that have columns belong to one table
 LARGER = 1.1  # times the size of the body's type
+GAP = 1.5  # times the size of the type; a wider space divides two columns
+SCANNED = "scanned pages were not read, and need OCR"
+UNSAFE = "tables that cannot be read safely were left out, on pages"
 
 
 class Style(NamedTuple):
@@ -19,41 +32,112 @@ class Style(NamedTuple):
     is_bold: bool
 
 
-def read_pdf(data: bytes) -> tuple[list[tuple[int, str]], str]:
-    """Blocks (a heading's level and words, or 0 and text), and a warning about unread pages."""
-    lines: list[tuple[Style, str]] = []
-    scanned: list[str] = []
+class Cell(NamedTuple):
+    left: float
+    right: float
+    text: str
+
+
+class Line(NamedTuple):
+    page: int
+    height: float  # above the foot of the page
+    style: Style
+    cells: list[Cell]
+    ruled: int = 0  # for a row of a table whose borders are drawn, which one on the page
+
+
+def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
+    """Also gives warnings about what was not read."""
+    lines: list[Line] = []
+    unread: dict[str, set[int]] = {}
     try:
-        with closing(pdfium.PdfDocument(data)) as pdf:
+        with closing(pdfium.PdfDocument(data)) as pdf, pdfplumber.open(BytesIO(data)) as drawn:
             for number, page in enumerate(pdf, 1):
                 with closing(page):
-                    found = _lines(page)
+                    found = _lines(page, number)
                     # A scanned page may still have a stamp or a page number as text.
-                    if sum(len(text) for _, text in found) < 40 and _is_picture(page):
-                        scanned.append(str(number))
+                    if sum(len(_text(each)) for each in found) < 40 and _count(
+                        page, raw.FPDF_PAGEOBJ_IMAGE
+                    ):
+                        unread.setdefault(SCANNED, set()).add(number)
+                    elif _count(page, raw.FPDF_PAGEOBJ_PATH) > 3:
+                        lines += _with_ruled_tables(found, drawn.pages[number - 1])
                     else:
                         lines += found
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise ValueError("it is encrypted; save a copy without the password") from None
         raise ValueError("it is damaged, or not a PDF") from None
+    except PdfminerException:
+        raise ValueError("it is damaged; save it again as PDF") from None
     if not lines:
         raise ValueError("it has no text, as in a scan; run OCR on it first")
-    warning = f"scanned pages were not read, and need OCR: {', '.join(scanned)[:100]}"
-    return _blocks(lines), warning if scanned else ""
+    blocks = list(_blocks(_without_page_numbers(lines), unread))
+    return blocks, [
+        f"{what}: {', '.join(map(str, sorted(pages)))[:100]}" for what, pages in unread.items()
+    ]
 
 
-def _is_picture(page: pdfium.PdfPage) -> bool:
-    return any(True for _ in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]))
+def _count(page: pdfium.PdfPage, kind: int) -> int:
+    return sum(1 for _ in page.get_objects(filter=[kind]))
 
 
-def _lines(page: pdfium.PdfPage) -> list[tuple[Style, str]]:
+def _lines(page: pdfium.PdfPage, number: int) -> list[Line]:
+    def box(position: int) -> tuple[float, ...]:
+        at = max(raw.FPDFText_GetCharIndexFromTextIndex(text, position), 0)
+        return tuple(text.get_charbox(at, loose=True))
+
+    lines = []
     with closing(page.get_textpage()) as text:
-        # A line has the lesser style of its two ends, so one bold word makes no heading.
-        return [
-            (min(_style(text, line.start()), _style(text, line.end() - 1)), line[0])
-            for line in re.finditer(r"\S(?:[^\r\n]*\S)?", text.get_text_range())
+        whole = text.get_text_range()
+        for line in re.finditer(r"\S(?:[^\r\n]*\S)?", whole):
+            # A line has the lesser style of its two ends, so one bold word makes no heading.
+            style, cells = (
+                min(_style(text, line.start()), _style(text, line.end() - 1)),
+                list[Cell](),
+            )
+            for word in re.compile(r"\S+").finditer(whole, *line.span()):
+                cell = Cell(box(word.start())[0], box(word.end() - 1)[2], word[0])
+                is_bullet = len(cells) == 1 and re.fullmatch(
+                    r"\W|\w{1,2}[.)]|[\d.]+\.\d*\.", cells[0].text
+                )
+                if cells and (is_bullet or cell.left - cells[-1].right < GAP * style.size):
+                    last = cells.pop()
+                    cell = Cell(last.left, cell.right, f"{last.text} {cell.text}")
+                cells.append(cell)
+            lines.append(Line(number, sum(box(line.start())[1::2]) / 2, style, cells))
+    return lines
+
+
+def _with_ruled_tables(lines: list[Line], page: Page) -> list[Line]:
+    """A table's rows take the place of its lines. A merged cell is in each that it covers."""
+    for number, found in enumerate(page.find_tables(), 1):
+        left, top, right, bottom = found.bbox
+        inside = [at for at, line in enumerate(lines) if top < page.height - line.height < bottom]
+        xs, ys = (sorted({cell[axis] for cell in found.cells}) for axis in (0, 1))
+        cells = (cell for at in inside for cell in lines[at].cells)
+        # Otherwise it is a frame round some text, or its outer columns have no borders.
+        if not (
+            inside and xs[1:] and all(left - 2 < c.left and c.right < right + 2 for c in cells)
+        ):
+            continue
+        texts = {
+            (x, y): value or ""
+            for row, values in zip(found.rows, found.extract(), strict=True)
+            for box, value in zip(row.cells, values, strict=True)
+            for x, y in product(xs, ys)
+            if box and box[0] <= x < box[2] and box[1] <= y < box[3]
+        }
+        rows = [
+            lines[inside[0]]._replace(
+                cells=[Cell(x, x + 1, texts.get((x, y), "")) for x in xs], ruled=number
+            )
+            for y in ys
         ]
+        others = [line for at, line in enumerate(lines) if at not in inside]
+        lines = others[: inside[0]] + rows + others[inside[0] :]
+    page.close()
+    return lines
 
 
 def _style(text: pdfium.PdfTextPage, position: int) -> Style:
@@ -65,10 +149,22 @@ def _style(text: pdfium.PdfTextPage, position: int) -> Style:
     return Style(round(size, 1), b"bold" in font.value.lower())
 
 
-def _blocks(lines: list[tuple[Style, str]]) -> list[tuple[int, str]]:
+def _without_page_numbers(lines: list[Line]) -> list[Line]:
+    """Such a line is the same on most pages, but for its count. It would pass for a table's row."""
+
+    def shape(line: Line) -> tuple[int, str] | None:
+        counted = re.sub("[0-9]{1,5}", lambda n: str(int(n[0]) - line.page), _text(line), count=1)
+        return (round(line.height), counted) if counted != _text(line) and not line.ruled else None
+
+    pages = Counter(filter(None, map(shape, lines)))
+    usual = {each for each, count in pages.items() if count > max(lines[-1].page / 3, 1)}
+    return [line for line in lines if shape(line) not in usual] or lines
+
+
+def _blocks(lines: list[Line], unread: dict[str, set[int]]) -> Iterator[Block]:
     amounts: Counter[Style] = Counter()
-    for style, text in lines:
-        amounts[style] += len(text)
+    for line in lines:
+        amounts[line.style] += len(_text(line))
     body = amounts.most_common(1)[0][0]
     stand_out = (
         style
@@ -76,8 +172,62 @@ def _blocks(lines: list[tuple[Style, str]]) -> list[tuple[int, str]]:
         if style.size > body.size * LARGER or (style > body and style.is_bold and not body.is_bold)
     )
     levels = {style: level for level, style in enumerate(sorted(stand_out, reverse=True), 1)}
-    blocks: list[tuple[int, str]] = []
-    for level, group in groupby(lines, lambda line: levels.get(line[0], 0)):
-        text = "\n".join(text for _, text in group)
-        blocks.append((level if len(text) <= LONGEST_HEADING else 0, text))
-    return blocks
+
+    def kind(at: int) -> tuple[int, int]:
+        """Its page, and a heading's level, 0 for text, or a number below 0 for each table."""
+        line, sides = lines[at], (lines[max(at - NEAR, 0) : at], lines[at + 1 : at + 1 + NEAR])
+        above, below = (
+            [each for each in side if each.cells[1:] and not each.ruled] for side in sides
+        )
+        is_row = bool(above or below)
+        if not line.cells[1:]:  # between rows, it is a row's name, or the rest of a cell that wraps
+            is_between = (
+                above and below and above[-1].page == below[0].page and line.style not in levels
+            )
+            is_row = bool(is_between) and (
+                len(_text(line)) < LONGEST_LABEL or line.cells[0].left > above[-1].cells[0].right
+            )
+        if line.ruled or is_row:
+            return line.page, -1 - line.ruled
+        return line.page, levels.get(line.style, 0)
+
+    header, columns, ended_on = list[str](), list[Cell](), -1  # of the last table
+    for (page, level), group in groupby(range(len(lines)), kind):
+        some = [lines[at] for at in group]
+        if level >= 0:
+            text = "\n".join(map(_text, some))
+            is_heading = level and len(text) <= LONGEST_HEADING
+            yield (level, " ".join(text.split())) if is_heading else (0, text)
+            ended_on = -1 if is_heading and page > ended_on else ended_on
+            continue
+        # A table goes on from the page before if it fits the same columns.
+        rows = _rows(some, columns) if page == ended_on + 1 and header else []
+        if not rows and (header or page != ended_on + 1):
+            columns = max((each.cells for each in some), key=len)
+            header, *rows = _rows(some, columns) or [[]]
+        rows, ended_on = [row for row in rows if row != header], page
+        # Ticks that are pictures leave a table empty, and text that wraps leaves rows with no name.
+        if any(any(row[1:]) for row in rows) and (some[0].ruled or all(row[0] for row in rows)):
+            yield from ((0, part) for part in table([header, *rows]))
+        elif len(some) == 1 and header:
+            yield 0, _text(some[0])
+        else:
+            unread.setdefault(UNSAFE, set()).add(page)
+
+
+def _rows(lines: list[Line], columns: list[Cell]) -> list[list[str]]:
+    """None at all, unless each cell is under one column and has it to itself."""
+    rows = [[""] * len(columns) for _ in lines]
+    for row, line in zip(rows, lines, strict=True):
+        for cell in line.cells:
+            under = [
+                at for at, c in enumerate(columns) if c.left < cell.right and cell.left < c.right
+            ]
+            if len(under) != 1 or row[under[0]]:
+                return []
+            row[under[0]] = cell.text
+    return rows
+
+
+def _text(line: Line) -> str:
+    return " | ".join(cell.text for cell in line.cells)

@@ -1,5 +1,8 @@
 import json
 import shutil
+from hashlib import sha256
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from fpdf import FPDF
@@ -109,7 +112,7 @@ async def test_search_in_any_script(load, find, question, heading):
         ("a.txt", "gb18030", "早餐每天七点至十点供应。"),
         ("a.txt", "cp1252", "La cancelación es gratuita hasta dos días antes."),
         ("a.txt", "utf-8", "Opening hours\n\nMon-Fri 9-5\n\nSat 10-2"),
-        ("a.md", "utf-8", "Type `<!--` to begin.\n\nThen go on."),
+        ("a.md", "utf-8", "Type 2 * 3 to begin.\n\nThen go on."),
         ("a.html", "utf-8", "早餐"),
     ],
 )
@@ -162,9 +165,12 @@ async def test_an_import_that_was_overtaken_changes_nothing(load, any_db):
         ("a.pdf", b"%PDF-1.7 cut", "damaged"),
         ("a.md", "\n", "no text"),
         ("a.txt", b"PK\3\4\0\0\0", "not text"),
-        ("a.docx", b"PK", "save it as PDF"),
+        ("a.docx", b"PK", "not a Word file"),
+        ("a.doc", b"\xd0", "save it as .docx"),
+        ("a.json", "{", "not valid JSON"),
+        ("a.md", "---\ntitle: a: b\ndraft: true\n---\nText", "front matter"),
     ],
-    ids=["encrypted", "scan", "damaged", "empty", "binary", "word"],
+    ids=["encrypted", "scan", "damaged", "empty", "binary", "word", "old", "json", "yaml"],
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(load, name, content, cause):
     with pytest.raises(FrugalError, match=f"{name}.*{cause}"):
@@ -194,3 +200,28 @@ def test_the_command(frugal, tmp_path):
     (tmp_path / "a.md").write_text(MARKDOWN)
     done = frugal("import", "docs", "a.md", "--shop", "s", "--json")
     assert json.loads(done.stdout) == {"imported": 1, "skipped": 0, "skipped_rows": []}
+
+
+async def test_a_title_outweighs_the_words_that_any_question_has(load, find):
+    others = "".join(
+        f"## How do I change {what}?\nCancel the subscription and subscribe again.\n"
+        for what in ("the country on my subscription", "my VAT number", "my card")
+    )
+    load({"faq.md": others, "cancel.md": "# Cancel your subscription plan\nPress the button."})
+    assert (await find("How do I cancel my subscription?"))[0]["text"] == "Press the button."
+
+
+async def test_articles_stored_by_an_earlier_release_are_found_and_read_again(load, db, find):
+    load({"a.md": MARKDOWN, "b.md": "---\ndraft: true\n---\nSauna."})
+    _, [article] = await db.run(articles.read, "s")
+    digest = sha256(b"---\ndraft: true\n---\nSauna.").hexdigest()[:32]
+    draft = article | {"name": "b.md", "digest": digest, "sections": [[[], "Sauna."]]}
+    with ZipFile(index := BytesIO(), "w") as archive:
+        archive.writestr("meta.json", "{}")
+    earlier = articles.table.update().values(
+        articles=[article, draft], word_index=index.getvalue(), version="2"
+    )
+    await db.run(lambda connection: connection.execute(earlier))
+    assert (await find("sauna"))[0]["text"] == "Sauna."
+    load({})
+    assert await find("sauna") == []

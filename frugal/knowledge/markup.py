@@ -1,0 +1,145 @@
+"""Writes HTML as headings, paragraphs and tables of plain text, with its links."""
+
+import re
+from collections.abc import Iterator
+from itertools import count, product, takewhile
+from urllib.parse import urljoin
+
+from lxml.html import HtmlElement
+
+from frugal.knowledge.sections import LONGEST_HEADING, Block, table
+
+LONGEST_CELL = 2000  # characters; a table with a longer one only lays out the page
+MOST_SPANNED = 100  # columns
+
+_INLINE = re.compile(
+    "a|abbr|b|bdi|cite|code|em|font|i|ins|kbd|label|mark|q|small|span|strong|su[bp]|time|tt|u|var|wbr|samp"
+)
+_HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"summary": 7}
+_ROWS = "tr | */tr[not(parent::table)] | .//*[@role='row'][not(self::tr)]"
+_CELLS = "td | th | *[contains(@role, 'cell') or contains(@role, 'header')]"
+_TICK = re.compile(r"(?i)(?<![a-z])(check(mark)?|tick|yes)(?![a-z])")
+_CROSS = re.compile(r"(?i)(?<![a-z])(times|xmark|cross|close|no|x)(?![a-z])")
+
+
+def blocks(content: HtmlElement, address: str) -> Iterator[Block]:
+    """`address` is the page's own, which makes its links absolute."""
+    text = re.sub(r" *\n *", "\n", re.sub(" +", " ", _Writer(content, address).write(content)))
+    for paragraph in re.split(r"\n\n+", text.replace("\xa0", " ")):
+        level, _, words = paragraph.rpartition("\0")
+        if words.strip():
+            yield int(level or 0), words.strip()
+
+
+class _Writer:
+    """A blank line ends a block. A heading starts with its level and a NUL."""
+
+    def __init__(self, content: HtmlElement, address: str) -> None:
+        self._address = address
+        self._by_id = {each.get("id"): each for each in content.xpath("//*[@id]")}
+
+    def write(self, element: HtmlElement, in_cell: bool = False) -> str:
+        tag = element.tag
+        if tag == "pre":
+            for line_break in element.iter("br"):
+                line_break.text = "\n"
+            return "\n\n{}\n\n".format(element.text_content().replace(" ", "\xa0"))
+        if tag == "br":
+            return "\n"
+        if tag in ("img", "svg", "input") or not (len(element) or (element.text or "").strip()):
+            return f" {_icon(element)} " if in_cell else " " * bool(element.text) + _label(element)
+        if note := self._note(element):
+            return f" ({note})"
+        if (tag == "table" or element.get("role") in ("table", "grid")) and (
+            parts := self._table(element)
+        ):
+            return "\n\n{}\n\n".format("\n\n".join(parts))
+        text = _spaced(element.text)
+        for number, child in zip(count(1), element.iterchildren("*")):
+            written = self.write(child, in_cell)
+            if child.tag == "li" and (item := re.sub(r"\n\s*\n", "\n", written.strip())):
+                mark = f"\n{number}. " if tag == "ol" else "\n- "
+                # A heading or a table must stay a block of its own.
+                written = written if re.search(r"\0|\| --- ", item) else mark + item
+            text += written + _spaced(child.tail)
+        if tag in _HEADINGS and not in_cell and len(text.strip()) <= LONGEST_HEADING:
+            words = re.sub(r"\[([^\]]*)\]\(\S+\)|\d\0|\{#[\w-]+\}", r"\1", text)
+            return f"\n\n{_HEADINGS[tag]}\0{' '.join(words.split())}\n\n"
+        if tag == "sup" and text.strip()[:1].isdigit():
+            return f"^{text.strip()}"  # or else £50 with a footnote would read £501
+        if tag == "a" and "\n" not in text.strip() and (link := self._link(element)):
+            return text if text.strip() in ("", link) else f"[{text}]({link})"
+        return text if _INLINE.fullmatch(tag) else f"\n\n{_label(element)}{text}\n\n"
+
+    def _link(self, anchor: HtmlElement) -> str:
+        href = anchor.get("href", "").strip()
+        if not href or href.startswith("#"):
+            return ""
+        link = urljoin(self._address, re.sub(r"^([^:]*?)(index)?\.mdx?(?=#|$)", r"\1", href))
+        return link.replace(" ", "%20") if re.match("https?://|mailto:|tel:", link) else ""
+
+    def _note(self, element: HtmlElement) -> str:
+        """A footnote's words, to put in place of its mark, as its section may be read alone."""
+        href = element.get("href", "")
+        if not (href.startswith("#") and element.xpath("parent::sup | sup | span[@class]")):
+            return ""
+        note = self._by_id.get(href[1:])
+        words = "" if note is None else " ".join(note.text_content().split()).rstrip(" ↑↩︎")
+        return words if len(element.text_content()) < 6 < len(words) < LONGEST_CELL else ""
+
+    def _table(self, element: HtmlElement) -> list[str]:
+        """A merged cell's value is written in each place that it covers."""
+        rows = [cells for row in element.xpath(_ROWS) if (cells := row.xpath(_CELLS))]
+        grid: list[dict[int, str]] = [{} for _ in rows]
+        for at, cells in enumerate(rows):
+            for cell in cells:
+                if cell.xpath(".//table | .//h1") or len(cell.text_content()) > LONGEST_CELL:
+                    return []
+                text = self.write(cell, in_cell=True)
+                left = next(column for column in count() if column not in grid[at])
+                down = grid[at : at + (_span(cell, "rowspan") or len(rows))]  # 0 is to the end
+                across = range(left, left + min(_span(cell, "colspan") or 1, MOST_SPANNED))
+                for row, column in product(down, across):
+                    row.setdefault(column, text.strip())
+        if len(rows) < 2 or (width := max(max(row) for row in grid) + 1) < 2:
+            return []
+        lines = [[row.get(column, "") for column in range(width)] for row in grid]
+        caption = " ".join(element.xpath("string(caption)").split())
+        if 1 < (marked := len(list(takewhile(_is_header, rows)))) < len(rows):
+            columns = zip(*lines[:marked], strict=True)
+            header = [" / ".join(filter(None, dict.fromkeys(each))) for each in columns]
+            return table([header, *lines[marked:]], 1, caption)
+        # A header with merged cells usually goes on in the next row.
+        goes_on = len(rows[0]) < width or any(_span(each, "rowspan") > 1 for each in rows[0])
+        return table(lines, 1 + (goes_on and len(rows) > 2), caption)
+
+
+def _is_header(cells: list[HtmlElement]) -> bool:
+    return cells[0].getparent().getparent().tag == "thead" or all(
+        each.tag == "th" or not (len(each) or each.text_content().strip()) for each in cells
+    )
+
+
+def _span(cell: HtmlElement, name: str) -> int:
+    return int(found[0]) if (found := re.search("[0-9]{1,5}", cell.get(name, ""))) else 1
+
+
+def _icon(element: HtmlElement) -> str:
+    """What a picture in a table says: its label, or else a tick or a cross by its name."""
+    labels = element.xpath("@aria-label | @alt | @title | title/text()")
+    if label := next(filter(str.strip, labels), ""):
+        return str(label)
+    if element.tag == "input":
+        return "✓" if "checked" in element.attrib else "✗"
+    names = " ".join(element.xpath("@class | @src | @data-icon | use/@*"))
+    return "✓" if _TICK.search(names) else "✗" if _CROSS.search(names) else ""
+
+
+def _label(element: HtmlElement) -> str:
+    """Components such as <TabItem label="iOS"> have their heading in an attribute."""
+    is_component = re.search("tab(?!le)|accordion|step|card|expand", element.tag)
+    return f"{element.get('label') or element.get('title', '')}\n\n" if is_component else ""
+
+
+def _spaced(text: str | None) -> str:
+    return re.sub(r"[ \t\r\n\f]+", " ", text or "")

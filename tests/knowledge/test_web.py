@@ -1,0 +1,147 @@
+import gzip
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from zlib import crc32
+
+import pytest
+
+from frugal.errors import FrugalError
+from frugal.files.importing import ImportJob
+from frugal.knowledge import articles, web
+from frugal.knowledge.importing import import_docs
+
+
+class Handler(BaseHTTPRequestHandler):
+    """A page is its content, a status, or ("moved", where)."""
+
+    def do_GET(self):
+        page = self.server.pages.get(self.path, 404)
+        body = page.encode() if isinstance(page, str) else page if isinstance(page, bytes) else b""
+        status, tag = 302 if isinstance(page, tuple) else 200 if body else page, str(crc32(body))
+        status = 304 if body and self.headers["If-None-Match"] == tag else status
+        self.server.asked[self.path] = status
+        self.send_response(status)
+        self.send_header("Location" if status == 302 else "ETag", page[1] if status == 302 else tag)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.end_headers()
+        self.wfile.write(body if status == 200 else b"")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(pages):
+        server = HTTPServer(("127.0.0.1", 0), Handler)
+        server.pages, server.asked, server.url = pages, {}, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def crawl(db):
+    def run(site, path="/help", **options):
+        site.asked.clear()
+        run.report = import_docs(db, ImportJob("s", Path(), url=site.url + path, **options))
+        with db.begin() as connection:
+            stored = [each for each in articles.read(connection, "s")[1] if each["sections"]]
+        return {each["link"].removeprefix(site.url): each["sections"][0][1] for each in stored}
+
+    return run
+
+
+def page(text, *links):
+    menu = "".join(f'<a href="{each}">x</a>' for each in links)
+    return f"<nav>{menu}</nav><main><p>{text}</p></main>"
+
+
+def sitemap(kind, entries):
+    items = (f"<{kind}><loc>{u}</loc><lastmod>{d}</lastmod></{kind}>" for u, d in entries.items())
+    return f'<set xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">{"".join(items)}</set>'
+
+
+def test_links_are_followed_under_the_address_as_robots_txt_allows(serve, crawl):
+    other = serve({"/help/a": page("Other")})
+    links = "a#top", "/helpers", "x/staff", f"{other.url}/help/a", "away", "logo.png", "unlisted"
+    site = serve(
+        {
+            "/robots.txt": f"User-agent: *\nDisallow: /*/staff\nSitemap: {other.url}/sitemap.xml",
+            "/help": ("moved", "/help/"),
+            "/help/": page("", *links),
+            "/help/a": page("Café", "b"),
+            "/help/b": page("B", "/help/"),
+            "/help/away": ("moved", f"{other.url}/help/a"),
+            "/help/unlisted": "<meta name=robots content=noindex>" + page("Secret"),
+        }
+    )
+    said = []
+    assert crawl(site, progress=said.append) == {"/help/a": "Café", "/help/b": "B"}
+    assert said and not other.asked
+    assert not site.asked.keys() & {"/helpers", "/help/x/staff", "/help/logo.png"}
+
+    site.pages["/help/b"] = page("New")
+    assert crawl(site) == {"/help/a": "Café", "/help/b": "New"}
+    assert [site.asked[f"/help/{each}"] for each in ("", "a", "b")] == [304, 304, 200]
+
+    site.pages["/help/"] = page("Home", *links)
+    site.pages["/help/a"] = 503  # so the page that only it links to is not reached
+    for replace in False, True:
+        assert crawl(site, replace=replace) == {
+            "/help/": "Home",
+            "/help/a": "Café",
+            "/help/b": "New",
+        }
+    assert "HTTP 503. Its earlier version is kept" in str(crawl.report.skipped)
+    site.pages["/help/a"] = page("No links")
+    assert crawl(site) == {"/help/": "Home", "/help/a": "No links"}
+
+
+def test_a_sitemap_says_what_to_fetch(serve, crawl):
+    site = serve({f"/help/{each}": page(each, "unlisted") for each in "abc"} | {"/d": page("d")})
+
+    def publish(dates):
+        listed = sitemap("url", {site.url + path: day for path, day in dates.items()})
+        site.pages["/pages.xml.gz"] = gzip.compress(listed.encode())
+
+    site.pages["/sitemap.xml"] = sitemap("sitemap", {f"{site.url}/pages.xml.gz": ""})
+    publish({"/help/a": "1", "/help/b": "1", "/help/c": "1", "/d": "1"})
+    assert crawl(site) == {"/help/a": "a", "/help/b": "b", "/help/c": "c"}
+    site.pages["/help/b"] = page("New")
+    publish({"/help/a": "1", "/help/b": "2"})
+    assert crawl(site) == {"/help/a": "a", "/help/b": "New"}
+    assert not site.asked.keys() & {"/help/a", "/help/unlisted", "/d"}
+    site.pages |= {"/pages.xml.gz": 500, "/help": page("Home")}
+    assert crawl(site).keys() == {"/help", "/help/a", "/help/b"}
+
+
+@pytest.mark.parametrize(
+    "pages", [{}, {"/robots.txt": 500}, {"/robots.txt": "User-agent: *\nDisallow: /"}]
+)
+def test_a_site_that_gives_nothing_changes_nothing(serve, crawl, pages):
+    site = serve({"/help": page("Home")})
+    crawl(site)
+    site.pages = pages
+    with pytest.raises(FrugalError, match=r"(HTTP|robots).*Nothing was changed"):
+        crawl(site)
+
+
+def test_the_limits(serve, crawl, monkeypatch):
+    monkeypatch.setattr(web, "MOST_PAGES", 3)
+    monkeypatch.setattr(web, "LARGEST_MB", 0.001)
+    pages = {f"/help/{n}": page(f"Page {n}", n + 1) for n in range(9)}
+    site = serve(
+        pages | {"/help": page("Home", "help/big", "help/0"), "/help/big": page("a" * 2000)}
+    )
+    assert crawl(site).keys() == {"/help", "/help/0"}
+    assert "over 3 pages" in str(crawl.report.notes)
+    assert "over 0.001 MB" in str(crawl.report.skipped)
