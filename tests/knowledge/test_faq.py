@@ -110,10 +110,9 @@ async def test_what_is_streamed_adds_up_to_the_reply(agent, ask):
         citations = Citations(kit.knowledge, session, sent.append)
         for start in range(0, len(reply), size):
             citations.on_text(reply[start : start + size])
-        with pytest.raises(StopIteration) as finished:  # with no articles, it awaits nothing
-            citations.finish(reply).send(None)
-        assert "".join(sent) == finished.value.value
-        assert finished.value.value.count(PETS) == sum(str(pets) in each for each in chosen)
+        finished = citations.finish(reply)
+        assert "".join(sent) == finished
+        assert finished.count(PETS) == sum(str(pets) in each for each in chosen)
 
     check()
 
