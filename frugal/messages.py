@@ -1,6 +1,7 @@
 """Below the graph's edge a message is a plain dict in OpenAI's chat format."""
 
-import secrets
+import random
+import string
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,7 +46,7 @@ def tool_call(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def new_call_id() -> str:
     """Nine letters and digits, as Mistral takes no other form."""
-    return secrets.token_hex(5)[:9]
+    return "".join(random.SystemRandom().choices(string.ascii_letters + string.digits, k=9))
 
 
 def result_message(call: dict[str, Any], result: Any) -> Message:

@@ -8,7 +8,8 @@ from frugal.context import tables, view
 from frugal.context.marks import Marks
 from frugal.context.tokens import media_blocks, rough_tokens
 from frugal.context.view import Context, Entry
-from frugal.messages import Message, text_of, to_json
+from frugal.history import EMPTY, repaired_call
+from frugal.messages import Message, text_of
 from frugal.settings.context import ContextSettings
 
 # Keys that a caller may set on a message for the engine. No provider sees them.
@@ -115,19 +116,11 @@ def _result(at: int, message: Message, entries: list[Entry]) -> Entry:
 def _not_a_result(at: int, message: Message) -> Entry:
     if message["role"] == "assistant":
         sent = {key: value for key, value in message.items() if value and key not in OWN_KEYS}
-        if "tool_calls" in sent:
-            sent = {"content": None} | sent | {"tool_calls": [*map(_repaired, sent["tool_calls"])]}
-        each = view.entry(at, {"content": "[empty]"} | sent)
+        if calls := sent.get("tool_calls"):
+            sent = {"content": None} | sent | {"tool_calls": [*map(repaired_call, calls)]}
+        each = view.entry(at, {"content": EMPTY} | sent)
     else:  # many providers take one system message only, so a later one goes as the user's
-        each = view.entry(at, {"role": "user", "content": message.get("content") or "[empty]"})
+        each = view.entry(at, {"role": "user", "content": message.get("content") or EMPTY})
     if message["role"] not in ("user", "assistant"):
         return each | {"system": True, "pinned": True}
     return each | {"pinned": True} if message.get("pinned") else each
-
-
-def _repaired(call: Message) -> Message:
-    """Providers refuse a history in which a call's arguments are not a JSON object."""
-    arguments = call["function"].get("arguments") or "{}"
-    if not isinstance(tables.parse(arguments), dict):
-        arguments = to_json({"malformed": arguments})
-    return view.with_arguments(call, arguments)

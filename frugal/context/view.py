@@ -10,10 +10,9 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from frugal.context.tokens import media_blocks, message_tokens, prefix
+from frugal.history import NO_RESULT, STANDARD_KEYS
 from frugal.messages import Message, text_of, to_json
 
-STANDARD_KEYS = ("role", "content", "tool_calls", "tool_call_id")
-NO_RESULT = "[no result: the call was interrupted, and may or may not have taken effect]"
 DATE_NOTE = "[Today is {}]"
 MARK_TOKENS = 40  # what a message cut down to its mark may take
 
@@ -123,10 +122,6 @@ def missing_results(view: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def with_arguments(call: Message, arguments: str) -> Message:
-    return call | {"type": "function", "function": call["function"] | {"arguments": arguments}}
-
-
 def without_reasoning(each: Entry) -> Entry:
     """Reasoning is wanted back within its own turn only."""
     message = each["message"]
@@ -142,7 +137,9 @@ def clipped(each: Entry, most: int) -> Entry:
         share = max(most // (len(calls) + 1), MARK_TOKENS)
         cut = to_json({"cut": f"recall(id={each['at']})"})
         message["tool_calls"] = [
-            with_arguments(c, cut) if message_tokens({"tool_calls": [c]}) > share else c
+            c | {"function": c["function"] | {"arguments": cut}}
+            if message_tokens({"tool_calls": [c]}) > share
+            else c
             for c in calls
         ]
         most = share

@@ -31,8 +31,10 @@ from frugal.learning.tallies import Tallies
 from frugal.messages import Message, to_json
 from frugal.middleware import guessing, history
 from frugal.middleware.billing import Billing, ModelCall, model_calls
-from frugal.middleware.convert import plain, to_send
+from frugal.middleware.convert import to_send
 from frugal.middleware.guessing import GUESS, failure_of_guess
+from frugal.models.convert import BOUND_TO, drop_stale_thinking, plain
+from frugal.models.endpoints import family_traits
 from frugal.rates import Reader
 from frugal.settings.context import ContextSettings
 from frugal.settings.learning import LearningSettings
@@ -67,6 +69,7 @@ class Step(NamedTuple):
     messages: list[Message]  # the whole transcript
     summaries: Meter
     update: dict[str, Any]
+    bound_to: dict[str, int]  # for the reply's metadata, if the model is Claude
 
 
 class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
@@ -208,14 +211,18 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         by_schema = dict(zip(map(id, engine.tools), tools, strict=True))
         offered = [by_schema.get(id(each), each) for each in prepared.tools]
         summaries = self.billing.meter(summary_calls, "summary")
+        bound_to = {}
+        if family_traits(name).get("binds_thinking"):
+            sent, bound_to[BOUND_TO] = drop_stale_thinking(sent, [system, prepared.tools])
         smaller = request.override(messages=sent, tools=offered)
-        return Step(smaller, prepared, engine, thread, messages, summaries, update)
+        return Step(smaller, prepared, engine, thread, messages, summaries, update, bound_to)
 
     def _finish(
         self, step: Step, response: ModelResponse[Any], calls: list[ModelCall]
     ) -> ExtendedModelResponse[Any]:
         """Bill the calls, and learn from the turn if this reply ends it."""
-        request, prepared, engine, thread, before, summaries, update = step
+        request, prepared, engine, thread, before, summaries, update, bound_to = step
+        response.result[0].response_metadata.update(bound_to)
         turn, state = update["frugal_turn"], cast(Any, request.state)
         paid = self.billing.meter(calls, "agent", prepared.tools)
         replies = list(map(plain, response.result))

@@ -16,7 +16,7 @@ from frugal.calls import Prepared
 from frugal.cost import caching, prices
 from frugal.cost.meter import Meter, add, charge_reply
 from frugal.cost.usage import usage_of
-from frugal.middleware.convert import plain
+from frugal.models.convert import plain
 from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings

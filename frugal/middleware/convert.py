@@ -1,40 +1,19 @@
-"""Between LangChain's messages and the engine's."""
+"""The engine's view, as the LangChain messages that it was made from."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from langchain_core.messages import (
-    AIMessage,
     BaseMessage,
     HumanMessage,
-    ToolMessage,
     convert_to_messages,
 )
 
 from frugal.context.tokens import media_blocks
 from frugal.context.view import Entry
-from frugal.messages import Message, text_of, to_json
-
-
-def plain(message: BaseMessage) -> Message:
-    """What the engine needs to know of a message. The rest stays on the original."""
-    if isinstance(message, ToolMessage):
-        result = {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
-        return result | {"meta": {"failed": message.status == "error"}}
-    if not isinstance(message, AIMessage):
-        role = "user" if message.type == "human" else getattr(message, "role", "system")
-        return {"role": role, "content": message.content}
-    arguments = [to_json(call["args"]) for call in message.tool_calls]
-    arguments += [call["args"] or "" for call in message.invalid_tool_calls]
-    calls = [
-        {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": a}}
-        for call, a in zip(
-            [*message.tool_calls, *message.invalid_tool_calls], arguments, strict=True
-        )
-    ]
-    meta = message.response_metadata.get("frugal", {})  # on a call that code made
-    return {"role": "assistant", "content": str(message.text), "tool_calls": calls, "meta": meta}
+from frugal.messages import Message, text_of
+from frugal.models.convert import plain
 
 
 def to_send(entries: Sequence[Entry], transcript: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -10,13 +10,13 @@ from langgraph.errors import GraphBubbleUp
 
 from frugal.learning import schemas
 from frugal.learning.reads import Read
-from frugal.messages import tool_call
+from frugal.messages import new_call_id
 
-GUESS = "ahead_"  # starts the id of a call that code made
+GUESS = "RdAh"  # starts the id of a call that code made; Mistral allows nine letters and digits
 
 
 def asking_for(read: Read) -> AIMessage:
-    call = {"id": GUESS + tool_call(read.tool, {})["id"], "name": read.tool, "args": read.arguments}
+    call = {"id": GUESS + new_call_id()[len(GUESS) :], "name": read.tool, "args": read.arguments}
     return AIMessage("", tool_calls=[call], response_metadata={"frugal": read.meta})
 
 

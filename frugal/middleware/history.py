@@ -15,7 +15,8 @@ from frugal.context.engine import Context, Engine, empty_context
 from frugal.context.recall import RECALL_SCHEMA, recall
 from frugal.errors import ToolError
 from frugal.messages import Message, to_json
-from frugal.middleware.convert import attachments, plain
+from frugal.middleware.convert import attachments
+from frugal.models.convert import plain
 
 THREADS_KEPT = 1000
 

@@ -246,7 +246,7 @@ def test_claude_gets_its_earlier_reasoning_and_the_users_cache_marks(provider, m
         AIMessage([thinking, {"type": "text", "text": "Some."}]),
         HumanMessage("And?"),
     ]
-    model = ChatAnthropic(model="claude-sonnet-5-5", api_key="none")
+    model = ChatAnthropic(model="claude-sonnet-4-5", api_key="none")  # it takes any thinking back
     with pytest.raises(ConnectionAbortedError):
         agent_on(provider, model, window=8000).invoke({"messages": history}, THREAD)
     [body] = bodies

@@ -2,15 +2,22 @@
 
 import hashlib
 import re
+from types import SimpleNamespace
 
 import orjson
 import pytest
+from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 
 from frugal.messages import tool_call
+from frugal.middleware import FrugalMiddleware
+from frugal.middleware.guessing import asking_for
 from frugal.models.doctor import examine
 from frugal.session import Identity
 from frugal.settings import Settings
+from frugal.settings.context import ContextSettings
 from frugal.testing.server import Served
 from frugal.turn.local import open_agent
 
@@ -103,11 +110,39 @@ async def test_claudes_thinking_goes_back_while_its_prefix_stands(
     assert claude.refused == (how == "renamed")
 
 
-async def chat(wire, tmp_path, *texts, **models):
+def test_and_so_it_does_in_the_middleware(wire):
+    @tool
+    def f():
+        """Look it up."""
+        return [{"id": n, "name": "A kettle of steel"} for n in range(20)]
+
+    claude = Claude(wire, lambda request: "tool_result" not in str(request["messages"][-1]) and "f")
+    frugal = FrugalMiddleware(settings=ContextSettings(fold_every_messages=8, keep_messages=4))
+    agent = create_agent(own_claude(wire), [f], middleware=[frugal], checkpointer=InMemorySaver())
+    for turn in range(6):
+        agent.invoke(
+            {"messages": [("user", f"Item {turn}?")]}, {"configurable": {"thread_id": "t"}}
+        )
+    assert not claude.refused and claude.thoughts_seen[:4] == [0, 1, 2, 3]
+    assert 0 in claude.thoughts_seen[4:]  # after a fold
+
+
+async def chat(wire, tmp_path, *texts, window=8000, **models):
     providers = {"own": {"base_url": wire.url, "api": models.pop("api", "chat")}}
     models = {"provider": "own", "providers": providers, "backoff": 0} | models
-    async with open_agent(Settings(home=tmp_path, models=models)) as agent:
+    settings = Settings(home=tmp_path, models=models, context={"window": window})
+    async with open_agent(settings) as agent:
         return [await agent.chat(text, Identity("sample", "demo"), "t") for text in texts]
+
+
+async def test_and_in_the_graph_when_the_window_cuts_a_tool_loop(wire, tmp_path):
+    claude = Claude(wire, lambda _: len(claude.thoughts_seen) < 6 and "list_orders")
+    roles = {role: {"model": "claude-sonnet-5-5"} for role in ("cheap", "strong")}
+    [report] = await chat(
+        wire, tmp_path, "On lighthouses", window=1000, api="anthropic", roles=roles
+    )
+    assert report["reply"] == "Done." and not claude.refused
+    assert claude.thoughts_seen[1] == 1 and claude.thoughts_seen[-1] < 5
 
 
 async def test_a_refusal_is_one_call(wire, tmp_path):
@@ -134,6 +169,8 @@ async def test_mistral_takes_a_call_that_code_made(wire, tmp_path):
     *_, report = await chat(wire, tmp_path, "Why is order 1001 so slow, and who packed it?")
     [request] = wire.requests
     assert report["reply"] == "Oui." and "tool_calls" in str(request["messages"])
+    [guess] = asking_for(SimpleNamespace(tool="f", arguments={}, meta={})).tool_calls
+    assert re.fullmatch("[a-zA-Z0-9]{9}", guess["id"])  # the middleware's
 
 
 @pytest.mark.parametrize(("model", "tries"), [("mistral-large-latest", 1), ("house-model", 2)])
