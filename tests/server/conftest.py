@@ -11,6 +11,7 @@ from frugal.shop.store import orders
 
 HERE = Path(__file__).parent
 TOML = "[shops.trusting]\napproval_limit = 1000\n[shops.brief]\nkeep_days = 1\n"
+TOML += "[shops.open.page]\nvisitors = true\n"
 
 
 def pytest_ignore_collect(config):
@@ -31,7 +32,8 @@ def server(request, cluster, tmp_path_factory):
         yield cluster.instances[0]
         return
     shared = {name: cluster.env[name] for name in ("FRUGAL_DATABASE_URL", "OPENAI_BASE_URL")}
-    with dev_server(tmp_path_factory.mktemp("dev"), FRUGAL_SECRET=SECRET, **shared) as started:
+    ((folder := tmp_path_factory.mktemp("dev")) / "frugal.toml").write_text(TOML)
+    with dev_server(folder, FRUGAL_SECRET=SECRET, **shared) as started:
         yield started
 
 

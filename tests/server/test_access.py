@@ -237,3 +237,21 @@ async def test_metrics_count_spend_tiers_and_cache_hits(server, cluster, custome
     spent = sum(float(value) for name, value in ours if name.startswith("frugal_spend_usd_total"))
     assert spent == pytest.approx(total) and total > 0
     assert call(server, "/api/staff/queue", role="metrics").status_code == 403
+
+
+async def test_a_visitor_s_thread_goes_on_as_the_customer_s(server, customer):
+    who = customer("open")
+    visitor = httpx.post(f"{server.url}/api/visit?shop=open").json()["token"]
+    stranger = get_client(url=server.url, api_key=visitor)
+    await stranger.threads.create(thread_id=who.thread)
+    asked = {"messages": f"¿Dónde está mi pedido {who.order}?"}
+    await drain(stranger.runs.stream(who.thread, "agent", input=asked))
+
+    for _ in range(2):  # each open tab asks
+        await who.on(server).http.post("/api/sign_in", json={"visitor": visitor})
+    reply = (await who.say(server, who.order))["messages"][-1]["content"]
+    assert who.order in reply and "pedido" in reply.lower()
+    said = await who.on(server).http.get(f"/api/messages?thread={who.thread}")
+    assert [each["role"] for each in said["messages"]] == ["user", "assistant"] * 2
+    assert await status(stranger.threads.get_state(who.thread)) == 404
+    assert not await stranger.threads.search()

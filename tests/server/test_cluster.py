@@ -249,3 +249,41 @@ async def test_idle_threads_are_deleted_with_their_checkpoints(cluster, customer
     await eventually(gone)
     kept = "SELECT 1 FROM checkpoints WHERE thread_id = %s"
     assert [bool(rows(cluster, kept, who.thread)) for who in (idle, recent)] == [False, True]
+
+
+async def test_withdraw_stop_and_retry_reach_a_run_from_either_instance(cluster, customer, refunds):
+    async def begin(who, instance):
+        await who.ask_for_refund(instance)
+        await who.say(instance, "yes")
+
+    async def said(who, instance):
+        return await who.on(instance).http.get(f"/api/messages?thread={who.thread}")
+
+    # Either instance may take a run, so each is asked to stop one that the other was given.
+    pairs = [(customer(), *each) for each in (cluster.instances, cluster.instances[::-1])]
+    await asyncio.gather(*(begin(who, one) for who, one, _ in pairs))
+    question = {"messages": [{"role": "user", "content": "recommend a kettle", "id": "same"}]}
+    cluster.provider.child.send_signal(signal.SIGSTOP)
+    try:
+        for who, one, other in pairs:
+            run = (await who.on(one).runs.create(who.thread, "agent", input=question))["run_id"]
+
+            async def is_begun(who=who, other=other):
+                return (await said(who, other))["messages"][-1]["id"] == "same"
+
+            await eventually(is_begun)
+            client, [action] = who.on(other), (await said(who, other))["waiting"]
+            await client.http.post("/api/withdraw", json={"action": action})
+            assert (await said(who, one))["messages"][-1]["status"] == "withdrawn"
+            assert (await client.runs.get(who.thread, run))["status"] == "running"
+            late = {"action": action, "approve": True}
+            await one.client(None, role="staff").http.post("/api/staff/decide", json=late)
+            await client.runs.cancel(who.thread, run, wait=True)
+    finally:
+        cluster.provider.child.send_signal(signal.SIGCONT)
+    for who, one, other in pairs:
+        async for _ in who.on(other).runs.stream(who.thread, "agent", input=question):
+            pass
+        *_, asked, notice, answer = (await said(who, one))["messages"]
+        assert (asked["id"], notice["status"]) == ("same", "withdrawn")
+        assert "kettle" in answer["text"].lower() and refunds(who) == (0, 0)
