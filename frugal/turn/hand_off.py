@@ -61,6 +61,9 @@ async def hear(state: State, session: Session, notes: list[str]) -> Update:
 
 
 async def hear_button(state: State, session: Session, yes: bool) -> Update:
+    """Yes asks for a person, and no for the agent again."""
+    if yes and not state["turn"]["with_staff"]:
+        return answer_by_code(announcement(session), ASKED, hand_off=ASKED)
     may_return = not yes and await session.db.run(tickets.is_unanswered, **session.place)
     if may_return or not state["turn"]["with_staff"]:
         return await _come_back(session)
