@@ -114,11 +114,9 @@ class _Names:
         if unknown := sorted(chosen.keys() - aliases.keys()):
             raise FrugalError(f"There is no field {unknown[0]!r}. Use: {', '.join(aliases)}.")
         self._chosen = {normalise(header): name for name, header in chosen.items() if header}
-        self._ranks = {
-            bare(alias): (name, rank)
-            for name in aliases.keys() - chosen.keys()
-            for rank, alias in enumerate(aliases[name])
-        }
+        listed = [(n, *each) for n in aliases if n not in chosen for each in enumerate(aliases[n])]
+        listed.sort(key=lambda each: -each[1])  # a header of two fields is that of its better rank
+        self._ranks = {bare(alias): (name, rank) for name, rank, alias in listed}
 
     def match(self, header: str) -> tuple[str, float] | None:
         if len(header) > 100:

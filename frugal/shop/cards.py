@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -64,30 +65,17 @@ async def illustrated(session: Session, rows: Iterable[Row]) -> list[Row]:
 
 
 def _cited(session: Session, reply: str, rows: dict[str, Row]) -> list[str]:
-    # Longest first and blanked once found, as a title may hold another's title or id.
-    titles: dict[str, list[str]] = {}
-    for key, row in rows.items():
-        if row["title"] and row["title"] in reply:
-            titles.setdefault(row["title"], []).append(key)
-    by_title = {}
-    for title in sorted(titles, key=len, reverse=True):
-        if title in reply:
-            by_title[title] = reply.index(title)
-            reply = reply.replace(title, " " * len(title))
-    at = {key: place for key in rows if key in reply and (place := _find(session, reply, key)) >= 0}
-    for title, place in by_title.items():
-        if len(keys := titles[title]) == 1:
-            at[keys[0]] = min(place, at.get(keys[0], place))
-    return sorted(at, key=at.__getitem__)[:MOST_CARDS]
-
-
-def _find(session: Session, reply: str, key: str) -> int:
-    """Where the reply cites this id, or -1. A price or a count with the same digits is not it."""
-    needs_mark = key.isdigit() and len(key) < SHORT_ID
-    for found in re.finditer(re.escape(key), reply):
-        start, end = found.span()
-        before = session.rules.plain(reply[max(0, start - 16) : start])
-        is_whole = _WHOLE.match(reply, start) and _WHOLE.match(reply, end)
-        if is_whole and (not needs_mark or session.rules.has("id_mark", before)):
-            return start
-    return -1
+    """A title counts only if one product has it. A price with the digits of an id is not it."""
+    titles = Counter(row["title"] for row in rows.values() if row["title"])
+    key_of = {row["title"]: key for key, row in rows.items() if titles[row["title"]] == 1}
+    # Longest first, as a title may hold another's title or id.
+    names = sorted((name for name in (*titles, *rows) if name in reply), key=len, reverse=True)
+    cited = []
+    for found in re.finditer("|".join(map(re.escape, names)) or "(?!)", reply):
+        if found[0] in titles:
+            cited.append(key_of.get(found[0]))
+        elif all(_WHOLE.match(reply, at) for at in found.span()):
+            before = session.rules.plain(reply[max(0, found.start() - 16) : found.start()])
+            needs_mark = found[0].isdigit() and len(found[0]) < SHORT_ID
+            cited += [found[0]] if not needs_mark or session.rules.has("id_mark", before) else []
+    return list(dict.fromkeys(filter(None, cited)))[:MOST_CARDS]

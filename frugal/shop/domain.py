@@ -1,13 +1,12 @@
 """A project's prompt, tools and rules, joined to the built-in shop."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
-from frugal.domain import Domain
+from frugal.domain import Demo, Domain
 from frugal.session import Session
 from frugal.shop import sample
 from frugal.shop.cards import cards
-from frugal.shop.demo import demo
 from frugal.shop.lookup import lookup
 from frugal.tools.registry import Registry
 
@@ -30,5 +29,10 @@ def shop_domain(
         cards=cards,
         snapshot=snapshot,
         seed=sample.seed,
-        demo=demo,
+        demo=Demo("A sale day in the sample shop", _sale_day),
     )
+
+
+async def _sale_day(_: Session) -> AsyncIterator[str]:
+    for message in Path(sample.__file__).with_name("demo.txt").read_text("utf-8").splitlines():
+        yield message

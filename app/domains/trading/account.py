@@ -19,12 +19,6 @@ trades = sa.Table(
     sa.Column("text", sa.Text, nullable=False),
     sa.Column("account", sa.JSON, nullable=False),
 )
-_THEIRS = (
-    trades.select()
-    .where(trades.c.shop == sa.bindparam("s"), trades.c.customer == sa.bindparam("c"))
-    .order_by(trades.c.number.desc())
-    .limit(sa.bindparam("most"))
-)
 
 
 class Position(BaseModel):
@@ -55,16 +49,13 @@ class Account(BaseModel):
             cash=self.cash - bought * price,
             realised=self.realised + max(-bought, Decimal(0)) * (price - cost),
             trades=number,
-            positions={
-                **self.positions,
-                coin: Position(quantity=quantity, cost=cost, trade=number),
-            },
+            positions=self.positions | {coin: Position(quantity=quantity, cost=cost, trade=number)},
         )
 
 
 def latest(connection: sa.Connection, session: Session, most: int) -> list[sa.RowMapping]:
-    whose = {"s": session.who.shop, "c": session.who.customer, "most": most}
-    return list(connection.execute(_THEIRS, whose).mappings())
+    theirs = trades.select().filter_by(shop=session.who.shop, customer=session.who.customer)
+    return list(connection.execute(theirs.order_by(trades.c.number.desc()).limit(most)).mappings())
 
 
 def filled(connection: sa.Connection, session: Session) -> str | None:

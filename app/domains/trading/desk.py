@@ -12,31 +12,8 @@ from app.domains.trading.account import Account
 from app.domains.trading.market import Market, rounded, sample
 from frugal import Database, Session, ToolError
 
-
-class Desk:
-    """What one process keeps."""
-
-    def __init__(self, session: Session) -> None:
-        self.settings = settings.read(session.settings)
-        # Unless it is set, the currency is the one that the price file is quoted in.
-        is_set = "currency" in self.settings.model_fields_set
-        self._currency = self.settings.currency if is_set else None
-        self.stopped_at: float | None = None  # the sample feed's clock, when a demo sets it
-
-    def market(self) -> Market:
-        if not self.settings.prices:
-            return sample(self.settings.seed, int((self.stopped_at or time.time()) // 60))
-        market, quoted_in = ohlcv.load(self.settings.prices, self._currency, self.settings.pair)
-        if quoted_in:
-            self.settings = self.settings.model_copy(update={"currency": quoted_in})
-        return market
-
-
-_desks: WeakKeyDictionary[Database, Desk] = WeakKeyDictionary()
-
-
-def desk(session: Session) -> Desk:
-    return _desks.get(session.db) or _desks.setdefault(session.db, Desk(session))
+# The sample feed's clock, where a demo has set it.
+stopped_at: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -47,11 +24,9 @@ class Moment:
     account: Account
 
     def coin(self, pair: str) -> str:
-        coin, quote = (
-            (pair.upper(), None)
-            if pair.upper() in self.market
-            else ohlcv.split(pair, self.settings.currency)
-        )
+        if pair.upper() in self.market:
+            return pair.upper()
+        coin, quote = ohlcv.split(pair, self.settings.currency)
         if coin not in self.market or quote not in (None, self.settings.currency):
             raise ToolError(self.say("no_such_pair", pair=pair, coins=", ".join(self.market)))
         return coin
@@ -115,11 +90,18 @@ class Moment:
 
 
 async def now(session: Session) -> Moment:
-    here = desk(session)
-    market = await asyncio.to_thread(here.market)
+    chosen = settings.read(session.settings)
+    if chosen.prices:
+        # Unless it is set, the currency is the one that the price file is quoted in.
+        currency = chosen.currency if "currency" in chosen.model_fields_set else None
+        market, currency = await asyncio.to_thread(ohlcv.load, chosen.prices, currency, chosen.pair)
+        chosen.currency = currency or chosen.currency
+    else:
+        minute = int(stopped_at.get(session.db, time.time()) // 60)
+        market = await asyncio.to_thread(sample, chosen.seed, minute)
     last = await session.db.run(account.latest, session, 1)
-    held = Account(**last[0]["account"]) if last else Account(cash=here.settings.cash)
-    return Moment(session, here.settings, market, held)
+    held = Account(**last[0]["account"]) if last else Account(cash=chosen.cash)
+    return Moment(session, chosen, market, held)
 
 
 def plain(number: Decimal) -> str:

@@ -19,12 +19,8 @@ async def lookup(session: Session, text: str) -> Answer | SideQuestion | None:
     topic = next((name for name in TOPICS if _is_only(moment, name, rest)), None)
     if topic == "price":
         coins = coins or list(moment.market)
-        lines = (
-            moment.say(
-                "price", coin=coin, price=plain(moment.price(coin)), at=moment.market[coin].at
-            )
-            for coin in coins
-        )
+        quotes = ((coin, moment.market[coin]) for coin in coins)
+        lines = (moment.say("price", coin=c, price=plain(s.price), at=s.at) for c, s in quotes)
         return _answer(moment, lines, coins, "price")
     if not session.who.is_signed_in:
         return Answer(session.say("sign_in"), "not signed in") if topic else None

@@ -7,7 +7,7 @@ from pydantic import Field
 from app.domains.trading import account, orders
 from app.domains.trading.desk import now, plain
 from app.domains.trading.market import rounded
-from app.domains.trading.orders import Confidence, Order, Reason, Risk
+from app.domains.trading.orders import Confidence, Decision, Order, Reason, Risk
 from frugal import Registry, Session
 
 tools = Registry()
@@ -28,6 +28,7 @@ async def get_market(session: Session, pairs: list[str] | None = None) -> list[d
 async def get_account(session: Session) -> dict[str, Any]:
     """The strategy, cash and positions."""
     moment = await now(session)
+    own = moment.account
     positions = [
         {
             "coin": coin,
@@ -35,13 +36,9 @@ async def get_account(session: Session) -> dict[str, Any]:
             "cost": rounded(float(position.cost)),
             "gain": f"{moment.gain(coin):+.1%}",
         }
-        for coin, position in moment.account.held.items()
+        for coin, position in own.held.items()
     ]
-    money = {
-        "cash": moment.account.cash,
-        "equity": moment.equity,
-        "realised": moment.account.realised,
-    }
+    money = {"cash": own.cash, "equity": moment.equity, "realised": own.realised}
     return {
         "strategy": {name: float(value) for name, value in moment.settings.strategy},
         "currency": moment.settings.currency,
@@ -71,11 +68,8 @@ async def place_order(
 ) -> str:
     """Buy, sell or stop a loss. Give value (money) or quantity (coins); with neither, sells all.
     limit: the worst price, if the user names one."""
-    decision = {
-        "action": action,
-        "confidence": confidence,
-        "reason": reason,
-        "risk_level": risk_level,
-    }
+    decision = Decision(action=action, confidence=confidence, reason=reason, risk_level=risk_level)
     sizes = {"value": value, "quantity": quantity, "limit": limit}
-    return await orders.fill(session, Order.model_validate({"pair": pair, **decision, **sizes}))
+    return await orders.fill(
+        session, Order.model_validate({"pair": pair, **dict(decision), **sizes})
+    )

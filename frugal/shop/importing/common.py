@@ -5,12 +5,15 @@ import tomllib
 from decimal import Decimal
 from functools import reduce
 from pathlib import Path
+from typing import Literal
 
+from frugal.errors import FrugalError
 from frugal.files.cells import currency_in
 from frugal.files.currencies import currency_named, currency_of_header, same_currency
 from frugal.files.importing import ImportJob, Report, read_table
 from frugal.files.sheets import Record, Sheet, bare
 from frugal.shop.money import number
+from frugal.shop.own_words import own_words
 
 NAMES = tomllib.loads(Path(__file__).with_name("names.toml").read_text("utf-8"))
 MAX_MONEY = 10**12
@@ -18,8 +21,15 @@ MAX_ID_CHARS = 200
 _IN_CENTS = re.compile(r"(\b|_)(cents|pence)\b|[(（:：]分[)）]", re.I)
 
 
-def read(kind: str, job: ImportJob, *needs: list[str]) -> tuple[Sheet, Report]:
+def read(
+    kind: Literal["catalog", "orders"], job: ImportJob, *needs: list[str]
+) -> tuple[Sheet, Report]:
     aliases = {name: listed.split(",") for name, listed in NAMES[kind]["columns"].items()}
+    for own in own_words():
+        for name, headers in own.headers.get(kind, {}).items():
+            if name not in aliases:
+                raise FrugalError(f"words.toml: no field {name!r}. Use: {', '.join(aliases)}.")
+            aliases[name][:0] = headers
     return read_table(job, aliases, *needs, nested=NAMES[kind]["nested"])
 
 

@@ -74,14 +74,12 @@ def publish(
         index_pieces: ((f"{number:06}", piece) for number, piece in enumerate(pieces)),
     }
     progress(f"Storing {len(rows):,} products")
-    with versions.drafting(db, shop, "catalog") as new:
-        for table, size in TABLES_OF["catalog"].items():
-            for batch in batches(contents[table], size):
-                versions.write(db, table, shop, new, [{"id": k, "data": v} for k, v in batch])
-        with db.begin() as connection:
-            values = {"version": new, "is_sample": is_sample, "details": details}
-            stale = versions.switch(connection, shop, "catalog", after, **values)
-    versions.drop(db, shop, "catalog", stale)
+    written = (
+        (table, [{"id": key, "data": data} for key, data in batch])
+        for table, size in TABLES_OF["catalog"].items()
+        for batch in batches(contents[table], size)
+    )
+    versions.publish(db, shop, "catalog", written, after, is_sample=is_sample, details=details)
 
 
 def _live(table: sa.Table, shop: Any) -> sa.Select[Any, Any]:

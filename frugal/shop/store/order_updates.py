@@ -75,18 +75,11 @@ def write(connection: sa.Connection, rows: Sequence[Row]) -> None:
 def publish(
     db: Database, shop: str, batches: Iterable[list[Row]], before: Row, details: Row
 ) -> None:
-    """Make these updates live, if the shop's orders are still at the version `before`. `details`
-    are stored with the version, as they stand after the last batch."""
-    with versions.drafting(db, shop, "orders") as version:
-        for batch in filter(None, batches):
-            versions.write(db, order_updates, shop, version, batch)
-        with db.begin() as connection:
-            values = {"version": version, "is_sample": False, "details": details}
-            stale = versions.switch(connection, shop, "orders", before["version"], **values)
-            if before["is_sample"]:
-                clear(connection, shop)
+    """Make these updates live and apply them. They take the place of any sample orders."""
+    rows = ((order_updates, batch) for batch in batches if batch)
+    after, with_it = before["version"], clear if before["is_sample"] else None
+    versions.publish(db, shop, "orders", rows, after, with_it, is_sample=False, details=details)
     apply_all(db, shop)
-    versions.drop(db, shop, "orders", stale)
 
 
 def clear(connection: sa.Connection, shop: str) -> None:

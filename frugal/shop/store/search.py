@@ -3,10 +3,13 @@
 import re
 import time
 from decimal import Decimal
+from functools import cache
+from itertools import chain
 
 import orjson
 from tantivy import FieldType, Occur, Query, Searcher
 
+from frugal.shop.own_words import own_words
 from frugal.shop.rows import Row
 from frugal.shop.store import terms
 from frugal.shop.store.index import SCHEMA
@@ -15,8 +18,15 @@ from frugal.shop.store.query import Wording, in_category, join, term
 QUERY_CHARS = 200  # the rest of a query is not searched
 FEW = 5
 
-_GROUPS = {word: group.split("/") for group in terms.WORDS["synonyms"] for word in group.split("/")}
-_SYNONYM = re.compile(terms.any_of(_GROUPS, ending="s?"))
+
+@cache
+def _synonyms() -> tuple[dict[str, list[str]], re.Pattern[str]]:
+    """The words that may stand for each word, and a pattern that finds any that has some."""
+    found: dict[str, list[str]] = {}
+    for group in chain(*(own.synonyms for own in own_words()), terms.WORDS["synonyms"]):
+        words = list(filter(None, map(terms.clean, group.split("/"))))
+        found |= {word: found.get(word, []) + words for word in words}
+    return found, re.compile(terms.any_of(found, ending="s?"))
 
 
 def search(
@@ -69,9 +79,10 @@ def search(
 def _spellings(query: str) -> list[str]:
     """The query, then the same with one word changed for a synonym."""
     text = terms.clean(query[:QUERY_CHARS].encode(errors="ignore").decode())
+    groups, pattern = _synonyms()
     others = [
         text[: match.start()] + other + text[match.end() :]
-        for match in _SYNONYM.finditer(text)
-        for other in _GROUPS.get(match[0]) or _GROUPS[match[0][:-1]]
+        for match in pattern.finditer(text)
+        for other in groups.get(match[0]) or groups[match[0][:-1]]
     ]
     return list(dict.fromkeys([text, *others]))[:6]

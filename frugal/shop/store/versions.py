@@ -3,7 +3,7 @@ One last UPDATE makes it live."""
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import sqlalchemy as sa
@@ -38,15 +38,29 @@ def claim(connection: sa.Connection, shop: str, kind: str, **values: object) -> 
     return connection.scalar(insert, row) is not None
 
 
-@contextmanager
-def drafting(db: Database, shop: str, kind: str) -> Iterator[str]:
-    """Names a new version, whose rows are removed if the block refuses it."""
+def publish(
+    db: Database,
+    shop: str,
+    kind: str,
+    batches: Iterable[tuple[sa.Table, Sequence[Row]]],
+    after: str,
+    with_it: Callable[[sa.Connection, str], None] | None = None,
+    **values: object,
+) -> None:
+    """Store a new version and make it live, provided that the live version is still `after`.
+    That last transaction also stores `values`, as they stand by then, and runs `with_it`."""
     version = secrets.token_hex(8)
     try:
-        yield version
+        for table, rows in batches:
+            write(db, table, shop, version, rows)
+        with db.begin() as connection:
+            stale = switch(connection, shop, kind, after, version=version, **values)
+            if with_it:
+                with_it(connection, shop)
     except FrugalError:
         drop(db, shop, kind, [version])
         raise
+    drop(db, shop, kind, stale)
 
 
 def switch(
@@ -55,15 +69,10 @@ def switch(
     """Make a version live in place of `after`. Gives the versions that can then be dropped: any
     other is the old one, or belongs to an import that has died or will be overtaken."""
     update = imports.update().filter_by(shop=shop, kind=kind, version=after).values(values)
-    seen = {
-        version
-        for table in TABLES_OF[kind]
-        for version in _versions_in(connection, table, shop)
-        if version != values["version"]
-    }
+    seen = {each for table in TABLES_OF[kind] for each in _versions_in(connection, table, shop)}
     if not (claim(connection, shop, kind, **values) or connection.execute(update).rowcount):
         raise Overtaken(f"Another import changed the shop's {kind} meanwhile. Run this one again.")
-    return seen
+    return seen - {values["version"]}
 
 
 def drop(db: Database, shop: str, kind: str, stale: Iterable[str]) -> None:

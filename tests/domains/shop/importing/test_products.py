@@ -8,6 +8,7 @@ import pytest
 from app.domains.shop.backend import backend_for
 from frugal.errors import FrugalError
 from frugal.shop import sample
+from frugal.shop.store import search
 
 SHOPIFY = """\
 Handle,Title,Body (HTML),Vendor,Type,Published,Option1 Name,Option1 Value,Variant SKU,\
@@ -318,3 +319,19 @@ async def test_an_option_is_the_same_in_any_case(load, shop):
     load("catalog", "handle,size,price\nt,M,2\n")
     variants = (await shop.product("t"))["variants"]
     assert [(each["title"], each["price"]) for each in variants] == [("S", 1), ("M", 2)]
+
+
+async def test_a_project_adds_its_own_headers_and_synonyms(
+    load, shop, monkeypatch, tmp_path, request
+):
+    (words := tmp_path / "app/domains/shop/words.toml").parent.mkdir(parents=True)
+    words.write_text('synonyms = ["Settee / sofa"]\nheaders.catalog.price = ["Web tariff", "Cost"]')
+    monkeypatch.setattr("frugal.project.folder", lambda: tmp_path)
+    search._synonyms.cache_clear()
+    request.addfinalizer(search._synonyms.cache_clear)
+    load("catalog", "id,title,price,WEB TARIFF\n1,Green sofa,1,2\n2,Red couch,3,4")
+    assert [row["price"] for row in (await shop.search("settees"))["results"]] == [2]
+    assert (await shop.search("sofa"))["total"] == 2
+    words.write_text('headers.catalog.prize = ["Web tariff"]')
+    with pytest.raises(FrugalError, match="no field 'prize'"):
+        load("catalog", "id,title\n1,Mug")
