@@ -41,6 +41,9 @@ class Backend(Protocol):
         """None for another customer's order, exactly as for a missing one. The returns window is
         counted from `delivered`, an ISO date. Any text in `unclear` leaves its money to staff."""
 
+    async def order_status(self, order_id: str, email: str) -> str | None:
+        """For a visitor. None for a wrong email address, exactly as for a missing order."""
+
     # An action checks its conditions as it runs, and raises ToolError with the reason. It takes
     # effect once for a `key`: a repeat returns the first result.
 

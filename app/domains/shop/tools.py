@@ -60,6 +60,14 @@ async def get_order(session: Session, order_id: str) -> Row:
     return await find_order(session, order_id)
 
 
+@tools.add(takes_credentials=True)
+async def check_order(session: Session, order_id: str, email: str) -> Row:
+    """An order's status, for a visitor who is not signed in."""
+    if status := await _shop(session).order_status(order_id, email):
+        return {"order_id": order_id, "status": status}
+    raise ToolError(session.say("no_such_order", order=order_id))
+
+
 @tools.add(risky=True, plan=plan_refund)
 async def refund_order(session: Session, order_id: str, amount: float | None = None) -> Row:
     """Refund an order, in full unless amount is given."""

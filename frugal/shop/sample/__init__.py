@@ -127,6 +127,7 @@ def _order(order: Row, products: dict[str, Row]) -> Row:
     amount = sum(item["price"] * item["quantity"] for item in items)
     placed = date.today() - timedelta(order.pop("days_ago"))
     return order | {
+        "email": f"{order['customer']}@example.com",
         "items": items,
         "amount": amount,
         "refunded": amount if order["status"] == "refunded" else 0,

@@ -6,7 +6,7 @@ from frugal.shop.stand_in.reading import Reading, Stop
 from frugal.shop.stand_in.turn import answer
 
 KNOWN_TOOLS = {
-    *("search_products", "get_product", "list_orders", "get_order"),
+    *("search_products", "get_product", "list_orders", "get_order", "check_order"),
     *("refund_order", "cancel_order", "change_address", "recall", "search_faq", "hand_off"),
     *("pass_up", "load_tools"),
 }

@@ -59,6 +59,9 @@ def _order(chat: Reading) -> str | None:
     is_asked = RULES.has("any_order", RULES.cut(chat.plain, "general_question"))
     if not is_asked and not _order_ids(chat.text) and not _bare_order(chat):
         return None
+    if email := re.search(r"[\w.+-]+@[\w.-]+\w", chat.text, re.ASCII):
+        for order_id in _order_ids(chat.text.replace(email[0], ""))[:1]:
+            return _status(chat, chat.need("check_order", order_id=order_id, email=email[0]))
     orders = _orders_meant(chat)
     if len(orders) == 1 and "status" not in orders[0]:
         orders = [chat.need("get_order", order_id=orders[0]["order_id"])]

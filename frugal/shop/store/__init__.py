@@ -77,6 +77,9 @@ class Store:
     async def order(self, customer: str, order_id: str) -> Row | None:
         return await self._db.run(orders.one, self._shop, customer, order_id)
 
+    async def order_status(self, order_id: str, email: str) -> str | None:
+        return await self._db.run(orders.status_for, self._shop, order_id, email)
+
     async def cancel(self, customer: str, order_id: str, *, key: str) -> Row:
         return await self._db.run(orders.act, self._shop, customer, order_id, key, orders.cancel)
 

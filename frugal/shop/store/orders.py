@@ -33,6 +33,14 @@ def one(connection: sa.Connection, shop: str, customer: str, order_id: str) -> R
     return next(iter(_read(connection, shop, customer, 1, id=order_key(order_id))), None)
 
 
+def status_for(connection: sa.Connection, shop: str, order_id: str, email: str) -> str | None:
+    row = connection.execute(orders.select().filter_by(shop=shop, id=order_key(order_id))).first()
+    # A customer's id is no secret, unless it is their email address.
+    if row and "@" in email and email.strip().lower() in (row.customer, row.details.get("email")):
+        return (one(connection, shop, row.customer, order_id) or {}).get("status")
+    return None
+
+
 def save(connection: sa.Connection, shop: str, given: Sequence[Row]) -> None:
     """Add or update a few orders, each as `Backend` returns one, with its `customer`."""
     stated = {order_key(order["order_id"]): order_facts.facts_of(order) for order in given}
