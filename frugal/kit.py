@@ -1,11 +1,10 @@
 """The services of one process for one domain."""
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from langchain_core.language_models import BaseChatModel
 
@@ -31,13 +30,7 @@ from frugal.storage.conversation import Conversation
 from frugal.storage.database import Database
 from frugal.tools import builtin
 from frugal.tools.knowledge import knowledge_tools
-from frugal.tools.registry import Registry
-from frugal.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from frugal.tools.mcp import McpTools
-
-log = logging.getLogger(__name__)
+from frugal.tools.toolbox import Toolbox
 
 ENGINES_KEPT = 256  # one for each system prompt in use
 
@@ -64,10 +57,11 @@ class Kit:
         self.models = Models(settings, self.db, lambda: _stand_in(domain), models)
         self.knowledge = KnowledgeBase(self.db, self.models, domain, settings.context.window)
         built_in = builtin.tools | knowledge_tools(self.knowledge) | load_tools.tools
-        self.tools = Registry(self.domain.tools | built_in)
+        self.toolbox = Toolbox(
+            settings.domain(domain), settings.folder, self.domain.tools, built_in
+        )
+        self.tools = self.toolbox.tools
         self.learned = LearnedStore(self.db, domain)
-        self.mcp = _mcp_tools(settings, domain)
-        self._mcp_in_use: dict[str, Tool] = {}
         self.cache = AnswerCache(self.db, settings.cache, self.models)
         self.batcher = Batcher(settings.batch, self.models)
         self._engine = lru_cache(ENGINES_KEPT)(self._new_engine)
@@ -75,6 +69,7 @@ class Kit:
 
     async def prepare_run(self, shop: str) -> str | None:
         """Load what a turn needs. Gives the cause, if some tools cannot be offered."""
+        self.toolbox.start()
         if shop == SAMPLE_SHOP and not self._has_sample:
             await asyncio.to_thread(self.prepare, shop)
         await self.models.prepare()
@@ -83,21 +78,12 @@ class Kit:
         return await self.connect()
 
     async def connect(self) -> str | None:
-        """Bring the MCP servers' tools up to date. Gives the cause, if some cannot be offered."""
-        if self.mcp is None:
-            return None
-        await self.mcp.refresh()
-        if (listed := self.mcp.tools) is not self._mcp_in_use:
-            own = {
-                name: each
-                for name, each in self.tools.items()
-                if each is not self._mcp_in_use.get(name)
-            }
-            for name in own.keys() & listed.keys():
-                log.warning("The MCP tool %s is left out, as another tool has its name.", name)
-            self.tools, self._mcp_in_use = Registry(listed | own), listed
+        """Bring the servers' tools up to date. Gives the cause, if some cannot be offered."""
+        await self.toolbox.refresh()
+        if self.toolbox.tools is not self.tools:
+            self.tools = self.toolbox.tools
             self._engine.cache_clear()
-        return self.mcp.missing
+        return self.toolbox.missing
 
     def system(self, shop: str) -> str:
         """The same for every customer and every call, so that providers can cache it."""
@@ -138,10 +124,11 @@ class Kit:
         )
 
     def identity(self, shop: str, customer: str | None) -> Identity:
-        """From the CLI's flags. In the sample shop, one is its sample customer unless told."""
-        return Identity(
-            shop, customer or (self.domain.sample_customer if shop == SAMPLE_SHOP else None)
-        )
+        """From the CLI's flags. In the sample shop, one is its sample customer unless told, or
+        unless the domain's visitors sign in by a tool."""
+        tools: Any = [*self.tools.values(), *self.toolbox.settings.tools.values()]
+        is_sample = shop == SAMPLE_SHOP and not any(each.signs_in for each in tools)
+        return Identity(shop, customer or (self.domain.sample_customer if is_sample else None))
 
     def prepare(self, shop: str) -> None:
         if shop == SAMPLE_SHOP and self.domain.seed:
@@ -156,8 +143,7 @@ class Kit:
             self._engine.cache_clear()  # their token counts were estimates
 
     async def aclose(self) -> None:
-        if self.mcp:
-            await self.mcp.aclose()
+        await self.toolbox.aclose()
         await self.learned.save()
         await self.models.aclose()
         await asyncio.to_thread(self.notifier.close)
@@ -184,11 +170,3 @@ class Kit:
 def _stand_in(domain: str) -> Any:
     """Loaded by name, and only when no provider is set, so that production never imports it."""
     return import_module("frugal.testing").for_domain(domain)
-
-
-def _mcp_tools(settings: Settings, domain: str) -> "McpTools | None":
-    if not settings.domain(domain).mcp:
-        return None
-    from frugal.tools.mcp import McpTools  # the MCP client is slow to import
-
-    return McpTools(settings.domain(domain), settings.folder)

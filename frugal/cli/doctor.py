@@ -16,12 +16,14 @@ commands = typer.Typer()
 
 @commands.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check the settings, `notify` and every model. It makes three small paid calls to each."""
+    """Check the settings, tools, `notify` and models. It makes three paid calls to each model."""
     import asyncio
     from contextlib import closing
 
     from frugal import notifications
     from frugal.context import tokens
+    from frugal.domain import domain_names
+    from frugal.kit import Kit
     from frugal.models.client import Models
     from frugal.models.doctor import Finding, examine, finding
     from frugal.settings import load_settings
@@ -46,6 +48,15 @@ def doctor(as_json: AsJson = False) -> None:
         finally:
             await models.aclose()
 
+    async def list_tools(kit: Kit) -> None:
+        missing = await kit.connect()
+        await kit.aclose()
+        for remark in kit.toolbox.remarks:
+            if remark[0] != "fail":
+                show(kit.name, Finding(*remark))
+        if missing:
+            raise FrugalError(missing)
+
     settings = load_settings()
     with closing(Database(settings.database)) as db:
         models = Models(settings, db)
@@ -58,6 +69,11 @@ def doctor(as_json: AsJson = False) -> None:
             show("setup", Finding("warn", "provider", cure))
         else:
             asyncio.run(try_models())
+    for domain in domain_names(settings):
+        try:
+            asyncio.run(list_tools(Kit(settings, domain)))
+        except FrugalError as error:
+            show(domain, Finding("fail", "tools", str(error)))
     for shop, own in settings.shops.items():
         for number, address in enumerate(own.notify, 1):
             text, check = f"Shop {shop}: a test from `frugal doctor`.", f"notify {number}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from frugal.messages import to_json
@@ -18,14 +19,13 @@ class CustomerKeys:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names = set(map(_letters, names))
         spelt = "|".join(r"[ _-]?".join(name) for name in self._names)
-        self._in_text = re.compile(rf"(?i)\b(?:{spelt})[\"'*]* *[:=][ \"'*]*(?=(\w.{{0,200}}))")
+        self._in_text = re.compile(rf"(?i)\b(?:{spelt})[\"'*]* *[:=>][ \"'*]*(?=(\w.{{0,200}}))")
 
     def __bool__(self) -> bool:
         return bool(self._names)
 
     def match(self, key: str, parent: str = "") -> bool:
-        last = re.split(r"[.\[]", key)[-1]
-        return not self._names.isdisjoint(map(_letters, (key, last, parent + key)))
+        return not self._names.isdisjoint(_readings(key, parent))
 
     def fixed_in(self, schema: Schema, fixed: Fixed, parent: str = "") -> dict[str, Any]:
         """`fixed`, and the customer under each such key that the schema declares."""
@@ -55,8 +55,8 @@ class CustomerKeys:
         """What may be shown, and for the customers that `value` names, whether each is ours."""
         own, inner = set[bool](), dict[Any, tuple[Any, set[bool]]]()
         if isinstance(value, str):
-            ours = re.compile(rf"{re.escape(customer)}(?![\w@-]|\.\w)")
-            own = {bool(ours.match(each.casefold())) for each in self._in_text.findall(value)}
+            for text in self._in_text.findall(value):  # g1 is neither g10 nor g1@example.com
+                own.add(bool(re.match(rf"{re.escape(customer)}(?![\w@-]|\.\w)", text.casefold())))
         elif isinstance(value, list):
             inner = {at: self._sifted(each, customer, key) for at, each in enumerate(value)}
             value = [shown for shown, _ in inner.values()]
@@ -68,6 +68,11 @@ class CustomerKeys:
             value = {name: shown for name, (shown, _) in inner.items()}
         named = own.union(*(its for _, its in inner.values()))
         return WITHHELD if False in own or named == {False} else value, named
+
+
+@lru_cache(maxsize=4096)  # a large result repeats its keys in every row
+def _readings(key: str, parent: str) -> set[str]:
+    return set(map(_letters, (key, re.split(r"[.\[]", key)[-1], parent + key)))
 
 
 def _letters(key: str) -> str:

@@ -216,7 +216,3 @@ def _block_text(block: types.ContentBlock) -> str:
     """Only words reach the model. Anything else is named, so that its absence shows."""
     part = getattr(block, "resource", block)
     return str(getattr(part, "text", getattr(part, "uri", f"[{block.type}]")))
-
-
-def McpTools(settings: Any, folder: Path) -> Any:
-    return __import__("frugal.tools.toolbox").tools.toolbox.Toolbox(settings, folder, {}, {})

@@ -59,6 +59,7 @@ class ToolServer(ABC, Generic[Settings]):
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings, self.folder, self.name = settings, folder, settings.name
         self.listing: Listing | None = None  # kept while the server is down
+        self.secrets = set[str]()  # those that have been read
 
     @abstractmethod
     async def list_tools(self) -> None:
@@ -89,6 +90,7 @@ class ToolServer(ABC, Generic[Settings]):
     def with_secrets(self, text: str) -> str:
         def value(named: re.Match[str]) -> str:
             if secret := os.getenv(named[1]):
+                self.secrets.add(secret)
                 return secret
             raise ServerDown(self.settings, f"needs {named[1]}. Set it in .env")
 

@@ -16,6 +16,7 @@ from frugal.tools.customer_keys import CustomerKeys
 from frugal.tools.fixed import Fixed, always_has_customer, fill, hide
 from frugal.tools.json_schema import Schema
 from frugal.tools.plan import Plan
+from frugal.tools.sign_in import count_attempt, sign_in
 from frugal.tools.values import value_at
 
 Arguments = dict[str, Any]
@@ -106,16 +107,20 @@ class Tool:
     async def run(self, session: Session, arguments: Arguments) -> Any:
         """Call the tool, in sight of the run's callbacks and tracers."""
         arguments = self.completed(session, arguments)
-        if self.server:  # every write carries a key, and only a call without one is sent again
-            key = None if self.read_only else session.action_key or secrets.token_hex(6)
-            session = replace(session, action_key=key)
+        if self.takes_credentials:
+            await count_attempt(session, signs_in=bool(self.signs_in))
+        # Every write carries a key, and only a call without one is ever sent again.
+        key = None if self.read_only else session.action_key or secrets.token_hex(6)
+        keyed = replace(session, action_key=key) if self.server else session
         callbacks = get_async_callback_manager_for_config(ensure_config())
         about = {"name": self.name, "description": self.description}
         run = await callbacks.on_tool_start(
             about, to_json(arguments), name=self.name, inputs=arguments
         )
         try:
-            result = await self.call(session, arguments)
+            result = await self.call(keyed, arguments)
+            if self.signs_in:
+                await sign_in(session, result, self.signs_in)
         except BaseException as error:
             await run.on_tool_error(error)
             raise

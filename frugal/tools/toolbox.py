@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from frugal import background
 from frugal.errors import FrugalError
@@ -16,52 +16,51 @@ from frugal.tools.customer_keys import CustomerKeys
 from frugal.tools.registry import Registry
 from frugal.tools.servers import Listing, ToolServer, with_digest
 from frugal.tools.tool import Tool
-from frugal.tools.traits import in_domain
+from frugal.tools.traits import describe, in_domain
 
 log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 60  # how long a list of tools is used before it is fetched again
 RETRY_SECONDS = 2  # how long a turn waits for a server that was down the last time
-MOST_NAMED = 20  # tools, in one line of the log
+MOST_LOGGED = 20  # warnings about tools; `frugal doctor` gives them all
+
+Remark = tuple[Literal["ok", "warn", "fail"], str, str]  # with its subject, and a sentence
 
 
 class Toolbox:
     def __init__(
-        self,
-        settings: DomainSettings,
-        folder: Path,
-        own: Mapping[str, Tool],
-        built_in: Mapping[str, Tool],
+        self, settings: DomainSettings, folder: Path, own: Registry, built_in: Mapping[str, Tool]
     ) -> None:
-        self.settings, self.own, self.built_in = settings, own, built_in
+        self.settings, self._own, self._built_in = settings, own, built_in
         self.servers = list(_servers(settings, folder))
         self.tools = Registry()  # replaced whenever a server's tools change
-        self.left_out: list[tuple[str, str]] = []  # each one's name, and why
+        self.remarks: list[Remark] = []  # on each tool, offered or not, and each misspelt name
         self._down: list[str] = []
-        self._misspelt: list[str] = []
         self._listings: list[Listing | None] = [None] * len(self.servers)
         self._listing: Future[None] | None = None
         self._listed_at = 0.0
         self._sort()
-        if self._misspelt:
+        if self.missing:
             raise FrugalError(self.missing)
 
     @property
     def missing(self) -> str | None:
         """Why tools that should be on offer are not."""
-        return " ".join([*self._down, *self._misspelt]) or None
+        misspelt = (text for status, _, text in self.remarks if status == "fail")
+        return " ".join([*self._down, *misspelt]) or None
+
+    def start(self) -> None:
+        """List the servers' tools in the background, if that is due."""
+        is_due = self._down or time.time() - self._listed_at > FRESH_SECONDS
+        if self.servers and is_due and (self._listing is None or self._listing.done()):
+            self._listing = background.start(self._list_all())
 
     async def refresh(self) -> None:
-        """Waits only while tools are missing. Otherwise the list is renewed in the background."""
-        if not self.servers:
-            return
-        is_first = not self._listed_at
-        is_due = self.missing or time.time() - self._listed_at > FRESH_SECONDS
-        if self._listing is None or (self._listing.done() and is_due):
-            self._listing = background.start(self._list_all())
-        if is_first or self._down:
-            listing = asyncio.wrap_future(self._listing)
-            await asyncio.wait([listing], timeout=None if is_first else RETRY_SECONDS)
+        """Waits only the first time, and while a server has never answered."""
+        self.start()
+        if self._listing and (self._down or not self._listed_at):
+            seconds = RETRY_SECONDS if self._listed_at else None
+            await asyncio.wait([asyncio.wrap_future(self._listing)], timeout=seconds)
         if (listings := [each.listing for each in self.servers]) != self._listings:
             self._listings = listings
             self._sort()
@@ -84,56 +83,56 @@ class Toolbox:
 
     def _sort(self) -> None:
         """Decide which tools are offered, and with what traits."""
-        listings = list(filter(None, self._listings))
-        found = [*self.own.values(), *(tool for each in listings for tool in each.tools)]
+        settings, listings = self.settings, list(filter(None, self._listings))
+        found = [*self._own.values(), *(tool for each in listings for tool in each.tools)]
         left_out = [pair for each in listings for pair in each.left_out.items()]
-        names = {name for tool in found for name in tool.names} | dict(left_out).keys()
         # Until every server has answered, a name that matches nothing may be one of theirs.
-        is_whole = all(self._listings)
-        tables = sorted(self.settings.tools.keys() - names) if is_whole else []
-        parameters = _unmatched(self.settings.customer_parameters, found) if is_whole else []
-        self._misspelt = [f"The settings name tools that do not exist: {tables}."] * bool(tables)
-        self._misspelt += [f"No tool has the customer parameter {parameters}."] * bool(parameters)
+        unknown = _unknown(settings, found, dict(left_out)) if all(self._listings) else {}
 
         offered: dict[str, Tool] = {}
         for tool in found:
-            rival = offered.get(tool.name)
-            if rival and rival.server == tool.server:  # such as `a.b` and `a_b`
+            if (rival := offered.get(tool.name)) and rival.server == tool.server:  # `a.b` and `a_b`
                 tool = replace(tool, name=with_digest(tool.name, tool.listed_as))
-            try:
-                if tool.name in offered or tool.name in self.built_in:
-                    raise ValueError("an earlier tool has its name")
-                # A misspelt name must not leave the tool that was meant without its guard.
-                if parameters or (tables and tool.names.isdisjoint(self.settings.tools)):
-                    raise ValueError("a misspelt name in the settings may be meant for it")
-                offered[tool.name] = in_domain(tool, self.settings)
-            except ValueError as error:
-                if not (tool.server or self._misspelt or tool.name in self.built_in):
-                    raise FrugalError(f"The settings of {tool.name} are wrong: {error}.") from None
-                left_out.append((tool.name, str(error)))
-        never = [name for name, tool in offered.items() if tool.needs == "never"]
-        self.tools = Registry({n: t for n, t in offered.items() if n not in never}, **self.built_in)
-        self.left_out = left_out + [(name, 'it needs "never"') for name in never]
-        if listings or is_whole:
-            self._report(left_out, names)
+            # A misspelt name must not leave the tool that was meant without its guard.
+            has_no_table = tool.names.isdisjoint(settings.tools)
+            if "customer_parameters" in unknown or ("tools" in unknown and has_no_table):
+                left_out.append((tool.name, "a misspelt name may be meant for it"))
+            elif tool.name in offered or tool.name in self._built_in:
+                left_out.append((tool.name, "an earlier tool has its name"))
+            else:
+                try:
+                    offered[tool.name] = in_domain(tool, settings)
+                except ValueError as error:
+                    if not tool.server:
+                        raise FrugalError(f"tools.{tool.name} is wrong: {error}.") from None
+                    left_out.append((tool.name, str(error)))
+        allowed = {name: tool for name, tool in offered.items() if tool.needs != "never"}
+        self.tools = Registry(allowed, **self._built_in)
 
-    def _report(self, left_out: list[tuple[str, str]], names: set[str]) -> None:
-        for name, why in left_out[:MOST_NAMED]:
-            log.warning("The tool %s is left out: %s.", name, why)
-        listed = {*self.settings.read_only, *self.settings.public, *self.settings.ranked}
-        if all(self._listings) and (unknown := sorted(listed - names)):
-            log.warning("The settings name tools that do not exist: %s.", unknown)
-        if unbound := [name for name, tool in self.tools.items() if tool.is_unbound]:
-            shown = ", ".join(unbound[:MOST_NAMED]) + ", …" * (len(unbound) > MOST_NAMED)
-            log.warning("Bound to no customer, so they can reach anyone's records: %s.", shown)
+        self.remarks = []
+        for key, names in unknown.items():  # one that is misspelt in another list only guards more
+            status: Any = "fail" if key in ("tools", "customer_parameters") else "warn"
+            self.remarks.append((status, "settings", f"Nothing matches {names}, under `{key}`."))
+        self.remarks += [("warn", name, f"left out, as {why}") for name, why in left_out]
+        for name, tool in offered.items():
+            is_risk = tool.is_unbound and name in allowed
+            self.remarks.append(("warn" if is_risk else "ok", name, describe(tool)))
+        warnings = [each[1:] for each in self.remarks if each[0] == "warn"]
+        for name, text in warnings[:MOST_LOGGED] if listings or not self.servers else ():
+            log.warning("%s: %s", name, text)
 
 
-def _unmatched(parameters: list[str], tools: list[Tool]) -> list[str]:
-    return [
+def _unknown(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[str, list[str]]:
+    """For each key of the settings, the names under it that match no tool or parameter."""
+    known = set(others).union(*(tool.names for tool in tools))
+    lists = "tools", "read_only", "public", "ranked"
+    unknown = {key: sorted(set(getattr(settings, key)) - known) for key in lists}
+    unknown["customer_parameters"] = [
         name
-        for name, keys in ((name, CustomerKeys([name])) for name in parameters)
-        if not any(keys.fixed_in(tool.parameters, {}) for tool in tools)
+        for name in settings.customer_parameters
+        if not any(CustomerKeys([name]).fixed_in(tool.parameters, {}) for tool in tools)
     ]
+    return {key: names for key, names in unknown.items() if names}
 
 
 def _servers(settings: DomainSettings, folder: Path) -> Iterator[ToolServer[Any]]:
@@ -142,3 +141,7 @@ def _servers(settings: DomainSettings, folder: Path) -> Iterator[ToolServer[Any]
         from frugal.tools.mcp import McpConnection
 
         yield McpConnection(server, folder)
+    for document in settings.openapi:
+        from frugal.tools.openapi import OpenApiConnection
+
+        yield OpenApiConnection(document, folder)

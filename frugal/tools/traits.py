@@ -5,25 +5,34 @@ from dataclasses import replace
 from string import Formatter
 from typing import Any
 
+from frugal.errors import MayHaveRun, ToolError
 from frugal.session import Session
 from frugal.settings.domain import DomainSettings, ToolSettings
-from frugal.tools.customer_keys import CustomerKeys
+from frugal.tools.customer_keys import WITHHELD, CustomerKeys
 from frugal.tools.fixed import has_customer
 from frugal.tools.json_schema import Schema, properties_of
 from frugal.tools.tool import Arguments, Call, Tool
+
+PLACES = "path", "query", "header", "cookie", "body"
+SIGNS_IN = "If a tool says to sign in, ask the customer for these details, and call this."
 
 
 def with_table(tool: Tool, table: ToolSettings) -> Tool:
     """Raises ValueError if the table names a parameter that the tool does not have."""
     if unknown := next(_unknown_parameters(tool.parameters, table), None):
         raise ValueError(f"it has no parameter {unknown!r}")
-    changes = table.model_dump(exclude_unset=True) | {"fixed": {**table.fixed, **tool.fixed}}
+    # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
+    twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
+    twins = {name: value for name, value in twins.items() if name in properties_of(tool.parameters)}
+    changes = table.model_dump(exclude_unset=True) | {
+        "fixed": {**twins, **table.fixed, **tool.fixed}
+    }
     if table.needs:
         changes["is_spoken_for"] = True
     if table.needs not in (None, "nothing"):  # whatever its server says of it
         changes |= {"read_only": False, "takes_credentials": False, "personal": True}
     elif table.signs_in:
-        changes["takes_credentials"] = True
+        changes |= {"takes_credentials": True, "description": f"{tool.description} {SIGNS_IN}"}
     return replace(tool, **changes)
 
 
@@ -51,9 +60,31 @@ def in_domain(tool: Tool, domain: DomainSettings) -> Tool:
     )
 
 
+def describe(tool: Tool) -> str:
+    """For the operator: where it comes from, what it needs, and whose records it reaches."""
+    if tool.needs == "never":
+        return 'left out, as it needs "never"'
+    keys = ", ".join(name for name, value in tool.fixed.items() if has_customer(value))
+    whose = f"bound by {keys or 'its session'}" if tool.personal else "public"
+    if tool.takes_credentials:
+        whose = f"signs visitors in as its {tool.signs_in}" if tool.signs_in else "checks visitors"
+    elif tool.is_unbound:
+        whose = f"UNBOUND: it can {'read' if tool.read_only else 'change'} anyone's records"
+    needs = "a read" if tool.read_only else f"needs {tool.needs or 'nothing'}"
+    return f"{tool.server or 'Python'}; {needs}; {whose}"
+
+
 def _withholding(call: Call, keys: CustomerKeys) -> Call:
     async def guarded(session: Session, arguments: Arguments) -> Any:
-        return keys.withhold(await call(session, arguments), str(session.who.customer))
+        customer = str(session.who.customer)
+        try:
+            result = keys.withhold(await call(session, arguments), customer)
+        except ToolError as error:
+            error.args = (keys.withhold(str(error), customer),)
+            raise
+        if result is WITHHELD:  # and with it goes any sign of whether a write has worked
+            raise MayHaveRun(WITHHELD)
+        return result
 
     return guarded
 

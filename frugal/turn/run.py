@@ -1,6 +1,7 @@
 """One run of the graph: whom it is for, and what its nodes share without a checkpoint."""
 
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -64,6 +65,10 @@ class Run:
         session = self.session
         self.kit.knowledge.refresh(connection, session.who.shop)
         if row := threads.find(connection, **session.place):
+            if session.who.role == "customer" and row["visitor"] == (session.who.customer or ""):
+                session.who = replace(
+                    session.who, customer=row["customer"]
+                )  # a tool signed them in
             threads.check_owner(row, session.who, session.domain)
             if self.follows_forks and branches.check_out(connection, session, state, row):
                 row = threads.require(connection, **session.place)
@@ -116,4 +121,4 @@ def _identify(runtime: Runtime[Any], kit: Kit) -> Identity:
     if not hasattr(user, "shop"):
         raise FrugalError("The server has no authentication. Keep `auth` in langgraph.json.")
     customer = kit.domain.sample_customer if user.identity == DEVELOPER else user.customer
-    return Identity(user.shop, customer, user.role, user.name)
+    return Identity(user.shop, customer, user.role, user.name, user.address)

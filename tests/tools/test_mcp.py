@@ -109,7 +109,7 @@ async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port
     [
         (STDIO | {"env": {"KEY": "${NOT_SET}"}}, {}, "needs NOT_SET"),
         ({"command": "no-such-program"}, {}, "no-such-program is unreachable"),
-        (STDIO, {"customer_parameters": ["guest"]}, "customer parameter ['guest']"),
+        (STDIO, {"customer_parameters": ["guest"]}, "['guest'], under `customer_parameters`"),
     ],
 )
 async def test_no_tool_is_offered_when_its_settings_are_wrong(hotel, server, table, cause):

@@ -1,4 +1,5 @@
 import json
+import tomllib
 from functools import partial, wraps
 from typing import Annotated, Literal
 
@@ -6,19 +7,21 @@ import pytest
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId, ToolException, tool
 
 from frugal.errors import BadCall, FrugalError, ToolError
+from frugal.kit import Kit
 from frugal.session import Identity
+from frugal.settings.domain import DomainSettings
 from frugal.tools.registry import Registry
+from frugal.tools.traits import in_domain
 
 
 def test_a_typed_function_gives_a_slim_schema():
     tools = Registry()
 
-    @tools.add(risky=True)
+    @tools.add(needs="nothing")
     def book(session, title: str, room: Literal["a", "b"] = "a", seats: int | None = None):
         """Book a
         room."""
 
-    assert tools["book"].personal
     assert tools["book"].schema["function"] == {
         "name": "book",
         "description": "Book a room.",
@@ -53,7 +56,7 @@ async def test_a_tool_from_elsewhere_is_risky_and_personal_unless_told(agent, so
     tools.add()(source)
     [made] = tools.values()
     assert (made.risky, made.personal, made.read_only) == (True, True, False)
-    assert made.schema["function"]["parameters"]["required"] == ["guest", "booking"]
+    assert made.parameters["required"] == ["guest", "booking"]
 
     tools.add(read_only=True, customer_parameter="guest")(source)
     [made], session = tools.values(), agent.kit.session(Identity("sample", "7"), "t")
@@ -131,3 +134,59 @@ async def test_no_part_of_a_langchain_tools_list_is_lost_unmarked(agent, result,
     agent.kit.tools.add(tool("papers", description="List.")(lambda: result), read_only=True)
     session = agent.kit.session(Identity("sample", "7"), "t")
     assert await agent.kit.tools["papers"].run(session, {}) == text
+
+
+@pytest.mark.parametrize(
+    ("traits", "needs", "by_default"),
+    [
+        ({}, "staff", "nothing"),
+        ({"read_only": True}, None, None),
+        ({"risky": True}, "staff", "staff"),
+        ({"risky": True, "plan": lambda session: None}, "customer", "customer"),
+        ({"risky": False}, "nothing", "nothing"),
+        ({"read_only": True, "needs": "customer"}, "customer", "customer"),
+    ],
+)
+def test_the_domains_needs_is_only_for_a_write_that_does_not_say(traits, needs, by_default):
+    def act(session):
+        pass
+
+    tools = Registry()
+    tools.add(act, **traits)
+    assert tools["act"].needs == needs and tools["act"].personal == (needs in ("customer", "staff"))
+    assert in_domain(tools["act"], DomainSettings(needs="nothing")).needs == by_default
+
+
+def shop_with(settings, **table):
+    return Kit(settings.model_copy(update={"domains": {"shop": table}}), "shop")
+
+
+def test_a_table_applies_to_python_tools(settings):
+    tools = {"refund_order": {"needs": "staff"}, "cancel_order": {"needs": "never"}}
+    kit = shop_with(settings, tools=tools | {"search_products": {"fixed": {"in_stock": True}}})
+    assert kit.tools["refund_order"].needs == "staff" and "cancel_order" not in kit.tools
+    assert "in_stock" not in json.dumps(kit.tools["search_products"].schema)
+    assert shop_with(settings).tools["refund_order"].needs == "customer"
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"tools": {"refund_ordre": {"needs": "never"}}}, "refund_ordre"),
+        ({"tools": {"refund_order": {"amount": "sum"}}}, "no parameter 'sum'"),
+        ({"tools": {"refund_order": {"need": "staff"}}}, "refund_order.need"),
+        ({"tools": {"refund_order": {"signs_in": "id", "needs": "staff"}}}, "needs nothing"),
+        ({"customer_parameters": ["client"]}, "client"),
+    ],
+)
+def test_a_misspelt_table_stops_a_python_domain(settings, table, cause):
+    with pytest.raises(FrugalError, match=cause):
+        shop_with(settings, **table)
+
+
+def test_the_old_list_is_refused_with_the_lines_that_replace_it(settings):
+    with pytest.raises(FrugalError, match="risky has been replaced") as refusal:
+        shop_with(settings, risky=["cancel_order"])
+    table = tomllib.loads(str(refusal.value).split("\n\n")[1])
+    assert table == {"needs": "nothing", "tools": {"cancel_order": {"needs": "staff"}}}
+    assert shop_with(settings, **table).tools["cancel_order"].needs == "staff"
