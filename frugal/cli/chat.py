@@ -63,6 +63,7 @@ def chat(
         try:
             agent = loop.run(stack.enter_async_context(open_agent(settings, domain)))
             who = agent.kit.identity(shop, customer)
+            agent.kit.toolbox.start()  # its servers start while the first message is typed
             agent.kit.prepare(shop)
             if agent.kit.models.is_stand_in:
                 note(STAND_IN)
