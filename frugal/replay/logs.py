@@ -30,11 +30,15 @@ def read(file: io.BufferedReader, bad: Callable[[str], None]) -> Iterator[Conver
         with tempfile.TemporaryFile() as spool:
             records = Records(spool)
             for number, (line, value) in enumerate(_values(_Text(file), bad), 1):
+
+                def report(error: Exception, line: int = line) -> None:
+                    bad(f"line {line}: {error}")
+
                 try:
                     to_json(value)  # it refuses half a surrogate pair, and deep nesting
-                    yield from records.add(value, number)
-                except (ValueError, TypeError) as error:
-                    bad(f"line {line}: {error}")
+                    yield from records.add(value, number, report)
+                except TypeError as error:
+                    report(error)
             yield from records.held()
     except UnicodeError:
         raise FrugalError("The log is not Unicode text. Save it as UTF-8.") from None

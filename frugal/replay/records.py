@@ -1,20 +1,22 @@
 """Finds the conversations among a log's records.
 
-A record is a whole conversation, or one model call with its input and output, as LangSmith and
-Langfuse export them. Each call repeats the history before it, so only a thread's last one counts.
+A record is a whole conversation, or a span of a trace, as LangSmith and Langfuse export them. Each
+model call repeats the history before it, so a trace counts by its longest call, and only if no
+other trace goes on from there.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
-from frugal.messages import Message, to_json
-from frugal.replay.messages import chat_messages, chat_tool, decoded, is_message, shape
+from frugal.messages import Message, text_of, to_json
+from frugal.replay.messages import chat_messages, chat_tools, decoded, first, is_message, shape
 
 MODEL_CALLS = "llm", "chat_model", "generation"
-CHILDREN = "child_runs", "runs", "observations", "traces", "data"
-HISTORIES = "messages", "conversations", "conversation", "input"
-REPLIES = "messages", "generations", "choices", "message", "output"
+CHILDREN = "child_runs", "runs", "observations", "traces", "data", "post", "patch"
+HISTORIES = "messages", "conversations", "conversation", "contents", "prompt", "input"
+SYSTEMS = "system", "instructions", "system_instruction", "systemInstruction"
+REPLIES = "messages", "generations", "choices", "candidates", "message", "output", "content", "text"
 THREAD_KEYS = "thread_id", "session_id", "sessionId", "conversation_id"
 
 
@@ -28,128 +30,134 @@ class Records:
     """Calls come in any order, so they wait in `spool`, a temporary file, until the log ends."""
 
     def __init__(self, spool: IO[bytes]) -> None:
-        self.spool = spool
-        self.continued: set[int] = set()  # hashes of the histories that a later call repeats
-        self.has_model_calls = False
+        self._spool = spool
+        self._continued: set[int] = set()  # hashes of the histories that a later call repeats
+        # By trace: whether its best span is a model call, its length, and its place in the spool.
+        self._best: dict[Any, tuple[bool, int, int]] = {}
+        self._halves: dict[Any, dict[str, Any]] = {}  # runs of which only one row has come
 
-    def add(self, value: Any, number: int, thread: Any = None) -> Iterator[Conversation]:
-        """Yields the record if it is a whole conversation. Raises ValueError on an unknown one."""
+    def add(
+        self, value: Any, number: int, bad: Callable[[Exception], None], thread: Any = None
+    ) -> Iterator[Conversation]:
+        """Yields the record if it is a whole conversation. `bad` is told of what is unknown."""
         record = value if isinstance(value, dict) else {"messages": value}
-        thread = _thread(record) or thread
-        nested = () if "messages" in record else CHILDREN
-        children = [each for key in nested for each in _objects(record.get(key))]
-        for child in children:
-            yield from self.add(child, number, thread)
-        is_span = bool({"run_type", "traceId", "trace_id", "observations"} & record.keys())
-        kind = str(record.get("run_type") or record.get("type")).lower()
-        if is_span and kind not in MODEL_CALLS and nested:
-            # It stands in for its model calls if the export has none, and it holds messages.
-            try:
-                self._hold(_conversation(record, thread or record.get("id", number)), thread, True)
-            except ValueError:
+        # LangSmith logs a run as it starts, with its inputs, and again with its outputs.
+        if record.keys() & {"inputs", "outputs"} and isinstance(run := record.get("id"), str):
+            record = self._halves.pop(run, {}) | {k: v for k, v in record.items() if v is not None}
+            if record.keys() & {"run_type", "trace_id"} and not record.keys() >= {
+                "inputs",
+                "outputs",
+            }:
+                self._halves[run] = record
                 return
-        elif not children:
+        thread = _thread(record) or thread
+        lists = [] if "messages" in record else [record.get(key) for key in CHILDREN]
+        children = [each for given in lists if isinstance(given, list) for each in given]
+        for child in children:
+            yield from self.add(child, number, bad, thread)
+        kind = str(first(record, "run_type", "type")).lower()
+        is_span = bool(
+            lists and record.keys() & {"run_type", "traceId", "trace_id", "observations"}
+        )
+        # Another span stands in for the model calls, if the export has none and it has messages.
+        is_call = kind in MODEL_CALLS or not is_span
+        if kind == "tool" or (children and not is_span):
+            return
+        try:
             found = _conversation(record, thread or record.get("id", number))
-            if {"output", "outputs", "response"} & record.keys():
-                self.has_model_calls = True
-                self._hold(found, thread, False)
-            else:
-                yield found._replace(id=record.get("id", found.id))
+        except ValueError as error:
+            return bad(error) if is_call else None
+        if is_span or record.keys() & {"output", "outputs", "response"}:
+            trace = first(record, "traceId", "trace_id") or record.get("id") or self._spool.tell()
+            self._hold(found, str(thread), str(trace), is_call)
+        else:
+            yield found._replace(id=record.get("id", found.id))
 
     def held(self) -> Iterator[Conversation]:
-        self.spool.seek(0)
-        for line in self.spool:
-            history, is_outer, found = json.loads(line)
-            if history not in self.continued and not (is_outer and self.has_model_calls):
-                self.continued.add(history)
+        has_calls = any(is_call for is_call, _, _ in self._best.values())
+        for is_call, _, place in self._best.values():
+            self._spool.seek(place)
+            history, found = json.loads(self._spool.readline())
+            if history not in self._continued and is_call == has_calls:
+                self._continued.add(history)
                 yield Conversation(*found)
 
-    def _hold(self, found: Conversation, thread: Any, is_outer: bool) -> None:
-        history = hash((str(thread), is_outer))
+    def _hold(self, found: Conversation, thread: str, trace: str, is_call: bool) -> None:
+        history = hash((thread, is_call))
         for message in found.messages:
             if message["role"] != "system":  # it may change from call to call, as with a date
-                self.continued.add(history)
-                history = hash((history, to_json(message)))
-        self.spool.write(f"{to_json([history, is_outer, list(found)])}\n".encode())
+                self._continued.add(history)
+                # A reply may come back in the next request with other ids for its calls.
+                calls = to_json([call["function"] for call in message.get("tool_calls", ())])
+                history = hash((history, text_of(message), calls))
+        rank = is_call, len(found.messages), self._spool.tell()
+        self._best[thread, trace] = max(rank, self._best.get((thread, trace), rank))
+        self._spool.write(f"{to_json([history, list(found)])}\n".encode())
 
 
 def _conversation(record: dict[str, Any], name: Any) -> Conversation:
-    request = decoded(record.get("inputs", record.get("request", record)))
-    items, tools = _request(request)
+    items, tools = _request(first(record, "inputs", "request") or record)
     tools = (
         tools or decoded(record.get("tools")) or _at(record, "extra", "invocation_params", "tools")
     )
-    if not isinstance(tools or [], list):
+    tools = tools or _at(record, "metadata", "attributes", "gen_ai.tool.definitions") or []
+    if not isinstance(tools, list):
         raise ValueError(f'"tools" is {shape(tools)}, and not a list')
-    output = record.get("outputs") or record.get("output") or record.get("response")
-    asked, answered = chat_messages(items), chat_messages(_reply(decoded(output)))
+    replies = _reply(decoded(first(record, "outputs", "output", "response")))
+    asked, answered = chat_messages(items), chat_messages(replies)
     if any(message["role"] == "user" for message in answered):  # a graph gives its whole state
         asked = [m for m in asked if m["role"] == "system" and m not in answered]
-    return Conversation(name, asked + answered, [chat_tool(tool) for tool in tools or ()])
+    return Conversation(name, asked + answered, [one for t in tools for one in chat_tools(t)])
 
 
 def _request(request: Any) -> tuple[list[Any], Any]:
     """A request's messages and tools, in their own format."""
-    if isinstance(request, list):
+    if isinstance(request := decoded(request), list):
         items = [each for item in request for each in (item if isinstance(item, list) else [item])]
         # Langfuse's LangChain handler lists each tool as one more message.
         tools = [item for item in items if _is_schema(item)]
         return [item for item in items if item not in tools], [tool["content"] for tool in tools]
-    key = next(
-        (k for k in HISTORIES if isinstance(request, dict) and request.get(k) is not None), None
-    )
-    if key is None:
+    if (history := decoded(first(request, *HISTORIES))) is None:
         raise ValueError(f'expected "messages", and found {shape(request)}')
     if request.get("previous_response_id"):
         raise ValueError('its history is not in the log, but behind "previous_response_id"')
-    history = decoded(request[key])
-    if key == "input" and isinstance(history, str):
-        history = [{"role": "user", "content": history}]
-    items, tools = _request(history)
-    if system := request.get("system") or request.get("instructions"):
-        items.insert(0, {"role": "system", "content": system})
-    return items, decoded(request.get("tools") or request.get("functions")) or tools
+    is_one = is_message(history) or (isinstance(history, str) and "messages" not in request)
+    items, tools = _request([history] if is_one else history)
+    options = (_at(request, "config") or {}) | request  # Gemini's SDK keeps them apart
+    if system := first(options, *SYSTEMS):
+        items.insert(0, {"role": "system", "content": first(system, "parts") or system})
+    return items, decoded(first(options, "tools", "functions")) or tools
 
 
 def _reply(output: Any) -> list[Any]:
-    if not output:
-        return []
-    if isinstance(output, str):
+    if not output or is_message(output):
+        return [{"role": "assistant"} | output if "parts" in output else output] if output else []
+    if isinstance(output, str) or (isinstance(output, list) and _are_parts(output)):
         return [{"role": "assistant", "content": output}]
-    if is_message(output):
-        return [output]
     if isinstance(output, list):
-        if isinstance(output[0], dict) and output[0].get("type") in (
-            "text",
-            "thinking",
-            "tool_use",
-        ):
-            return [{"role": "assistant", "content": output}]  # Anthropic's blocks
         return [item for each in output for item in _reply(each)]
-    key = next((key for key in REPLIES if isinstance(output, dict) and key in output), None)
-    if key is None:
-        raise ValueError(f"its output is {shape(output)}")
-    return _reply(output[key][:1] if key == "choices" else output[key])
+    if (key := next((key for key in REPLIES if first(output, key) is not None), None)) is None:
+        return _reply(to_json(output))  # structured output
+    return _reply(output[key][:1] if key in ("choices", "candidates") else output[key])
+
+
+def _are_parts(output: list[Any]) -> bool:
+    return first(output[0], "type") in ("text", "thinking", "tool_use", "tool-call")
 
 
 def _is_schema(item: Any) -> bool:
-    if not isinstance(item, dict) or item.keys() != {"role", "content"} or item["role"] != "tool":
-        return False
-    return isinstance(item["content"], dict) and bool({"function", "name"} & item["content"].keys())
+    is_bare = first(item, "role") == "tool" and item.keys() == {"role", "content"}
+    return is_bare and first(item["content"], "function", "parameters", "input_schema") is not None
 
 
 def _thread(record: dict[str, Any]) -> Any:
     """LangSmith's own `session_id` names the project, so its threads are in the metadata only."""
-    places = [("extra", "metadata"), ("metadata",), *([] if "run_type" in record else [()])]
-    found = (_at(record, *place, key) for place in places for key in THREAD_KEYS)
+    places = _at(record, "extra", "metadata"), _at(record, "metadata"), _at(record, "trace")
+    found = (first(each, *THREAD_KEYS) for each in (*places, "run_type" in record or record))
     return next(filter(None, found), None)
 
 
 def _at(value: Any, *path: str) -> Any:
     for key in path:
-        value = decoded(value.get(key)) if isinstance(value, dict) else None
+        value = decoded(first(value, key))
     return value
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -116,6 +116,87 @@ def langfuse_handler():
     return [{"trace": {"id": "t"}, "observations": [{"type": "SPAN", "traceId": "t"}, *calls]}]
 
 
+def in_parts(text, call, result, key="parts", model="assistant", tool="tool"):
+    """The chat, in a format whose messages are lists of parts."""
+    calls = [call(each["id"], {"q": f"灯{each['id']}"}) for each in CALLS]
+    results = [result(each["id"], [{"id": 1}]) for each in CALLS]
+    said = [
+        {"role": model if m["role"] == "assistant" else "user", key: [text(m["content"])]}
+        for m in CHAT[1:]
+    ]
+    said[1][key] += calls
+    said[2:4] = [{"role": tool, key: results}]
+    return said
+
+
+def gemini():
+    *said, last = in_parts(
+        lambda text: {"text": text},
+        lambda _, args: {"functionCall": {"name": "search", "args": args}, "thoughtSignature": "s"},
+        lambda _, rows: {"text": None, "function_response": {"response": json.dumps(rows)}},
+        model="model",
+        tool="user",
+    )
+    last["parts"].insert(0, {"text": "Hm.", "thought": True})
+    system = {"parts": [{"text": "Be brief."}]}
+    config = {"system_instruction": system, "tools": [{"function_declarations": [FUNCTION]}]}
+    asked, answer = {"contents": said, "config": config}, {"candidates": [{"content": last}]}
+    return [{"type": "GENERATION", "traceId": "t", "input": asked, "output": answer}]
+
+
+def open_telemetry():
+    *said, last = in_parts(
+        lambda text: {"type": "text", "content": text},
+        lambda n, args: {"type": "tool_call", "id": n, "name": "search", "arguments": args},
+        lambda n, rows: {"type": "tool_call_response", "id": n, "response": json.dumps(rows)},
+    )
+    metadata = {"attributes": {"gen_ai.tool.definitions": TOOLS}}
+    call = {"type": "GENERATION", "traceId": "t", "metadata": json.dumps(metadata)}
+    call |= {"input": json.dumps(json.dumps([CHAT[0], *said])), "output": [last]}
+    side_call = {"type": "GENERATION", "traceId": "t", "input": "Name it", "output": {"name": "A"}}
+    spans = [{"type": "SPAN", "traceId": "t", "input": f"{n}", "output": "b"} for n in range(5)]
+    return [{"observations": [*spans, call, side_call]}]
+
+
+def vercel():
+    *said, _ = in_parts(
+        lambda text: {"type": "text", "text": text},
+        lambda n, args: {"type": "tool-call", "toolCallId": n, "toolName": "search", "input": args},
+        lambda n, rows: {
+            "type": "tool-result",
+            "toolCallId": n,
+            "output": {"type": "text", "value": json.dumps(rows)},
+        },
+        key="content",
+    )
+    tool = {"name": "search", "description": "Find.", "inputSchema": PARAMETERS}
+    asked = {"system": "Be brief.", "prompt": said, "tools": [tool]}
+    return [
+        {
+            "run_type": "llm",
+            "inputs": asked,
+            "outputs": {"content": [{"type": "text", "text": "No."}]},
+        }
+    ]
+
+
+def langfuse_js():
+    said = [{"role": "search", "content": m["content"]} if m["role"] == "tool" else m for m in CHAT]
+    asked = {"messages": said[:-1], "tools": TOOLS}
+    return [
+        {"observations": [{"type": "GENERATION", "traceId": "t", "input": asked, "output": "No."}]}
+    ]
+
+
+def post_and_patch():
+    runs = [
+        run | {"id": str(n), "trace_id": "t"}
+        for n, run in enumerate(langsmith_wrapper()[0]["child_runs"])
+    ]
+    patches = [{key: run[key] for key in ("id", "trace_id", "outputs")} for run in runs]
+    return [{"post": [run | {"outputs": None} for run in runs], "patch": patches[:1]}, *patches[1:]]
+
+
 FORMATS = {
     "tools as a string": lambda: [{"messages": CHAT, "tools": json.dumps(TOOLS)}],
     "dumpd": lambda: [{"messages": dumpd(MESSAGES), "tools": TOOLS}],
@@ -123,6 +204,7 @@ FORMATS = {
     "model_dump": lambda: [{"messages": [m.model_dump() for m in MESSAGES], "tools": TOOLS}],
 }
 WRITERS = anthropic, responses, sharegpt, langsmith, langsmith_wrapper, langfuse, langfuse_handler
+WRITERS += gemini, open_telemetry, vercel, langfuse_js, post_and_patch
 FORMATS |= {write.__name__: write for write in WRITERS}
 
 
@@ -165,10 +247,10 @@ def test_images_of_each_format_stay_images():
 @pytest.mark.parametrize(
     ("record", "named"),
     [
-        ({"contents": [{"role": "user", "parts": []}]}, "'contents'"),
-        ([{"role": "user", "parts": [{"text": "Hi"}]}], "'parts'"),
-        ([{"role": "assistant", "content": [{"toolUse": {}}]}], "'toolUse'"),
-        ([{"role": "assistant", "content": [{"type": "tool-call"}]}], "'tool-call'"),
+        ({"chat": [{"role": "user", "parts": []}]}, "'chat'"),
+        ([{"role": "user", "words": "Hi"}], "'words'"),
+        ([{"role": "assistant", "content": [{"executableCode": {}}]}], "'executableCode'"),
+        ([{"role": "assistant", "content": [{"type": "tool-call"}]}], "unknown format"),
         ([{"role": "user", "content": {"parts": ["Hi"]}}], "'parts'"),
         ({"input": [{"type": "computer_call"}]}, "'computer_call'"),
         ({"input": "Hi", "output": "Hello", "previous_response_id": "r"}, "previous_response_id"),
