@@ -47,7 +47,7 @@ def reply(request: Row) -> Message | None:
         return {"role": "assistant", "content": SUMMARY} if is_summary else None
     turn = current_turn.get()
     try:
-        phrase, values = _answer(Reading(request, ids_only=True), turn)
+        phrase, values = _answer(Reading(request), turn)
     except Stop as stop:  # a tool call
         return {"role": "assistant", **stop.args[0]}
     return {"role": "assistant", "content": PHRASES[turn.language][phrase].format_map(values)}

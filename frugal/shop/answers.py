@@ -14,6 +14,7 @@ from frugal.text import HAN
 
 MOST_ORDERS = 5
 LONGEST_VALUE = 80  # a longer attribute is prose, from which a model should pick
+_UNSPACED = str.maketrans("", "", " _-")
 _LATIN_WORD = re.compile(r"\b[A-Za-z][a-z]+\b")
 
 
@@ -64,18 +65,21 @@ def about_product(session: Session, plain: str, product: Row) -> Answer | None:
 
 def _attributes(session: Session, clause: str, product: Row) -> tuple[dict[str, str | None], str]:
     """The attributes that a clause asks for, each as a phrase if it is known; and the rest."""
-    rules = session.rules
-    columns = product | product.get("attributes", {})
-    values = {_key(rules, name): value for name, value in columns.items()}
-    asked = {}
-    for name, attribute in rules.tables["attributes"].items():
+    rules, asked = session.rules, {}
+    for name, labels in rules.tables["attributes"].items():
         if (rest := rules.cut(clause, name)) != clause:
-            names = [name, attribute["zh"], attribute["en"], *attribute.get("also", ())]
-            known = (values.get(_key(rules, column)) for column in names)
-            value = next((each for each in known if each not in (None, "")), None)
-            label = attribute.get(base_language(session.language))
-            asked[name], clause = _fact(session, label, value), rest
+            label = labels.get(base_language(session.language))
+            asked[name], clause = _fact(session, label, attribute_of(rules, product, name)), rest
     return asked, clause
+
+
+def attribute_of(rules: Rules, product: Row, name: str) -> object:
+    """Under any of the names that rules.toml gives it."""
+    labels, columns = rules.tables["attributes"][name], product | product.get("attributes", {})
+    values = {rules.plain(column).translate(_UNSPACED): value for column, value in columns.items()}
+    names = name, labels["zh"], labels["en"], *labels.get("also", ())
+    known = (values.get(rules.plain(column).translate(_UNSPACED)) for column in names)
+    return next((each for each in known if each not in (None, "")), None)
 
 
 def _fact(session: Session, label: str | None, value: object) -> str | None:
@@ -124,7 +128,3 @@ def _order_line(session: Session, order: Row, wants_tracking: bool) -> str:
 def _without_ids(rules: Rules, plain: str, ids: list[str]) -> str:
     known = {rules.plain(str(each)).lstrip("#") for each in ids}
     return " ".join(CODE.sub(lambda code: " " if code[0] in known else code[0], plain).split())
-
-
-def _key(rules: Rules, column: str) -> str:
-    return re.sub(r"[ _-]", "", rules.plain(column))

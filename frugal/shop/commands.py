@@ -2,7 +2,8 @@
 
 import sys
 from contextlib import closing
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
@@ -47,19 +48,15 @@ def search(
                 f"There is no catalogue for the shop {shop!r}. Check the name, or run: "
                 f"frugal import catalog FILE --shop {shop}"
             )
-        filters: dict[str, Any] = {
-            "min_price": min_price,
-            "max_price": max_price,
-            "category": category,
-        }
+        find = partial(backend.search, min_price=min_price, max_price=max_price, category=category)
         for text in queries:
-            found = runner.run(backend.search(text, in_stock=in_stock, limit=limit, **filters))
+            found = runner.run(find(text, in_stock=in_stock, limit=limit))
             rows = [row | {"price": row.get("price")} for row in found["results"]]
             if as_json:
                 print_json({"query": text, "total": found["total"], "results": rows})
                 continue
             for row in rows:
-                partial = " (partial match)" if "match" in row else ""
-                line = f"{row['id']}\t{price_text(row) or '-'}\t{row['title']}{partial}"
+                mark = " (partial match)" if "match" in row else ""
+                line = f"{row['id']}\t{price_text(row) or '-'}\t{row['title']}{mark}"
                 print(printable(line), flush=True)
             note(f"{len(rows)} of {found['total']:,} for {text!r}")

@@ -2,35 +2,44 @@
 
 from contextlib import suppress
 from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal
 
 from frugal.errors import ToolError
 from frugal.files.currencies import same_currency
 from frugal.session import Session
 from frugal.shop.answers import status_in_words
+from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row
-from frugal.shop.store.orders import (
-    CANCELLABLE,
-    READDRESSABLE,
-    REFUNDABLE,
-    currencies,
-    is_refundable,
-)
+from frugal.shop.store import orders
 
-__all__ = [
-    "CANCELLABLE",
-    "READDRESSABLE",
-    "REFUNDABLE",
-    "check_returns_window",
-    "currency_of",
-    "is_refundable",
-    "status_in_words",
-]
+
+def check_status(session: Session, order: Row, action: Literal["refund", "change"]) -> None:
+    """Refuses if the order's status allows no refund, or no cancellation or new address."""
+    if order.get("status") not in (orders.REFUNDABLE if action == "refund" else orders.UNSENT):
+        status = status_in_words(session, order)
+        raise ToolError(session.say("not_eligible", order=order["order_id"], status=status))
+
+
+def remaining(session: Session, order: Row) -> Decimal:
+    """What was paid and has not been refunded."""
+    if "amount" not in order:
+        raise ToolError(session.say("no_amount", order=order["order_id"]))
+    return orders.remaining(order)
+
+
+def to_refund(session: Session, order: Row, asked: float | None) -> Decimal:
+    """What is asked, or else all that remains. Refuses an amount that cannot be refunded."""
+    rest, currency = remaining(session, order), order.get("currency")
+    if not orders.is_refundable(amount := rest if asked is None else exact(asked), rest, currency):
+        raise ToolError(session.say("bad_amount", remaining=money_text(rest, currency)))
+    return amount
 
 
 async def currency_of(session: Session, order: Row) -> tuple[str | None, bool]:
     """The order's currency, and whether all the shop's imported orders are in it."""
     currency = order.get("currency")
-    is_the_only_one = await session.db.run(currencies, session.who.shop) == [currency]
+    is_the_only_one = await session.db.run(orders.currencies, session.who.shop) == [currency]
     with suppress(ValueError):  # a bare "$" is the shop's own kind of dollar
         currency = currency and same_currency(currency, session.shop.currency)
     return currency, is_the_only_one

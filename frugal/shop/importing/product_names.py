@@ -8,13 +8,7 @@ from hashlib import sha256
 from frugal.files.sheets import Record, Sheet, bare
 from frugal.shop.importing.common import identifier
 from frugal.shop.importing.privacy import may_describe
-from frugal.shop.importing.product_rows import (
-    PLATFORM_TYPE,
-    WORDS,
-    has_parent,
-    numbered,
-    options_of,
-)
+from frugal.shop.importing.product_rows import WORDS, has_parent, is_typed, numbered, options_of
 from frugal.shop.rows import Row, filled
 
 ID_FIELDS = ("id", "sku", "handle", "variant_id")
@@ -48,8 +42,8 @@ class ProductNames:
     def is_parent(self, record: Record) -> bool:
         """Whether it is the row of a product whose variants have rows of their own."""
         is_named = bool({record["id"], record["sku"]} & self._parents)
-        is_typed = record["type"].startswith(("variable", "configurable"))
-        return not has_parent(record) and (is_named or is_typed or bool(record["variations"]))
+        has_variants = record["type"].startswith(("variable", "configurable"))
+        return not has_parent(record) and (is_named or has_variants or bool(record["variations"]))
 
     def has_siblings(self, record: Record) -> bool:
         return bool(record["id"] or record["handle"]) and self._rows_of[_written_name(record)] > 1
@@ -93,8 +87,8 @@ class ProductNames:
             }
         )
         # A WooCommerce variation is chosen by all its attributes.
-        is_variation = is_child and PLATFORM_TYPE.fullmatch(record["type"])
-        chosen_by = filled(attributes) if is_variation else option_attributes(attributes)
+        is_variation = is_child and is_typed(record)
+        chosen_by = filled(attributes) if is_variation else options_in(attributes)
         spelt = {bare(name): name for name in option_names}
         chosen_by = {spelt.get(bare(name), name): value for name, value in chosen_by.items()}
         if record["handle"] and any(map(numbered, record.others)):
@@ -112,7 +106,7 @@ class ProductNames:
 
     def _parent_key(self, record: Record) -> str:
         parent = identifier(record["parent"].removeprefix("id:"))
-        if not PLATFORM_TYPE.fullmatch(record["type"]):  # a feed's group has no row of its own
+        if not is_typed(record):  # a feed's group has no row of its own
             return self._find(parent, "key", "ref", "sku") or parent
         kinds = ("key", "ref") if record["parent"].startswith("id:") else ("sku", "key", "ref")
         if key := self._find(parent, *kinds):
@@ -138,7 +132,7 @@ class ProductNames:
         return None
 
 
-def option_attributes(attributes: Row) -> Row:
+def options_in(attributes: Row) -> Row:
     return {name: v for name, v in attributes.items() if v and bare(name) in WORDS["options"]}
 
 

@@ -14,7 +14,7 @@ from frugal.shop.importing.privacy import Privacy, attribute_name
 from frugal.shop.rows import Row, filled
 
 WORDS = words("catalog")
-PLATFORM_TYPE = re.compile(
+_PLATFORM_TYPE = re.compile(
     r"(simple|variable|variation|grouped|external|configurable|bundle|virtual|downloadable)"
     r"(, ?\w+)*"
 )
@@ -136,6 +136,11 @@ def has_parent(record: Record) -> bool:
     return record["parent"] not in ("", "0")
 
 
+def is_typed(record: Record) -> bool:
+    """Whether its type is a platform's word, such as "variation", and not a kind of goods."""
+    return bool(_PLATFORM_TYPE.fullmatch(record["type"]))
+
+
 def options_of(record: Record, names: list[str]) -> dict[str, str]:
     """Shopify's. It names them on a product's first row only, so `names` are those known."""
     found = {}
@@ -180,7 +185,7 @@ def _yes_or_no(text: str) -> bool | None:
 
 
 def _kind(record: Record) -> str:
-    return "" if PLATFORM_TYPE.fullmatch(record["type"]) else _plain(record["type"])
+    return "" if is_typed(record) else _plain(record["type"])
 
 
 def _plain(text: str) -> str:

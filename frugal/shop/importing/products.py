@@ -1,24 +1,17 @@
 """Merges a catalogue's rows into the stored products, field by field and variant by variant."""
 
+import time
+
+from frugal.files.currencies import same_currency
 from frugal.files.importing import Report
 from frugal.files.sheets import Record, Sheet, bare
 from frugal.shop.importing.common import identifier
-from frugal.shop.importing.product_facts import (
-    add_variant,
-    added_stock,
-    made_up_title,
-    merge_hiding,
-    merge_offer,
-    refuse_if_ambiguous,
-)
-from frugal.shop.importing.product_names import ProductNames, find_variant
-from frugal.shop.importing.product_rows import (
-    WORDS,
-    RowReader,
-    has_parent,
-    pairs,
-)
+from frugal.shop.importing.product_names import ProductNames, find_variant, options_in, own_sku
+from frugal.shop.importing.product_rows import WORDS, RowReader, has_parent, pairs
 from frugal.shop.rows import Row, filled
+
+_SALE = ("sale_price", "sale_starts", "sale_ends")
+_OFFER = ("price", "currency", *_SALE, "stock", "available", "backorder", "untracked")
 
 
 class Merger:
@@ -61,20 +54,20 @@ class Merger:
         if is_offer and target and self._where.get(id(target), record.where) != record.where:
             if not (record["location"] and "stock" in offer):
                 raise ValueError(f"the same product as {self._where[id(target)]}")
-            offer |= added_stock(target, offer)
+            offer |= _added_stock(target, offer)
         if target is product and not self._names.is_parent(record):
-            refuse_if_ambiguous(offer, variants)
+            _refuse_if_ambiguous(offer, variants)
 
         self._products[key] = product
         is_first_row = key not in self.changed
         self.changed.setdefault(key, []).append(record.where)
         if named:
-            variant = variant or add_variant(self._products, product, named, has_parent(record))
+            variant = variant or _add_variant(self._products, product, named, has_parent(record))
             variant |= named | {"options": variant.get("options", {}) | named.get("options", {})}
         owner = variant or product
         # A further row may only add a picture, and its empty cells must not end a sale.
         if is_offer or id(owner) not in self._where:
-            merge_offer(owner, offer)
+            _merge_offer(owner, offer)
         if is_offer:
             self._where[id(owner)] = record.where
         self._describe(record, product, variant, described, is_first_row)
@@ -82,10 +75,10 @@ class Merger:
         for listed in filter(None, map(pairs, record["variations"].split("|"))):
             child = filled({"id": listed.pop("sku", None), "options": listed})
             known = find_variant(product.get("variants", []), child, ())
-            (known or add_variant(self._products, product, child, is_child=True)).update(child)
+            (known or _add_variant(self._products, product, child, is_child=True)).update(child)
             self._names.learn(product, child)
         if "title" not in product and "title" not in self._sheet.columns and not named:
-            product |= filled({"title": made_up_title(product)})
+            product |= filled({"title": _made_up_title(product)})
         self._names.learn(product, *filter(None, [variant]))
 
     def _describe(
@@ -99,7 +92,7 @@ class Merger:
         is_one_of_several = len(product.get("variants", [])) > 1 or "name" in (variant or {})
         if variant and (has_parent(record) or (is_named_alone and is_one_of_several)):
             variant |= {"name" if name == "title" else name: v for name, v in described.items()}
-            merge_hiding(variant, hidden_by | {"visibility": False})  # it is seen in its product
+            _merge_hiding(variant, hidden_by | {"visibility": False})  # it is seen in its product
             return
         # Later rows of a product only fill its gaps, as with further pictures.
         product |= described if is_first_row else described | product
@@ -108,4 +101,82 @@ class Merger:
         product |= filled({kind: identifier(name) for kind, name in names.items()})
         # Where each variant's row has a status, it is that variant's.
         is_variants_own = variant and not record["handle"] and self._names.has_siblings(record)
-        merge_hiding(variant if variant and is_variants_own else product, hidden_by)
+        _merge_hiding(variant if variant and is_variants_own else product, hidden_by)
+
+
+def _merge_offer(stored: Row, stated: Row) -> None:
+    outdated: list[str] = []
+    try:
+        stated = stated | {
+            "currency": same_currency(stored.get("currency"), stated.get("currency"))
+        }
+    except ValueError:
+        if stated.get("price") is None and stated.get("sale_price") is None:
+            stated = stated | {"currency": stored["currency"]}  # the row's is of no price
+        else:
+            outdated += ["price", *_SALE]  # they are amounts of another currency
+    is_new_sale = stated.get("sale_price") not in (None, stored.get("sale_price"))
+    if is_new_sale and stored.get("sale_ends", float("inf")) < time.time():
+        outdated += _SALE
+    if stated.get("stock") not in (None, stored.get("stock")):
+        outdated.append("available")  # it was said of the old count
+    for name, value in (dict.fromkeys(outdated) | stated).items():
+        if value is None:
+            stored.pop(name, None)
+        else:
+            stored[name] = value
+
+
+def _added_stock(stored: Row, stated: Row) -> Row:
+    """The stock of one more location, added to that of the file's earlier rows."""
+    counts = (
+        0 if each.get("available") is False else each.get("stock", 0) for each in (stored, stated)
+    )
+    return {"stock": sum(counts), "available": None}
+
+
+def _refuse_if_ambiguous(offer: Row, variants: list[Row]) -> None:
+    for name, of_variant in (("price", "price"), ("sale_price", "price"), ("stock", "stock")):
+        if offer.get(name) is not None and any(of_variant in each for each in variants):
+            raise ValueError(f"each of its variants has its own {of_variant}; name one by its SKU")
+
+
+def _merge_hiding(stored: Row, hidden_by: dict[str, bool]) -> None:
+    """`unpublished` lists the columns that hide it, so that one column cannot undo another."""
+    earlier = stored.get("unpublished", [])
+    if hidden_by:
+        kept = earlier if isinstance(earlier, list) else []  # format 1 did not say which
+        hiding = dict.fromkeys(kept, True) | hidden_by
+        stored["unpublished"] = [name for name, hides in hiding.items() if hides]
+
+
+def _add_variant(products: dict[str, Row], product: Row, named: Row, is_child: bool) -> Row:
+    """A new variant, which takes over what was stored of it before it was known to be one."""
+    variants = product.setdefault("variants", [])
+    variant: Row = {}
+    if is_child:  # it may have been stored as a product of its own
+        key = named.get("ref") or named.get("id", "")
+        if key != product["id"] and key in products and "variants" not in products[key]:
+            variant = products.pop(key)
+            names = {"ref": variant.pop("id"), "id": variant.pop("sku", None)}
+            variant |= filled(names | {"name": variant.pop("title", None)})
+            _merge_hiding(variant, {"visibility": False})
+    elif not variants and (sku := own_sku(product)):  # the product was its only variant
+        attributes = product.get("attributes", {})
+        first = {name: product.pop(name) for name in _OFFER if name in product}
+        first["options"] = {name: attributes.pop(name) for name in options_in(attributes)}
+        for place in (product, attributes):
+            place.pop("sku", None)
+        if sku == named.get("id"):
+            variant = first
+        else:
+            variants.append(first | {"id": sku})
+    variants.append(variant)
+    return variant
+
+
+def _made_up_title(product: Row) -> str:
+    """For a price list that has only a brand and specifications."""
+    specifications = [v for v in product.get("attributes", {}).values() if len(v) <= 40][:5]
+    parts = [product.get("brand"), *specifications, product.get("category")]
+    return " ".join(dict.fromkeys(filter(None, parts))) if "brand" in product else ""

@@ -12,11 +12,10 @@ KNOWN_TOOLS = {
 }
 
 
-def reply(request: Row, *, ids_only: bool = False) -> Message | None:
-    """With `ids_only` it cites products as the prompt asks, and leaves the rest to the cards."""
+def reply(request: Row) -> Message | None:
     if not request.get("tools"):
         return None
-    chat = Reading(request, ids_only)
+    chat = Reading(request)
     # A tool that was added to the shop is left to the generic rules, when a message names it.
     added = [name.split("_") for name in chat.tools - KNOWN_TOOLS]
     if any(len(word) > 4 and word in chat.plain for name in added for word in name):

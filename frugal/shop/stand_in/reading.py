@@ -27,9 +27,8 @@ class Stop(Exception):
 
 
 class Reading:
-    def __init__(self, request: Row, ids_only: bool) -> None:
+    def __init__(self, request: Row) -> None:
         self.messages: list[Row] = request["messages"]
-        self.ids_only = ids_only
         offered = () if request.get("tool_choice") == "none" else request["tools"]
         self.tools = {tool["function"]["name"] for tool in offered}
         self.asked_at, text = next(self.said("user"))

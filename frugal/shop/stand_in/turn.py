@@ -6,6 +6,7 @@ import orjson
 
 from frugal.answers import small_talk
 from frugal.shop import wording
+from frugal.shop.answers import attribute_of
 from frugal.shop.money import price_text
 from frugal.shop.rows import Row
 from frugal.shop.shown import rows_in
@@ -141,16 +142,12 @@ def _row(chat: Reading, product_id: str, topics: list[str]) -> Row | None:
         for at, _ in chat.calls(tool):
             if product_id in str(chat.messages[at]["content"]):
                 for row in rows_in(chat.result(at)):
-                    is_enough = tool == "get_product" or all(_fact(row, each) for each in topics)
+                    is_enough = tool == "get_product" or all(
+                        attribute_of(RULES, row, each) for each in topics
+                    )
                     if str(row.get("id")) == product_id and is_enough:
                         return row
     return next(iter(rows_in(chat.fetch("get_product", product_id=product_id))), None)
-
-
-def _fact(row: Row, topic: str) -> object:
-    entry, facts = RULES.tables["attributes"][topic], row | row.get("attributes", {})
-    names = topic, entry["zh"], entry["en"], *entry.get("also", ())
-    return next((facts[name] for name in names if name in facts), None)
 
 
 def _details(chat: Reading, row: Row, topics: list[str]) -> str:
@@ -158,7 +155,7 @@ def _details(chat: Reading, row: Row, topics: list[str]) -> str:
     parts = [_line(chat, row if is_priced else row | {"price": None})]
     for topic in topics:
         label = RULES.tables["attributes"][topic].get(chat.language, topic)
-        value = _fact(row, topic)
+        value = attribute_of(RULES, row, topic)
         parts.append(chat.say("attribute" if value else "not_listed", label=label, value=value))
     if chat.has("stock") and "stock" in row:
         parts.append(chat.say("in_stock" if row["stock"] else "out_of_stock", count=row["stock"]))
@@ -166,8 +163,6 @@ def _details(chat: Reading, row: Row, topics: list[str]) -> str:
 
 
 def _line(chat: Reading, row: Row) -> str:
-    if chat.ids_only:
-        return chat.say("bare_id", id=row["id"])
     name = chat.say("product_name", title=row["title"], id=row["id"])
     return chat.say("comma").join(filter(None, [name, price_text(row)]))
 

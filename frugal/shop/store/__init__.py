@@ -1,29 +1,13 @@
 """The built-in Backend: what `frugal import` has put in the database."""
 
 import asyncio
-import threading
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from typing import Any
 
 from frugal.shop.rows import Row
 from frugal.shop.store import catalog, orders
 from frugal.storage.database import Database
-
-if TYPE_CHECKING:
-    from tantivy import Searcher
-
-
-class _Copy:
-    """This process's copy of one shop's search index."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.latest: tuple[str, Searcher] | None = None
-
-
-_copies: WeakKeyDictionary[Database, dict[str, _Copy]] = WeakKeyDictionary()
 
 
 class Store:
@@ -31,31 +15,13 @@ class Store:
         self._db, self._shop = db, shop
         self._asked: list[str] = []  # ids of products that are about to be read
 
-    async def search(
-        self,
-        query: str,
-        *,
-        min_price: Decimal | float | None = None,
-        max_price: Decimal | float | None = None,
-        category: str | None = None,
-        in_stock: bool = False,
-        limit: int = 30,
-    ) -> Row:
-        def work() -> Row:
-            from frugal.shop.store.search import search
-
-            return search(self._searcher(), query, min_price, max_price, category, in_stock, limit)
+    async def search(self, query: str, **filters: Any) -> Row:
+        from frugal.shop.store.search import search, searcher  # a free answer need not load Tantivy
 
         # Not through `db.run`: copying a large index would hold up the writes queued behind it.
-        return await asyncio.to_thread(work)
-
-    def _searcher(self) -> "Searcher":
-        copy = _copies.setdefault(self._db, {}).setdefault(self._shop, _Copy())
-        with copy.lock, self._db.begin() as connection:
-            version = catalog.version(connection, self._shop)
-            if copy.latest is None or copy.latest[0] != version:
-                copy.latest = version, catalog.searcher(connection, self._shop)
-            return copy.latest[1]
+        return await asyncio.to_thread(
+            lambda: search(searcher(self._db, self._shop), query, **filters)
+        )
 
     async def product(self, product_id: str) -> Row | None:
         """Products that are asked for at once, as a reply's cards are, share one query."""

@@ -3,7 +3,7 @@
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -14,9 +14,6 @@ from frugal.shop.rows import Row, filled
 from frugal.shop.store import offers, versions
 from frugal.shop.store.tables import TABLES_OF, index_pieces, products
 from frugal.storage.database import Database
-
-if TYPE_CHECKING:
-    from tantivy import Searcher
 
 
 def version(connection: sa.Connection, shop: str) -> str:
@@ -42,14 +39,9 @@ def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
     return {row.id: orjson.loads(row.data) for row in connection.execute(_live(products, shop))}
 
 
-def searcher(connection: sa.Connection, shop: str) -> "Searcher":
-    """On a copy of the live index."""
-    from frugal.shop.store import index
-
-    pieces = (row.data for row in connection.execute(_live(index_pieces, shop)))
-    return index.FORMAT.open(
-        pieces, lambda: index.documents([*everything(connection, shop).values()])
-    )
+def pieces(connection: sa.Connection, shop: str) -> Iterable[bytes]:
+    """Of the live search index."""
+    return (row.data for row in connection.execute(_live(index_pieces, shop)))
 
 
 def publish(

@@ -86,7 +86,7 @@ def merge(old: Row, new: Row) -> Row:
         new = new | state_of_lines([item.get("state", {}) for item in items])
     elif new.keys() & {"stage", "cancelled"}:
         items = [filled(item | {"state": None}) for item in items]
-    facts = old | new | {"items": items}
+    facts: Row = old | new | {"items": items}
     if re.match(r"\d{4}-", old.get("placed", "")):  # a later "Date" is that of a parcel or a refund
         facts["placed"] = min(old["placed"], facts["placed"])
     was_paid = old.get("payment") == "paid"

@@ -16,10 +16,9 @@ from frugal.shop.store.order_updates import order_key
 from frugal.shop.store.tables import actions, orders
 from frugal.storage.database import upsert
 
-CANCELLABLE = frozenset({"unpaid", "paid"})
-READDRESSABLE = frozenset({"unpaid", "paid"})
+UNSENT = frozenset({"unpaid", "paid"})  # these can be cancelled, or given a new address
 REFUNDABLE = frozenset({"paid", "partly_shipped", "shipped", "delivered", "partly_refunded"})
-STATUSES = CANCELLABLE | REFUNDABLE | {"cancelled", "refunded"}
+STATUSES = UNSENT | REFUNDABLE | {"cancelled", "refunded"}
 
 # Given the order, it gives what changes (`status`, `address`, `refund`) or raises ToolError.
 Change = Callable[[Row], Row]
@@ -98,13 +97,13 @@ def act(
 
 
 def cancel(order: Row) -> Row:
-    _require(order, CANCELLABLE, "be cancelled")
-    refund_too = {} if order["status"] == "unpaid" else {"refund": _remaining(order)}
+    _require(order, UNSENT, "be cancelled")
+    refund_too = {} if order["status"] == "unpaid" else {"refund": remaining(order)}
     return {"status": "cancelled"} | refund_too
 
 
 def change_address(address: str, order: Row) -> Row:
-    _require(order, READDRESSABLE, "have its address changed")
+    _require(order, UNSENT, "have its address changed")
     if not address:
         raise ToolError("The new address is empty.")
     return {"address": address}
@@ -112,7 +111,7 @@ def change_address(address: str, order: Row) -> Row:
 
 def refund(amount: Decimal, order: Row) -> Row:
     _require(order, REFUNDABLE, "be refunded")
-    rest, currency = _remaining(order), order.get("currency")
+    rest, currency = remaining(order), order.get("currency")
     if amount.is_finite() and amount > rest:
         raise ToolError(
             f"At most {money_text(rest, currency)} of this order can still be refunded."
@@ -153,7 +152,7 @@ def _require(order: Row, eligible: frozenset[str], action: str) -> None:
         raise ToolError(f"Order {name} has the status {status}, so it cannot {action}.")
 
 
-def _remaining(order: Row) -> Decimal:
+def remaining(order: Row) -> Decimal:
     if "amount" not in order:
         raise ToolError("The amount paid for this order is not on record, so staff must refund it.")
-    return max(exact(order["amount"]) - exact(order["refunded"]), Decimal(0))
+    return max(exact(order["amount"]) - exact(order.get("refunded", 0)), Decimal(0))

@@ -2,21 +2,42 @@
 
 import re
 import time
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 from itertools import chain
+from threading import Lock
+from weakref import WeakKeyDictionary
 
 import orjson
-from tantivy import FieldType, Occur, Query, Searcher
+from tantivy import Document, FieldType, Occur, Query, Searcher
 
 from frugal.shop.own_words import own_words
 from frugal.shop.rows import Row
-from frugal.shop.store import terms
-from frugal.shop.store.index import SCHEMA
+from frugal.shop.store import catalog, terms
+from frugal.shop.store.index import FORMAT, SCHEMA, documents
 from frugal.shop.store.query import Wording, in_category, join, term
+from frugal.storage.database import Database
 
 QUERY_CHARS = 200  # the rest of a query is not searched
 FEW = 5
+
+# This process's copy of each shop's index, with its version.
+_copies: WeakKeyDictionary[Database, dict[str, tuple[str, Searcher]]] = WeakKeyDictionary()
+_locks: dict[str, Lock] = {}  # by shop, so that an index is copied once
+
+
+def searcher(db: Database, shop: str) -> Searcher:
+    copies = _copies.setdefault(db, {})
+    with _locks.setdefault(shop, Lock()), db.begin() as connection:
+        version = catalog.version(connection, shop)
+        if shop not in copies or copies[shop][0] != version:
+
+            def anew() -> Iterator[Document]:
+                return documents([*catalog.everything(connection, shop).values()])
+
+            copies[shop] = version, FORMAT.open(catalog.pieces(connection, shop), anew)
+        return copies[shop][1]
 
 
 @cache
@@ -32,11 +53,11 @@ def _synonyms() -> tuple[dict[str, list[str]], re.Pattern[str]]:
 def search(
     searcher: Searcher,
     query: str,
-    min_price: Decimal | float | None,
-    max_price: Decimal | float | None,
-    category: str | None,
-    in_stock: bool,
-    limit: int,
+    min_price: Decimal | float | None = None,
+    max_price: Decimal | float | None = None,
+    category: str | None = None,
+    in_stock: bool = False,
+    limit: int = 30,
 ) -> Row:
     now = time.time()
     not_yet = Query.range_query(

@@ -18,9 +18,9 @@ LAMPS = [{"id": f"L{n}", "title": f"Lamp {n}", "price": 10 + n} for n in range(1
 only_the_model = pytest.mark.settings(without={"free", "prefetch", "cache"})
 
 
-def ask(*messages, **options):
+def ask(*messages):
     said = [{"role": "user", "content": m} if isinstance(m, str) else m for m in messages]
-    message = reply({"messages": said, "tools": TOOLS}, **options)
+    message = reply({"messages": said, "tools": TOOLS})
     for call in message.get("tool_calls", ()):
         return call["function"]["name"], json.loads(call["function"]["arguments"])
     return message["content"]
@@ -73,7 +73,6 @@ def test_it_recommends_three_from_json_or_a_table(form):
     search = ran("search_products", {"query": "lamp"}, {"results": LAMPS}, form)
     lines = ask("Show me a lamp", *search).splitlines()
     assert lines[1:] == [f"Lamp {n} (ID L{n}), {10 + n}" for n in (101, 102, 103)]
-    assert ask("Show me a lamp", *search, ids_only=True).endswith("ID L101\nID L102\nID L103")
 
 
 def test_it_answers_from_a_result_in_view_and_fetches_what_that_lacks():

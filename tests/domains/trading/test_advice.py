@@ -108,8 +108,7 @@ async def test_sentiment_and_anomalies_take_the_strong_model(agent, say, prices,
 
 
 async def test_a_provider_that_is_down_leaves_no_claim(agent, say):
-    agent.kit.models.settings = agent.kit.models.settings.model_copy(update={"retries": 0})
-    agent.kit.models.provider.faults.append("server_error")
+    agent.kit.models.provider.faults += ["server_error"] * (1 + agent.kit.settings.models.retries)
     assert "can't answer just now" in (await say("BTC signal"))["reply"]
     async with asyncio.timeout(10):
         assert "BTC at 50,000" in (await say("BTC signal"))["reply"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from app.domains.shop.backend import backend_for
 from frugal.errors import ToolError
-from frugal.shop.eligibility import CANCELLABLE, READDRESSABLE, REFUNDABLE
 from frugal.shop.store import orders
+from frugal.shop.store.orders import REFUNDABLE, UNSENT
 from frugal.storage.database import Database
 
 DIES_BEFORE_COMMIT = """
@@ -44,8 +44,8 @@ async def works(action):
 
 async def test_each_action_needs_its_status(db):
     for eligible, act in [
-        (CANCELLABLE, lambda shop, n: shop.cancel("c", n, key=n)),
-        (READDRESSABLE, lambda shop, n: shop.change_address("c", n, "New", key=n)),
+        (UNSENT, lambda shop, n: shop.cancel("c", n, key=n)),
+        (UNSENT, lambda shop, n: shop.change_address("c", n, "New", key=n)),
         (REFUNDABLE, lambda shop, n: shop.refund("c", n, Decimal(1), key=n)),
     ]:
         shop = stock(db, uuid.uuid4().hex)
