@@ -13,7 +13,7 @@ from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk
 from frugal.conversations.search import catch_up
 from frugal.knowledge import faq
-from frugal.server import inbox, metrics
+from frugal.server import inbox
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Id, Who, reach
 from frugal.server.hosting import db, kits, settings
@@ -127,12 +127,11 @@ async def add_to_faq(who: Who, question: Reply, answer: Reply) -> None:
 @router.post("/close")
 async def close(who: Who, thread: Id, ticket: OptionalId = None) -> None:
     domain = (await db.run(reach, who, thread))["domain"]
-    graph = await asyncio.to_thread(_graph, domain, who.shop)
+    graph = await asyncio.to_thread(_graph, domain)
     async with hold(db, f"thread/{thread}"):  # as a run does, since this may answer the customer
         await desk.hand_back(kits[domain], graph, who.shop, thread, ticket, who.name)
 
 
 @cache
-def _graph(domain: str, shop: str) -> Any:
-    graph = project.load("graphs.agent").wire(kits[domain])
-    return graph.with_config(callbacks=[metrics.Recorder(shop)])
+def _graph(domain: str) -> Any:
+    return project.load("graphs.agent").wire(kits[domain])

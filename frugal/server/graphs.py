@@ -10,7 +10,7 @@ from langgraph_sdk.runtime import ServerRuntime
 
 from frugal.graph.state import Graph
 from frugal.kit import Kit
-from frugal.server import aegra, hosting, metrics
+from frugal.server import aegra, hosting
 from frugal.turn.run import DEVELOPER
 
 
@@ -26,21 +26,14 @@ def _public(whole: Graph) -> Graph:
 
 
 def _factory(graphs: dict[str, Graph], own_domain: str) -> Any:
-    @cache
-    def counted(shown: Graph, shop: str) -> Graph:
-        return shown.with_config(callbacks=[metrics.Recorder(shop)])
-
     @asynccontextmanager
     async def graph(config: RunnableConfig, runtime: ServerRuntime[Any]) -> AsyncIterator[Graph]:
         user: Any = runtime.user
         # The gate names the domain, so that langgraph.json need not list each one.
         whole = graphs[getattr(user, "domain", None) or own_domain]
         is_developer = hosting.is_dev and user and user.identity == DEVELOPER
-        shown = whole if is_developer else _public(whole)
-        if runtime.execution_runtime is None:
-            yield shown
-            return
-        async with aegra.in_turn(config["configurable"]) if hosting.is_aegra else nullcontext():
-            yield counted(shown, user.shop)
+        takes_turn = hosting.is_aegra and runtime.execution_runtime is not None
+        async with aegra.in_turn(config["configurable"]) if takes_turn else nullcontext():
+            yield whole if is_developer else _public(whole)
 
     return graph

@@ -1,11 +1,9 @@
-"""Prometheus counters for this process, taken from what each node returns."""
+"""Prometheus counters for this process, taken from each run as it ends."""
 
-from typing import Any
-
-from langchain_core.callbacks import BaseCallbackHandler
 from prometheus_client import CollectorRegistry, Counter
 
 from frugal.cost.meter import PICO
+from frugal.turn.run import Run
 
 registry = CollectorRegistry()
 
@@ -21,26 +19,19 @@ ERRORS = _counter("errors", "Turns that got no proper answer.", "shop", "kind")
 REFUSALS = _counter("refusals", "Requests that the gate turned away.", "status")
 
 
-class Recorder(BaseCallbackHandler):
-    run_inline = True
+def count(run: Run, error: BaseException | None) -> None:
+    shop = run.session.who.shop
+    for model, purposes in run.session.payer.meter.items():
+        for purpose, line in purposes.items():
+            SPEND.labels(shop, model, purpose).inc(line["picodollars"] / PICO)
+            for kind in "input", "cached", "output":
+                TOKENS.labels(shop, model, kind).inc(line[f"{kind}_tokens"])
+    if report := run.report:
+        TURNS.labels(shop, report["tier"]).inc()
+        if report["error"]:
+            ERRORS.labels(shop, report["reason"] if report["tier"] == "none" else "stuck").inc()
+    if isinstance(error, Exception):  # a Stop is no error
+        ERRORS.labels(shop, type(error).__name__).inc()
 
-    def __init__(self, shop: str) -> None:
-        self.shop = shop
 
-    def on_chain_end(self, outputs: Any, **run: Any) -> None:
-        is_node = any(tag.startswith("graph:step:") for tag in run.get("tags") or ())
-        update = outputs if is_node and isinstance(outputs, dict) else {}
-        for model, purposes in update.get("meter", {}).items():
-            for purpose, line in purposes.items():
-                SPEND.labels(self.shop, model, purpose).inc(line["picodollars"] / PICO)
-                for kind in "input", "cached", "output":
-                    TOKENS.labels(self.shop, model, kind).inc(line[f"{kind}_tokens"])
-        if report := update.get("report"):
-            TURNS.labels(self.shop, report["tier"]).inc()
-            if report["error"]:
-                kind = report["reason"] if report["tier"] == "none" else "stuck"
-                ERRORS.labels(self.shop, kind).inc()
-
-    def on_chain_error(self, error: BaseException, **run: Any) -> None:
-        if run.get("parent_run_id") is None and isinstance(error, Exception):
-            ERRORS.labels(self.shop, type(error).__name__).inc()
+Run.watchers.append(count)

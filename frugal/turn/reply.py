@@ -46,6 +46,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     if key := run.cache_key:
         shared = own if _stands_alone(state, run) else []
         await sharing.give(kit, session, key, turn["question"], shared, report["usd"])
+    run.cache_key, run.report = None, report
     await learn_from_turn(state, run)
 
     notices, answers = for_customer(earlier), for_customer(own)

@@ -1,12 +1,15 @@
 """One run of the graph: whom it is for, and what its nodes share without a checkpoint."""
 
+import sys
 import uuid
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 from langgraph.runtime import Runtime
 
+from frugal.cache.cache import Scope
 from frugal.conversations import threads
 from frugal.cost.meter import Payer
 from frugal.cost.savings import Request
@@ -34,16 +37,21 @@ class Run:
     """A node gets it by taking a parameter named `run`. A run may begin at any node: after a
     crash, an interrupt or a fork."""
 
+    # Called as each run ends, with its error if it has one. A server counts its metrics so.
+    watchers: ClassVar[list[Callable[["Run", BaseException | None], None]]] = []
+
     session: Session
     follows_forks: bool  # the caller may have changed the thread's past
     is_served: bool  # by a LangGraph server
     is_stateless: bool  # called in process, with no checkpointer
     tools_missing: str | None  # the cause, if a server of tools is down
     # The rest is about the current turn.
+    question: str = ""
+    report: dict[str, Any] | None = None  # its totals, once it is closed
     requests: list[Request]  # the agent's model calls, for the estimate of savings
     guessed: list[Any]  # the reads that were tried ahead
     untold: list[Message]  # what code knows of outcomes, to say unless a model words them
-    cache_key: str | None  # set while the turn holds a claim in the answer cache
+    cache_key: str | None = None  # set while the turn holds a claim in the answer cache
     is_incomplete: bool  # a reply was cut short or could not be checked, so it is not cached
 
     def __init__(self, kit: Kit) -> None:
@@ -79,7 +87,7 @@ class Run:
         session, turn = self.session, state["turn"]["id"]
         if session.payer.turn != turn:
             self.requests, self.guessed, self.cache_key, self.is_incomplete = [], [], None, False
-            self.untold = []
+            self.untold, self.question = [], state["turn"]["question"]
             session.payer = Payer(
                 **session.place,
                 turn=turn,
@@ -93,12 +101,16 @@ class Run:
         """However the run has ended, what it did and what it spent is stored."""
         if not self.is_open:
             return
+        for watch in self.watchers:
+            watch(self, sys.exception())
         conversation, self.session.payer.unsettled = self.session.conversation, None
         try:
             await conversation.commit()
         except sa.exc.NoResultFound:  # the thread was deleted, but its calls were still billed
             conversation.discard()
             await conversation.commit()
+        if key := self.cache_key:  # or else a retry would wait for this run's answer
+            await self.session.cache.release(Scope(self.session.who.shop, key), self.question)
 
 
 def _follows_forks(runtime: Runtime[Any], configurable: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """One `langgraph dev`, as `make serve` starts it, and pages in Chromium. Each test has a shop or a
 customer of its own, so they can share the server."""
 
+import json
 import os
 import shutil
 import threading
@@ -17,6 +18,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from bench.cluster import ROOT, dev_server
+from frugal.messages import tool_call
 from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.shop.store import orders
@@ -51,7 +53,15 @@ domain = "trading"
 [domains.hotel]
 prompt = "hotel.md"
 page = {{ title = "Front desk", visitors = true }}
+[domains.telco]
+prompt = "hotel.md"
+openapi = ["{site}/openapi.json"]
+tools.identify.signs_in = "account"
+page = {{ visitors = true, sites = ["{site}"] }}
 """
+# The site's static files are the backend of the domain `telco`.
+IDENTIFY = {"/account.json": {"get": {"operationId": "identify", "responses": {}}}}
+BACKEND = {"openapi": {"openapi": "3.1.0", "paths": IDENTIFY}, "account": {"account": "A-7"}}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -73,9 +83,12 @@ class Provider(StandIn):
 
     def reset(self):
         self.is_down, self.words, self.held = False, None, False
+        self.calls = []  # the tools to call, one in each request
         self.may_answer.set()
 
     def reply(self, request):
+        if self.calls and request.get("tools"):
+            return {"role": "assistant", "tool_calls": [tool_call(self.calls.pop(0), {})]}
         return self.words and request.get("tools") and {"role": "assistant", "content": self.words}
 
     def respond(self, path, content):
@@ -94,6 +107,8 @@ def site(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("site")
     (folder / "logo.svg").write_text(LOGO)
+    for name, content in BACKEND.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as served:
         threading.Thread(target=served.serve_forever, args=[0.01], daemon=True).start()
         served.folder, served.url = folder, f"http://localhost:{served.server_port}"

@@ -30,8 +30,8 @@ def asked(page):
     return page.locator("#log .user .words")
 
 
-def thread_of(customer):
-    return customer.call("/api/threads?domain=shop").json()["threads"][0]["thread"]
+def thread_of(customer, domain="shop"):
+    return customer.call(f"/api/threads?domain={domain}").json()["threads"][0]["thread"]
 
 
 def open_latest(page):
