@@ -18,7 +18,6 @@ async def settle(kit: Kit, action: Action, staff: str, yes: bool, retry: bool = 
     """Apply staff's decision to the action as they read it. Gives its `actions.outcome`, with
     `applied` false if it was past deciding. An action whose outcome is unknown may have been paid,
     so a yes runs it again only with `retry`."""
-    await kit.prepare_run(action["shop"])
     db, session, actor, applied = kit.db, session_of(kit, action), f"staff:{staff}", False
     if action["status"] == "unknown" and not yes:
         # Only staff know what became of it, so they tell the customer.

@@ -1,18 +1,16 @@
 """Work out what a write would do, and later check that the same still holds."""
 
 import asyncio
-import re
 from collections import defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-import sqlalchemy as sa
-
 from frugal.actions import actions, records
 from frugal.actions.actions import Action
 from frugal.errors import BadCall
 from frugal.kit import Kit
+from frugal.locales import base_language
 from frugal.session import Session
 from frugal.text import encodable
 from frugal.tools.plan import Plan
@@ -26,41 +24,48 @@ async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: st
     # In the tool's own order, where what is acted on comes first.
     declared = [each for each in tool.parameters.get("properties", ()) if each in plan.arguments]
     given = dict.fromkeys(declared) | plan.arguments
-    if tool.plan is None and tool.amount:
-        # The limit is in one currency, so a call that names another must not pass under it.
-        named = re.fullmatch(r"[A-Z]{3}", str(given.get("currency")).upper())
-        amount = records.as_number(tool.amount_in(given))
-        plan = replace(plan, amount=amount, currency=named[0] if named else None)
-    planned = {"id": id_, "tool": name, "server": tool.server, "domain": session.domain}
-    planned |= {"arguments": given, "only_currency": plan.only_currency} | _terms(
-        session, plan, id_
-    )
-    planned["amount"] = None if plan.amount is None else str(plan.amount)
     if tool.plan is None:
-        planned["text"] = _in_words(session, tool, plan, arguments.get(WORDS))
-        planned |= await _record(kit, session, given) if tool.risky else {}
-    return planned
+        plan = _from_call(session, tool, given, arguments.get(WORDS))
+    planned = _terms(session, plan, id_) | {
+        "id": id_,
+        "tool": name,
+        "server": tool.server,
+        "domain": session.domain,
+        "arguments": given,
+        "amount": None if plan.amount is None else str(plan.amount),
+        "only_currency": plan.only_currency,
+    }
+    return planned | (await _record(kit, session, given) if tool.risky and not tool.plan else {})
 
 
-def _in_words(session: Session, tool: Tool, plan: Plan, words: Any) -> str:
-    """The operator's wording or the model's, with the amount as code reads it from the call."""
-    says = next(iter(tool.says.values()), "")
-    for language in "en", session.language.partition("-")[0], session.language:
-        says = tool.says.get(language, says)
-    values: dict[str, Any] = {k: v for k, v in plan.arguments.items() if v is not None}
-    if says:
-        words = says.format_map(defaultdict(str, values))
+def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: Any) -> Plan:
+    """In the operator's words or the model's, with the amount as code reads it from the call."""
+    sent = tool.completed(session, arguments)
+    values = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in sent.items()}
+    # The limit is in one currency, so a call that names another must not pass under it.
+    named = (
+        v
+        for path, v in records.leaves(sent)
+        if isinstance(v, str) and "currency" in str(path[-1]).lower()
+    )
+    currency, amount = str(next(named, "")).upper(), records.as_number(tool.amount_in(arguments))
+    if amount is not None:  # 19.5 is printed as 19.50, and nothing is ever rounded
+        values[str(tool.amount)] = amount = amount + Decimal("0.00")
+
+    languages = session.language, base_language(session.language), "en", *tool.says
+    if says := next((tool.says[each] for each in languages if each in tool.says), ""):
+        words = says.format_map(
+            defaultdict(str, {k: v for k, v in values.items() if v is not None})
+        )
     elif not tool.risky:
         words = session.say("your_request")
     elif not isinstance(words, str) or not words.strip():
         raise BadCall(f"Bad arguments. {WORDS} is required.")
     text = encodable(words.replace("\0", "")).strip()
-    if plan.amount is None or f"{{{tool.amount}" in says:
-        return text
-    is_in_cents = -int(plan.amount.normalize().as_tuple().exponent) <= 2
-    amount = f"{plan.amount:{'.2f' if is_in_cents else 'f'}}"
-    currency = plan.currency or session.shop.currency or ""
-    return session.say("with_amount", action=text, amount=f"{amount} {currency}".strip())
+    if amount is not None and f"{{{tool.amount}" not in says:
+        in_money = f"{amount:f} {currency or session.shop.currency or ''}".strip()
+        text = session.say("with_amount", action=text, amount=in_money)
+    return Plan(text, arguments, amount, currency=currency or None)
 
 
 async def _record(kit: Kit, session: Session, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -83,43 +88,35 @@ async def _record(kit: Kit, session: Session, arguments: dict[str, Any]) -> dict
 async def still_holds(session: Session, tool: Tool, action: Action) -> bool:
     """Whether the action is what the customer confirmed, on the record as it then stood. Raises
     ToolError if the tool's plan no longer allows it."""
-    plan = await _plan_again(session, tool, action)
-    if (action["sources"] or action["record"] is None) and await _is_overtaken(session, action):
+    # A deadline is judged by when the customer asked, however long staff have taken.
+    plan = await tool.make_plan(replace(session, now=action["created"]), action["arguments"])
+    since = await session.db.run(actions.sent_since, session, action["created"])
+    done = [each for each in since if each["status"] == "done" and each["prompt"]]
+    # Changes that were confirmed together may each change the record of the next.
+    together = [each for each in done if each["prompt"] == action["prompt"]]
+    is_overtaken = any(_overtakes(each, action) for each in done if each not in together)
+    if is_overtaken and (tool.plan is None or action["record"] is None):
         return False
-    if action["sources"]:
-        return not await records.has_changed(session, action["sources"], action["record"])
     if tool.plan is None:
-        return True
+        shared = [source for each in together for source in each["sources"] or ()]
+        own = [source for source in action["sources"] or () if source not in shared]
+        return not await records.has_changed(session, own, action["record"])
+
     terms, agreed = _terms(session, plan, action["id"]), Decimal(action["amount"] or 0)
+    if action["record"] in (None, *(each["record"] for each in together)):
+        del terms["record"]
     if action["format"] == actions.FORMAT:
-        is_same_sum = plan.amount == (action["amount"] and agreed)
-        return is_same_sum and terms.items() <= action.items()
+        return plan.amount == (action["amount"] and agreed) and terms.items() <= action.items()
     # Older releases worded their plans differently, and added an order's earlier refunds.
-    is_same_record = action["record"] in (None, terms["record"])
-    return is_same_record and terms["subject"] == action["subject"] and (plan.amount or 0) <= agreed
+    is_same = all(terms[name] == action[name] for name in terms.keys() & {"record", "subject"})
+    return is_same and (plan.amount or 0) <= agreed
 
 
-async def excuse_change(kit: Kit, session: Session, done: Action) -> None:
-    """The changes under one prompt were confirmed together, so what one of them has done to a
-    record must not void the others."""
-    for other in await session.db.run(actions.find, actions.NOT_BEGUN, **session.place):
-        if other["prompt"] != done["prompt"] or other["record"] is None:
-            continue
-        if other["sources"]:
-            shared = [each for each in other["sources"] if each in (done["sources"] or ())]
-            record = other["record"] | await records.read(session, shared)
-        elif other["record"] == done["record"]:
-            plan = await _plan_again(session, kit.tools[other["tool"]], other)
-            record = records.as_json(plan.record)
-        else:
-            continue
-        change = actions.actions.update().filter_by(id=other["id"]).values(record=record)
-        await session.db.run(sa.Connection.execute, change)
-
-
-async def _plan_again(session: Session, tool: Tool, action: Action) -> Plan:
-    """A deadline is judged by when the customer asked, however long staff have taken."""
-    return await tool.make_plan(replace(session, now=action["created"]), action["arguments"])
+def _overtakes(other: Action, action: Action) -> bool:
+    """A later request on the same thing, or the same one from another thread. Where a plan gives
+    no record, that may be the only sign of a change."""
+    is_later = other["created"] > action["created"] and actions.share_target(action, other)
+    return is_later or actions.are_one_request(action, other)
 
 
 def _terms(session: Session, plan: Plan, action_id: str) -> dict[str, Any]:
@@ -130,14 +127,3 @@ def _terms(session: Session, plan: Plan, action_id: str) -> dict[str, Any]:
         "record": records.as_json(plan.record),
         "subject": f"{session.who.shop}/{session.who.customer}/{plan.subject or action_id}",
     }
-
-
-async def _is_overtaken(session: Session, action: Action) -> bool:
-    """Whether another request on the same thing was done: a later one, or the same one from another
-    thread. Where a plan gives no record, that may be the only sign of a change."""
-    return any(
-        actions.are_one_request(action, other)
-        or (other["created"] > action["created"] and actions.share_target(action, other))
-        for other in await session.db.run(actions.sent_since, session, action["created"])
-        if other["status"] == "done" and other["prompt"] not in (None, action["prompt"])
-    )

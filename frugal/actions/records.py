@@ -123,7 +123,7 @@ def as_number(value: Any) -> Decimal | None:
         number = Decimal(str(value))
     except InvalidOperation:
         return None
-    return number if number.is_finite() else None
+    return number if number.is_finite() and number.adjusted() < 20 else None
 
 
 def row_of(result: Any, key: str) -> Any:
@@ -144,7 +144,7 @@ async def read(session: Session, sources: Sequence[Source]) -> Record:
 async def has_changed(session: Session, sources: Sequence[Source], record: Record) -> bool:
     """A field that differs on every read, such as a timestamp or a request id, is no change."""
     now = await read(session, sources)
-    if not (changed := _differing(record, now)):
+    if not (changed := _differing({name: record[name] for name in now}, now)):
         return False
     await asyncio.sleep(CLOCK_TICK_SECONDS)
     return bool(changed - _differing(now, await read(session, sources)))

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -108,12 +107,7 @@ class _Attempt:
         is_worded = tool.plan and (isinstance(result, str) or result in (None, {}))
         words = self.session.say("done", action=result or action["text"]) if is_worded else ""
         self.was_sent = True
-        outcome = await self._finish("done", result, words, detail=stored)
-        if action["prompt"]:
-            with suppress(Exception):  # at worst, the others are refused as changed
-                async with asyncio.timeout(TOOL_SECONDS):
-                    await plans.excuse_change(self.kit, self.session, action)
-        return outcome
+        return await self._finish("done", result, words, detail=stored)
 
     async def _claim(self, actor: str) -> bool:
         """Take the subject, so that no rival plan can. False if it is taken, or was withdrawn."""

@@ -116,7 +116,17 @@ def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 
     with database() as connection:
         found = queue(connection, shop)
-    fields = "thread", "shop", "customer", "taken_by", "reason", "summary", "facts"
+    fields = (
+        "thread",
+        "shop",
+        "customer",
+        "email",
+        "taken_by",
+        "reason",
+        "summary",
+        "facts",
+        "actions",
+    )
     _print_cases(found, fields, as_json)
 
 

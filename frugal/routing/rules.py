@@ -47,7 +47,6 @@ class RouteRule(Config):
     ignore: tuple[str, ...] = ()  # names of patterns that are cut out of the message first
     at_least: int = 1  # different matches of each pattern in `when`
     risky: bool = False  # the message keeps its tier when the budget is nearly spent
-    faq: bool = False  # has no effect; it is accepted so that older rules files still load
 
 
 class RulesFile(Config):

@@ -19,7 +19,7 @@ from frugal.turn.read_ahead import learn_from_turn
 from frugal.turn.replies import ask_to_confirm
 from frugal.turn.run import Run
 
-SEEN_BY_CUSTOMER = "id", "text", "amount"  # of an action
+REPORTED = "id", "tool", "text", "amount"  # of an action that waits
 
 
 async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
@@ -27,7 +27,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     conversation, open_, replies = session.conversation, [], [turn["reply"]]
     if conversation.row["has_actions"]:
         open_ = await kit.db.run(actions.find, actions.OPEN, **session.place)
-    waiting = [{key: e[key] for key in SEEN_BY_CUSTOMER} for e in open_ if e["status"] == "waiting"]
+    waiting = [{key: e[key] for key in REPORTED} for e in open_ if e["status"] == "waiting"]
     if any(each["status"] == "proposed" for each in open_) and _may_ask_again(turn):
         replies.append(await ask_to_confirm(state, session))
 

@@ -7,6 +7,7 @@ from frugal.routing.tiers import ROUTING_OFF, Choice, choose_tier
 from frugal.session import Session
 
 LONGEST_MATTER = 10  # of the customer's messages, since nothing shows that a subject has changed
+SETTLES = "done", "waiting", "withdrawn"
 
 
 def tier_of(state: State) -> str:
@@ -46,6 +47,6 @@ def _is_unsettled(session: Session, passed_up_at: int | None) -> bool:
     since = session.conversation.since(passed_up_at)
     said = [text_of(each) for each in since if each["role"] == "user"]
     marks = (each.get("meta", {}) for each in since)
-    if len(said) > LONGEST_MATTER or any(m.get("status") == "done" or "staff" in m for m in marks):
+    if len(said) > LONGEST_MATTER or any(m.get("status") in SETTLES or "staff" in m for m in marks):
         return False
     return not any(kind_of(session.rules, each) in ("thanks", "goodbye") for each in said)

@@ -110,8 +110,8 @@ async def test_the_limit_is_on_a_customers_30_days(agent, telco, last):
     assert telco.calls == [(19,), (1,)]
     assert (await last())["reasons"][0] == {
         "code": "limit",
-        "amount": "1",
-        "total": "21",
+        "amount": "1.00",
+        "total": "21.00",
         "limit": "20",
     }
     long_ago = actions.actions.update().values(sent=time.time() - 31 * 24 * 3600)

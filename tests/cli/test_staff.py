@@ -4,6 +4,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from frugal.actions import actions
 from frugal.cli import build
 from frugal.conversations import retention
 
@@ -105,3 +106,15 @@ async def test_forget_leaves_no_word_on_disk_and_keeps_the_totals(cli, agent, sa
     )
     files = [path for path in settings.home.rglob("*") if path.is_file()]
     assert [path.name for path in files if b"zanzibar" in path.read_bytes()] == []
+
+
+async def test_an_unknown_outcome_is_run_again_only_by_name(agent, cli, say, model):
+    model.then(("refund_order", {"order_id": "1003"}))
+    await say("I want my money back")
+    [action] = await agent.kit.db.run(actions.find, id=(await say("yes"))["pending"]["id"])
+    reasons = [{"code": "unknown", "error": "TimeoutError"}]
+    await agent.kit.db.run(actions.move, action, "unknown", "code", sent=1, reasons=reasons)
+    listed = (await cli("approvals", "list")).stdout
+    assert "may have been done or paid" in listed and 'refund_order {"order_id": "1003"' in listed
+    assert "may have been paid" in str((await cli("approvals", "approve", action["id"])).exception)
+    assert (await cli("approvals", "retry", action["id"])).stdout.startswith("done")

@@ -129,7 +129,7 @@ def test_one_model_judges_both_settings(evaluate, holds):
 
     def respond(_, body):
         request, text = json.loads(body), "Try the blue one."
-        if "tools" not in request:
+        if '"holds"' in request["messages"][0]["content"]:
             judges.append(request["model"])
             assert text in request["messages"][1]["content"]
             text = json.dumps({"holds": holds, "reason": "Because."})
@@ -147,7 +147,7 @@ def test_one_model_judges_both_settings(evaluate, holds):
         Path("frugal.toml").write_text(models + "".join(prices))
         _, [row] = evaluate(case, "--against", "b.toml")
     assert row["passed"] == row["against"]["passed"] == holds and judges == ["local", "local"]
-    assert row["usd"] == 0.0001  # without the judge's call
+    assert row["usd"] == 0.0002  # the reply and its check, without the judge's call
 
 
 def test_a_stored_thread_becomes_a_case(evaluate, request):

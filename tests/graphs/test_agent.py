@@ -32,9 +32,9 @@ async def test_the_meter_in_state_equals_the_providers_count(agent, say, model):
     reports = [await say(ODD), await say("And something about tides?")]
     meter = (await agent.graph.aget_state(THREAD)).values["meter"]
     [(name, billed)] = agent.kit.models.provider.billed.items()
-    assert [report["model_calls"] for report in reports] == [2, 1]
+    assert [report["model_calls"] for report in reports] == [3, 2]  # with the check of each reply
     for field in "calls", "input_tokens", "cached_tokens", "output_tokens":
-        assert meter[name]["agent"][field] == billed[field]
+        assert meter[name]["agent"][field] + meter[name]["claims"][field] == billed[field]
     assert totals(meter)["usd"] == pytest.approx(sum(report["usd"] for report in reports))
     assert all(report["full"]["usd"] > 0 for report in reports)
 

@@ -74,7 +74,9 @@ class Trace(BaseCallbackHandler):
 def test_any_chat_model_answers_and_is_traced_with_the_tools():
     call = {"name": "get_product", "args": {"product_id": "HP101"}, "id": "1"}
     mine, trace = (
-        Scripted(replies=[AIMessage("", tool_calls=[call]), AIMessage("Bright.")]),
+        Scripted(
+            replies=[AIMessage("", tool_calls=[call]), AIMessage("Bright."), AIMessage("yes")]
+        ),
         Trace(),
     )
     graph = build_graph(models={"cheap": mine, "strong": mine})
@@ -83,7 +85,7 @@ def test_any_chat_model_answers_and_is_traced_with_the_tools():
     )
     assert "".join(piece.text for piece, _ in streamed) == "Bright."
     assert "get_product" in trace.tools
-    assert [LAMPS in str(prompt) for prompt in trace.prompts] == [True, True]
+    assert [LAMPS in str(prompt) for prompt in trace.prompts] == [True, True, False]
 
 
 def test_a_fork_leaves_the_other_branch_out_and_either_can_go_on(graph, model):

@@ -101,6 +101,28 @@ async def test_an_approval_of_format_1_is_held_to_its_amount(unpack, change, sta
         assert (await approvals.settle(agent.kit, waiting, "desk", True))["status"] == status
 
 
+@pytest.mark.parametrize(
+    ("status", "why", "after"),
+    [
+        ("waiting", "the tool states no amount", "waiting"),
+        ("approved", "it could not be started: approve it again to retry", "waiting"),
+        ("running", "the outcome is unknown: check before running it again", "unknown"),
+    ],
+)
+async def test_an_open_action_of_format_2_can_be_decided_and_shows_no_call(
+    unpack, status, why, after
+):
+    change = (
+        f"UPDATE frugal_actions SET status = '{status}', why = '{why}', "
+        "text = 'refund_order (order_id: 7001)' WHERE status = 'waiting'"
+    )
+    async with open_agent(unpack(2, change)) as agent:
+        [action] = await agent.kit.db.run(actions.queue)
+        assert (action["status"], action["text"]) == (after, "The change that you asked for.")
+        decided = await approvals.settle(agent.kit, action, "desk", True, retry=after == "unknown")
+        assert decided["status"] == "done"
+
+
 async def test_staff_names_of_format_1_leave_the_transcript(unpack):
     signed = "json_set(message, '$.meta.staff', 'desk-1')"
     change = f"UPDATE frugal_messages SET message = {signed} WHERE thread = 'ticket' AND position"

@@ -12,12 +12,12 @@ from frugal.tools.registry import Registry
 tools = Registry(builtin)
 
 
-@tools.add()
+@tools.add(needs="nothing")
 def book_table(session, guests: int, area: Literal["inside", "terrace"], note: str = ""):
     """Reserve seats. 预订座位"""
 
 
-@tools.add()
+@tools.add(read_only=True)
 def flight_status(session, flight: str):
     """Whether a flight is on time."""
 

@@ -41,7 +41,7 @@ async def test_unclear_money_goes_to_staff_with_both_figures(load, confirm):
     load("order id,refunded\n1,50")
     waiting = await confirm("refund_order")
     assert waiting["status"] == "waiting"
-    assert "40.00 GBP" in waiting["why"] and "50.00 GBP" in waiting["why"]
+    assert all(each in waiting["reasons"][0]["text"] for each in ("40.00 GBP", "50.00 GBP"))
 
 
 async def test_a_second_currency_goes_to_staff_and_a_change_then_refuses_it(agent, load, confirm):

@@ -17,7 +17,7 @@ from frugal.settings import Settings
 from frugal.storage import transcript
 from frugal.turn.local import open_agent
 
-AGENT, VERIFIER = "You assist with", "Check an action"
+AGENT, VERIFIER = "You assist with", "An agent proposed"
 ORDER = {"pair": "BTC", "action": "buy", "confidence": 0.8, "reason": "RSI", "risk_level": "low"}
 ME = Identity("sample", "demo")
 
@@ -42,19 +42,20 @@ async def test_a_trade_is_checked_by_another_model_and_fills_at_a_fresh_price(
     assert (account.trades, account.cash) == (1, 100_000 - 5_020)
 
 
-async def test_a_price_past_the_confirmed_bound_fills_nothing(agent, say, prices):
+async def test_a_price_past_the_confirmed_bound_fills_nothing(agent, say, prices, requests):
     await say("Buy 0.1 BTC")
     prices.move("BTC", 50_600)
-    assert "past the bound of 50,500" in (await say("yes"))["reply"]
+    assert "could not be done" in (await say("yes"))["reply"]
+    assert "past the bound of 50,500" in str(requests)
     assert (await account_of(agent)).trades == 0
 
 
 @pytest.mark.parametrize(
     ("verdict", "why"),
     [
-        ({"approve": False, "reason": "不建议买入"}, "the verifier disagrees"),
-        ({"approve": False, "reason": "买入"}, "the verifier disagrees"),
-        ("不建议买入", "the check could not be made"),
+        ({"approve": False, "reason": "不建议买入"}, "verifier"),
+        ({"approve": False, "reason": "买入"}, "verifier"),
+        ("不建议买入", "unverified"),
     ],
 )
 async def test_only_a_structured_yes_agrees(agent, answer, trade, all_actions, verdict, why):
@@ -62,7 +63,7 @@ async def test_only_a_structured_yes_agrees(agent, answer, trade, all_actions, v
     answer(VERIFIER, verdict, verdict)
     assert (await trade("帮我买入 5000 USDT 的比特币"))["pending"]
     [action] = await all_actions()
-    assert (action["status"], action["why"]) == ("waiting", why)
+    assert (action["status"], action["reasons"][0]["code"]) == ("waiting", why)
     assert action["verdict"] == (verdict if isinstance(verdict, dict) else None)
     assert "置信度 80%，低风险：买入" in action["text"]
     assert action["arguments"].items() >= {"action": "buy", "risk_level": "low"}.items()
