@@ -50,7 +50,7 @@ def _decide(
     ]
     if reasons and action["record"] is None and not action["reasons"]:
         reasons.append({"code": "unread"})
-    given = verdict and verdict.model_dump()
+    given = verdict and verdict.model_dump(exclude={"complete"})
     status = "waiting" if reasons else "approved"
     tell = [notices.notice(session, action, status)] if reasons and is_prompted else []
     is_moved = actions.move(

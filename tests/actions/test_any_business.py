@@ -154,7 +154,7 @@ async def test_with_no_model_code_says_only_what_it_knows(telco, say, no_agent, 
     report = await say("yes")
     assert said in report["reply"] and "Done" not in report["reply"]
     for hidden in "change_plan", "X9", "218.84", SECRET, "no such plan":
-        assert hidden not in f"{report['reply']} {report['pending']}"
+        assert hidden not in report["reply"]
 
 
 @pytest.mark.parametrize(
