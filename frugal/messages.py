@@ -11,6 +11,7 @@ from frugal.errors import ToolError
 from frugal.text import encodable
 
 Message = dict[str, Any]
+"""A message in OpenAI's chat format. A stored one may also have `meta`."""
 
 LONGEST_RESULT = 2_000_000
 

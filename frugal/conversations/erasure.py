@@ -1,14 +1,11 @@
 """Delete conversations, with all that derives from them."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 
 import sqlalchemy as sa
 
 from frugal.conversations import threads
 from frugal.cost import refusals, requests, turns  # noqa: F401  (their tables keep totals)
-from frugal.errors import FrugalError
 from frugal.storage import transcript
 from frugal.storage.database import Database, metadata
 
@@ -40,24 +37,6 @@ async def erase(
         await db.run(_merge_search_index)
         empty_log = "PRAGMA wal_checkpoint(TRUNCATE)"
         await db.run(lambda connection: connection.exec_driver_sql(empty_log).close())
-
-
-@asynccontextmanager
-async def unless_forgotten(
-    db: Database, shop: str, thread: str, delete_checkpoints: DeleteCheckpoints
-) -> AsyncIterator[None]:
-    """Wraps a turn. If its thread is deleted meanwhile, what the turn wrote since goes too."""
-
-    async def sweep() -> None:
-        if not await db.run(threads.find, shop, thread):
-            await erase(db, shop, [thread], delete_checkpoints)
-
-    try:
-        yield
-    except sa.exc.NoResultFound:  # what storing a message in a deleted thread raises
-        raise FrugalError(f"Thread {thread!r} was deleted during this turn.") from None
-    finally:
-        await asyncio.shield(sweep())
 
 
 def _merge_search_index(connection: sa.Connection) -> None:

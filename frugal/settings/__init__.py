@@ -68,6 +68,7 @@ class Settings(Config):
 
 
 def load_settings() -> Settings:
+    """From `.env`, the environment and frugal.toml. Raises FrugalError for a bad value."""
     try:
         load_dotenv(".env", encoding="utf-8-sig")
     except UnicodeDecodeError:

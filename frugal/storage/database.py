@@ -26,9 +26,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 metadata = sa.MetaData()
+"""Declare a table on this, and it is created on first use."""
 
 
 class Database:
+    """SQLite or PostgreSQL. Call `run` with a function that takes a connection."""
+
     def __init__(self, url: str) -> None:
         self.is_sqlite = url.startswith("sqlite")
         self.engine = sa.create_engine(

@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Plan:
+    """What a write would do. A tool's `plan` function returns one, or raises ToolError."""
+
     text: str  # shown to the customer, the verifier and staff
     arguments: dict[str, Any]  # what the tool is then called with
     amount: Decimal | None = None  # held against the shop's limit; None always needs staff

@@ -35,6 +35,8 @@ class Traits(TypedDict, total=False):
 
 
 class Registry(dict[str, Tool]):
+    """A domain's tools, by name. Decorate a function with `add`."""
+
     @overload
     def add(self, source: Source, /, **traits: Unpack[Traits]) -> Source: ...
     @overload

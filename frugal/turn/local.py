@@ -8,9 +8,11 @@ from weakref import WeakValueDictionary
 
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from sqlalchemy.exc import NoResultFound
 
 from frugal import project
 from frugal.conversations import erasure, retention
+from frugal.conversations.threads import find
 from frugal.errors import FrugalError
 from frugal.graph.state import Graph
 from frugal.kit import Kit
@@ -37,28 +39,30 @@ class Agent:
         Input that is refused raises FrugalError, and leaves the thread as it was."""
         name = checkpoint_name(who.shop, thread)
         # The first lock keeps this process's messages in order; the second bars other processes.
-        async with (
-            self._turns.setdefault(name, asyncio.Lock()),
-            hold(self.kit.db, name),
-            erasure.unless_forgotten(self.kit.db, who.shop, thread, self.delete_checkpoints),
-        ):
+        async with self._turns.setdefault(name, asyncio.Lock()), hold(self.kit.db, name):
             events = self.graph.astream(
                 {"messages": [HumanMessage(text)]},
                 {"configurable": {"thread_id": name, FORWARD_ONLY: True}},
                 context=who,
                 stream_mode=["values", "messages"] if on_text else ["values"],
                 output_keys=["report", "turn"],
-                # The transcript and actions are stored as they happen, so one checkpoint will do.
-                durability="exit",
+                durability="exit",  # the conversation commits itself, so one checkpoint will do
             )
             last: dict[str, Any] = {}
             event: Any
-            async for mode, event in events:
-                if mode == "values":
-                    last |= event
-                elif on_text:
-                    on_text(event[0].id, event[0].text)
-            await self._drop_earlier_checkpoints(name)
+            is_whole = False
+            try:
+                async for mode, event in events:
+                    if mode == "values":
+                        last |= event
+                    elif on_text:
+                        on_text(event[0].id, event[0].text)
+                is_whole = await self._drop_earlier_checkpoints(name)
+            except NoResultFound:  # what storing a message in a deleted thread raises
+                raise FrugalError(f"Thread {thread!r} was deleted during this turn.") from None
+            finally:
+                if not is_whole:
+                    await asyncio.shield(self._erase_if_forgotten(who.shop, thread))
         if not last["report"]:
             raise FrugalError(last["turn"]["error"])
         return {**last["report"], "thread": thread}
@@ -76,14 +80,21 @@ class Agent:
         # SQLite's write-ahead log still holds the deleted pages.
         await self.saver.conn.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    async def _drop_earlier_checkpoints(self, name: str) -> None:
-        """These threads only go forward, so nothing reads any checkpoint but the latest."""
+    async def _erase_if_forgotten(self, shop: str, thread: str) -> None:
+        """If a thread was deleted during its turn, what the turn wrote since goes too."""
+        if not await self.kit.db.run(find, shop, thread):
+            await erasure.erase(self.kit.db, shop, [thread], self.delete_checkpoints)
+
+    async def _drop_earlier_checkpoints(self, name: str) -> bool:
+        """These threads only go forward, so nothing reads any checkpoint but the latest. False if
+        there was no earlier one: the thread is new, or has just been deleted."""
         latest = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :name"
         async with self.saver.lock:
             for table in "writes", "checkpoints":
                 delete = f"DELETE FROM {table} WHERE thread_id = :name AND checkpoint_id < "
-                await self.saver.conn.execute(f"{delete}({latest})", {"name": name})
+                dropped = await self.saver.conn.execute(f"{delete}({latest})", {"name": name})
             await self.saver.conn.commit()
+        return dropped.rowcount > 0
 
 
 @asynccontextmanager
