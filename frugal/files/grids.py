@@ -43,7 +43,8 @@ class Grid:
 def read_grids(
     file: IO[bytes], known: Callable[[list[str]], int], nested: Mapping[str, str]
 ) -> Iterator[Grid]:
-    """`known` counts the column names in a row, which shows the separator."""
+    """`known` counts the column names in a row, which shows the separator. Where that does not,
+    the one that gives the first row most cells wins."""
     if not file.seekable():  # a pipe
         file = io.BytesIO(file.read(MAX_BYTES + 1))
     if file.seek(0, 2) > MAX_BYTES:
@@ -62,9 +63,9 @@ def read_grids(
         return
     csv.field_size_limit(MAX_BYTES)
 
-    def fit(separator: str) -> int:
-        rows = csv.reader(io.StringIO(top), delimiter=separator)
-        return max(map(known, islice(rows, HEADER_WITHIN)), default=0)
+    def fit(separator: str) -> tuple[int, int]:
+        rows = [*islice(csv.reader(io.StringIO(top), delimiter=separator), HEADER_WITHIN)]
+        return max(map(known, rows), default=0), max(map(len, rows[:1]), default=0)
 
     separator = max(",\t;|", key=fit)
     yield Grid(_delimited(text, separator), separator=separator)

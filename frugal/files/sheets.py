@@ -152,9 +152,9 @@ def _sheet(grid: Grid, names: _Names, if_none: Sequence[list[str]]) -> Sheet:
     top = list(islice(lines, 1 if grid.is_json else HEADER_WITHIN))
     if not top:
         return Sheet({}, [], "")
-    first = top[0][1]
+    first = list(filter(None, top[0][1]))
     for usual in if_none:
-        if len(usual) == len(first) and first[0].isdecimal():
+        if len(usual) == len(first) and first[0].replace(".", "").isdecimal():
             top = [("", usual)] if grid.is_json else [("", usual), *top]
     counts = [names.count(cells) for _, cells in top]
     start = counts.index(max(counts))

@@ -115,13 +115,14 @@ def test_without_ta_lib_the_message_names_it(monkeypatch):
 
 
 @pytest.mark.parametrize("width", [6, 12])
-@pytest.mark.parametrize("is_json", [False, True])
-def test_an_exchanges_candles_have_no_header(tmp_path, width, is_json):
+@pytest.mark.parametrize("separator", [",", ";", None])
+def test_an_exchanges_candles_have_no_header(tmp_path, width, separator):
     rows = [
         [int(at.timestamp() * 1000), "1", "90", "1", f"{n}.500", "7.000", *["3"] * 6][:width]
         for n, at in enumerate(TIMES)
     ]
-    text = json.dumps(rows) if is_json else "\n".join(",".join(map(str, row)) for row in rows)
+    lines = (separator.join(map(str, row)) for row in rows) if separator else [json.dumps(rows)]
+    text = "\n".join(lines)
     (path := tmp_path / "BTCUSDT-1h-2026-01").write_text(text)
     expected = Series(TIMES[-1], [n + 0.5 for n in range(40)], [7] * 40)
     assert load(path, None) == ({"BTC": expected}, "USDT")
