@@ -53,7 +53,7 @@ def for_engine(messages: Sequence[Message]) -> list[Message]:
         found.append(message | {name: value for name, value in flags.items() if value})
     for asked, replied in pairwise(found):
         is_small_talk = "aside" in replied and not {"tool_calls", "hidden"} & replied.keys()
-        if asked["role"] == "user" and is_small_talk:
+        if (asked["role"], replied["role"]) == ("user", "assistant") and is_small_talk:
             asked["aside"] = True
     return found
 

@@ -179,6 +179,13 @@ async def test_a_repeated_request_for_a_person_is_not_heard_again(say, open_tick
     assert (await say("thanks"))["notices"] == [BACK] and not await open_tickets()
 
 
+async def test_the_model_reads_the_question_and_not_the_repeated_request(say, model, hand_back):
+    for text in PERSON, ODD, "a human":
+        await say(text)
+    await hand_back()
+    assert [e["content"] for e in model.requests[0]["messages"] if e["role"] == "user"][-1] == ODD
+
+
 async def test_the_model_cannot_hand_it_straight_back(say, model, open_tickets, hand_back):
     for text in PERSON, "So where is that colleague of yours":
         await say(text)
