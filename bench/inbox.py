@@ -74,7 +74,7 @@ def cases(size: int) -> dict[str, Callable[[sa.Connection], Any]]:
         "approvals": page("approvals"),
         "hand-offs": page("hand_offs"),
         "all, first page": page("all"),
-        "all, last page": page("all", after=(1.8e9 + 20, "")),
+        "all, last page": page("all", after="1800000020,"),
         "search, a common word": page("all", "kettle"),
         "search, two common words": page("all", "refund kettle"),
         "search, common words that never meet": page("all", "even odd"),

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import sqlalchemy as sa
 from langchain_core.messages import HumanMessage
 from langgraph.pregel import Pregel
 
@@ -15,7 +16,6 @@ from frugal.session import Identity
 from frugal.storage import transcript
 
 READ_SECONDS = 10
-OF_A_DECISION = "id", "thread", "text", "status", "created", "decided_by", "detail"
 
 
 async def hand_back(
@@ -70,10 +70,14 @@ async def background(kit: Kit, shop: str, thread: str) -> dict[str, Any]:
         was_read = any(target in each["arguments"].values() for each in own)
         return was_read or any(actions.share_target(each, action) for each in here)
 
-    related = [e for e in theirs if e["status"] not in ("proposed", "dropped") and is_related(e)]
-    outcomes = [await kit.db.run(actions.outcome, each) for each in related]
-    decisions = [{key: each[key] for key in OF_A_DECISION} for each in outcomes]
-    return {"customer": customer, "records": list(found.values()), "decisions": decisions}
+    related = await kit.db.run(decisions, list(filter(is_related, theirs)))
+    return {"customer": customer, "records": list(found.values()), "decisions": related}
+
+
+def decisions(connection: sa.Connection, found: list[Action]) -> list[Action]:
+    """Those that the customer has confirmed, each with what came of it."""
+    confirmed = (each for each in found if each["status"] not in ("proposed", "dropped"))
+    return [actions.outcome(connection, each) for each in confirmed]
 
 
 async def _shown(source: str, reading: Any) -> dict[str, Any]:

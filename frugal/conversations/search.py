@@ -4,6 +4,7 @@ A turn does no work for it. A thread that has grown is indexed by the server's u
 next search. Words are split here, so that both databases agree, and know Chinese.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ from frugal.storage.database import metadata
 from frugal.storage.transcript import IS_UNINDEXED, messages, threads
 from frugal.text import CHARACTER, normalise, unaccented, words
 
-THREADS_AT_ONCE = 100
+THREADS_AT_ONCE, RECENT = 100, 3000
 LONGEST_TERM, MOST_TERMS = 24, 10_000  # of a thread; PostgreSQL takes a megabyte
 SHORTEST_PREFIX = 3  # a shorter word must match whole
 EXCERPT_CHARS, CHARS_BEFORE = 140, 20
@@ -63,18 +64,29 @@ def catch_up(connection: sa.Connection) -> bool:
     return len(grown) == THREADS_AT_ONCE
 
 
-def matching(connection: sa.Connection, shop: str, query: str) -> sa.Select[Any, Any]:
-    """The threads that hold every word of the query, or a word that begins with it. Each comes
-    with its number, as `at`."""
+def find(connection: sa.Connection, shop: str, query: str, most: int, before: int) -> Sequence[Any]:
+    """The latest threads that hold every word of the query, or a word that begins with it. Each
+    comes with its number as `at`, which is below `before`."""
     terms, is_sqlite = _terms(query), connection.dialect.name == "sqlite"
     whole, prefix = ('"{}"', '"{}"*') if is_sqlite else ("'{}'", "'{}':*")
     wanted = [(whole if len(each) < SHORTEST_PREFIX else prefix).format(each) for each in terms]
-    number = _fts.c.rowid if is_sqlite else documents.c.number
-    found = sa.select(documents.c.thread, number.label("at")).where(documents.c.shop == shop)
+
+    def latest(table: Any, number: Any, *conditions: Any) -> Sequence[Any]:
+        found = sa.select(table.c.thread, number.label("at")).order_by(number.desc()).limit(most)
+        return connection.execute(
+            found.where(table.c.shop == shop, number < before, *conditions)
+        ).all()
+
     if is_sqlite:
         is_match = _fts.c[_fts.name].match(" ".join(wanted) or '""')
-        return found.where(is_match, documents.c.number == number)
-    return found.where(documents.c.terms.bool_op("@@")(sa.cast(" & ".join(wanted), TSQUERY)))
+        return latest(documents, _fts.c.rowid, is_match, documents.c.number == _fts.c.rowid)
+    # PostgreSQL cannot guess how common a prefix is. Common words fill a page from the recent
+    # threads alone. For rare ones, `+ 0` keeps it from reading every thread in order.
+    is_match = sa.column("terms").bool_op("@@")(sa.cast(" & ".join(wanted), TSQUERY))
+    earlier = documents.select().where(documents.c.number < before)
+    recent = earlier.order_by(documents.c.number.desc()).limit(RECENT).subquery()
+    found = latest(recent, recent.c.number, is_match)
+    return found if len(found) == most else latest(documents, documents.c.number + 0, is_match)
 
 
 def excerpt(connection: sa.Connection, shop: str, thread: str, query: str) -> str | None:

@@ -54,11 +54,8 @@ def listing(
     """Latest first. `customer` may also be the email address that a visitor gave."""
     query = _OVERVIEW.where(threads.c.shop == shop).order_by(threads.c.updated.desc())
     if customer is not None:
-        gave_it = sa.select(tickets.c.thread).filter_by(shop=shop)
-        gave_it = gave_it.where(
-            sa.func.lower(tickets.c.email) == customer.lower(), tickets.c.email != ""
-        )
-        query = query.where((threads.c.customer == customer) | threads.c.thread.in_(gave_it))
+        gave_it = _any_of(tickets, sa.func.lower(tickets.c.email) == customer.lower())
+        query = query.where((threads.c.customer == customer) | (gave_it & ("@" in customer)))
     return [row._asdict() for row in connection.execute(query)]
 
 

@@ -1,23 +1,29 @@
-"""The desk's routes. The gate has checked the role, and each one keeps to the caller's shop."""
+"""The desk's routes. The gate has checked the role, and each one keeps to the caller's shop.
+
+A route that is not `async` runs in a thread of its own, so that a slow search or report never
+holds up the database's workers, which turns wait for."""
 
 import asyncio
-from collections.abc import Callable
+from datetime import timedelta
 from functools import cache
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Body, HTTPException, Query
 
 from frugal import project
 from frugal.actions import actions, approvals, staff, tickets
-from frugal.conversations import desk
+from frugal.conversations import desk, outcomes
 from frugal.conversations.search import catch_up
+from frugal.cost import budget, refusals, reports, requests
+from frugal.cost.turns import turns
 from frugal.knowledge import faq
 from frugal.server import inbox
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Id, Who, reach
 from frugal.server.hosting import db, kits, settings
 from frugal.storage.locks import hold
+
+SPEND_DAYS = 30
 
 router = APIRouter(prefix="/api/staff")
 
@@ -26,67 +32,75 @@ OptionalId = Annotated[Text | None, Body(max_length=100)]
 Flag = Annotated[bool, Body(strict=True)]
 
 
-async def read_aside(read: Callable[[sa.Connection], Any]) -> Any:
-    """A search or a report can be slow, so it stays off the workers that turns wait for."""
-
-    def transaction() -> Any:
-        with db.begin() as connection:
-            return read(connection)
-
-    return await asyncio.to_thread(transaction)
-
-
 @router.get("/inbox")
-async def page_of_inbox(
+def page_of_inbox(
     who: Who,
     folder: inbox.Folder = "approvals",
     search: Annotated[Text, Query(max_length=300)] = "",
     after: Annotated[Text | None, Query(pattern=r"^\d{1,12}(\.\d+)?,.+")] = None,
 ) -> Any:
-    at, _, thread = (after or "").partition(",")
-    cursor = (float(at), thread) if after else None
-
-    is_behind = bool(search) and await db.run(catch_up)
-
-    def read(connection: sa.Connection) -> Any:
-        found = inbox.page(connection, who.shop, folder, search.strip(), cursor)
+    with db.begin() as connection:
+        is_behind = bool(search) and catch_up(connection)
+    with db.begin() as connection:
+        found = inbox.page(connection, who.shop, folder, search.strip(), after)
         return found | {"counts": inbox.counts(connection, who.shop), "indexing": is_behind}
-
-    return await read_aside(read)
 
 
 @router.get("/queue")
-async def queue(who: Who) -> Any:
-    return {
-        "approvals": await db.run(actions.queue, shop=who.shop),
-        "tickets": await db.run(lambda connection: tickets.queue(connection, who.shop)),
-    }
+def queue(who: Who) -> Any:
+    with db.begin() as connection:
+        waiting = actions.queue(connection, shop=who.shop)
+        return {"approvals": waiting, "tickets": tickets.queue(connection, who.shop)}
 
 
 @router.get("/thread")
-async def standing(who: Who, thread: Text) -> Any:
+def standing(who: Who, thread: Text) -> Any:
     """What staff may have to do about a thread, and what has been done."""
-
-    def read(connection: sa.Connection) -> Any:
+    with db.begin() as connection:
         reach(connection, who, thread)
-        confirmed = [
-            actions.outcome(connection, each)
-            for each in actions.find(connection, shop=who.shop, thread=thread)
-            if each["status"] not in ("proposed", "dropped")
-        ]
+        own = actions.find(connection, shop=who.shop, thread=thread)
         return inbox.overview(connection, who.shop, [thread])[thread] | {
-            "actions": confirmed,
+            "actions": desk.decisions(connection, own),
             "ticket": tickets.current(connection, who.shop, thread),
             "authors": staff.authors(connection, who.shop, thread),
         }
-
-    return await db.run(read)
 
 
 @router.get("/background")
 async def background(who: Who, thread: Text) -> Any:
     found = await db.run(reach, who, thread)
     return await desk.background(kits[found["domain"]], who.shop, thread)
+
+
+@router.get("/inspect")
+def inspect(who: Who, thread: Text) -> Any:
+    each_turn = turns.select().filter_by(shop=who.shop, thread=thread).order_by(turns.c.at)
+    with db.begin() as connection:
+        rows = [row._asdict() for row in connection.execute(each_turn)]
+        return {"turns": rows, "calls": requests.calls_of(connection, who.shop, thread)}
+
+
+@router.get("/request")
+async def request(who: Who, thread: Text, key: Text) -> Any:
+    return await db.run(requests.request_of, who.shop, thread, key)
+
+
+@router.get("/spend")
+def spend(who: Who) -> Any:
+    days = reports.last_days(SPEND_DAYS, budget.budget_of(settings, who.shop))
+    with db.begin() as connection:
+        today = refusals.by_setting(connection, who.shop, days.last.isoformat())
+        return {
+            "refused_today": {setting: each._asdict() for setting, each in today.items()},
+            "rows": outcomes.report(connection, who.shop, days.since),
+            "days": [days.first + timedelta(each) for each in range(SPEND_DAYS)],
+            "budgets": budget.standing(connection, settings, who.shop),
+        }
+
+
+@router.get("/budgets")
+async def budgets(who: Who) -> Any:
+    return await db.run(budget.standing, settings, who.shop)
 
 
 @router.post("/read")
@@ -104,13 +118,15 @@ async def take(who: Who, thread: Id, release: Flag = False) -> Any:
 
 
 @router.post("/decide")
-async def decide(who: Who, action: Id, approve: Flag, seen: OptionalId = None) -> Any:
-    """`seen` is the status that the caller read. An action whose outcome is unknown is run again
-    by an approval, so one that was meant for it while it waited must not count."""
+async def decide(
+    who: Who, action: Id, approve: Flag, retry: Flag = False, seen: OptionalId = None
+) -> Any:
+    """`seen` is the status that the caller read. A rejection that was meant for a waiting action
+    must not close one that has since been sent, and may have been paid."""
     for found in await db.run(actions.find, id=action, shop=who.shop):
         if seen and seen != found["status"] and found["status"] not in actions.UNDECIDED:
             return await db.run(actions.outcome, found) | {"applied": False}
-        return await approvals.settle(kits[found["domain"]], found, who.name, approve)
+        return await approvals.settle(kits[found["domain"]], found, who.name, approve, retry)
     raise HTTPException(404, "There is no such action.")
 
 

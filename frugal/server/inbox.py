@@ -18,7 +18,6 @@ FROM = "from:"  # a search for one customer's conversations, which reads no mess
 
 Folder = Literal["approvals", "hand_offs", "all", "rated_down", "handed_off", "refused"]
 Reader = Literal["customer", "staff"]
-Cursor = tuple[float, str]  # the time and thread of the last row of the page before
 Row = dict[str, Any]
 
 reads = sa.Table(
@@ -31,6 +30,7 @@ reads = sa.Table(
 )
 
 _TEXT = messages.c.message["content"].as_string()
+_HAS_EMAIL = tickets.c.email != ""
 _IS_WAITING = actions.c.status.in_(UNDER_WAY)
 # What waits for staff: a thread has such a row in that table, since that time.
 QUEUES = {
@@ -58,6 +58,7 @@ def _preview(order: Any) -> Any:
     return _first(start, messages, messages.c.kind == "user", order=order).label("preview")
 
 
+_BY_TIME = sa.select(threads.c.thread, threads.c.updated.label("at"))
 _FOR_CUSTOMER = sa.select(
     *threads.c["thread", "length", "updated"],
     threads.c.visitor.is_not(None).label("signed_in"),  # by a tool
@@ -72,9 +73,7 @@ _FOR_STAFF = sa.select(
     _first(sa.func.min(actions.c.created), actions, _IS_WAITING).label("approval_since"),
     _first(tickets.c.opened, tickets, IS_OPEN).label("hand_off_since"),
     _first(taken.c.staff, taken).label("taken_by"),
-    _first(tickets.c.email, tickets, tickets.c.email != "", order=tickets.c.opened.desc()).label(
-        "email"
-    ),
+    _first(tickets.c.email, tickets, _HAS_EMAIL, order=tickets.c.opened.desc()).label("email"),
     *(_first(sa.literal(1), *where).is_not(None).label(name) for name, where in SIGNS.items()),
 )
 
@@ -82,10 +81,8 @@ _FOR_STAFF = sa.select(
 def of_customer(
     connection: sa.Connection, shop: str, customer: str, domain: str, offset: int = 0
 ) -> Row:
-    # With `shop` hidden in an expression, SQLite finds the rows by the index on `customer`, and
-    # does not walk all of the shop's in order of time.
     is_theirs = (threads.c.customer == customer) | (threads.c.visitor == customer)
-    theirs = is_theirs, threads.c.shop + "" == shop, threads.c.domain == domain
+    theirs = is_theirs, _is_in(shop), threads.c.domain == domain
     is_the_server_s = sa.func.length(threads.c.thread) == 36  # the terminal's are not UUIDs
     query = _FOR_CUSTOMER.where(*theirs, is_the_server_s).order_by(threads.c.updated.desc())
     rows = [row._asdict() for row in connection.execute(query.offset(offset).limit(PAGE + 1))]
@@ -93,21 +90,27 @@ def of_customer(
 
 
 def page(
-    connection: sa.Connection, shop: str, folder: Folder, query: str, after: Cursor | None
+    connection: sa.Connection, shop: str, folder: Folder, query: str, after: str | None
 ) -> Row:
     """What waits comes oldest first, and the rest newest first. A search looks in every folder.
-    Pages follow a cursor, so that none skips a row when an earlier one is decided."""
-    listed = (_found(connection, shop, query) if query else _members(shop, folder)).subquery()
-    # In a search, no two rows have one `at`, and an index gives their order.
-    key = [listed.c.at] if query and not query.startswith(FROM) else [listed.c.at, listed.c.thread]
-    is_queue = folder in QUEUES and not query
+    `after` is the last page's `next`: with a cursor, no row is skipped when one is decided."""
+    at, _, thread = (after or "").partition(",")
+    members = _members(shop, folder)
+    if query.startswith(FROM):
+        members = _BY_TIME.where(threads.c.customer == query[len(FROM) :].strip(), _is_in(shop))
+    elif query:
+        members = _BY_TIME.filter_by(shop=shop, thread=query)
+    listed, is_queue = members.subquery(), folder in QUEUES and not query
+    key = listed.c.at, listed.c.thread
     some = sa.select(listed).order_by(*(key if is_queue else map(sa.desc, key))).limit(PAGE + 1)
     if after:
-        here, cursor = sa.tuple_(*key), after[: len(key)]
+        here, cursor = sa.tuple_(*key), (float(at), thread)
         some = some.where(here > cursor if is_queue else here < cursor)
     found = connection.execute(some).all()
+    if is_search := bool(query and not found and not query.startswith(FROM)):
+        found = search.find(connection, shop, query, PAGE + 1, int(float(at or 2**62)))
     rows = overview(connection, shop, names := [row.thread for row in found[:PAGE]])
-    for name in rows if query else ():
+    for name in rows if is_search else ():
         rows[name]["match"] = search.excerpt(connection, shop, name, query)
     last = found[PAGE - 1] if len(found) > PAGE else None
     return {
@@ -141,7 +144,7 @@ def _members(shop: str, folder: str) -> sa.Select[Any, Any]:
         table, is_member, since = QUEUES[folder]
         query = sa.select(table.c.thread, sa.func.min(since).label("at"))
         return query.where(table.c.shop == shop, is_member).group_by(table.c.thread)
-    query = sa.select(threads.c.thread, threads.c.updated.label("at")).where(threads.c.shop == shop)
+    query = _BY_TIME.filter_by(shop=shop)
     if folder in SIGNS:
         table, is_member = SIGNS[folder]
         members = sa.select(table.c.thread).where(table.c.shop == shop, is_member)
@@ -149,9 +152,7 @@ def _members(shop: str, folder: str) -> sa.Select[Any, Any]:
     return query
 
 
-def _found(connection: sa.Connection, shop: str, query: str) -> sa.Select[Any, Any]:
-    """One customer's threads, the thread of that name, or those that hold these words."""
-    if query.startswith(FROM):
-        return _members(shop, "all").where(threads.c.customer == query.removeprefix(FROM).strip())
-    named = _members(shop, "all").where(threads.c.thread == query)
-    return named if connection.scalar(named) else search.matching(connection, shop, query)
+def _is_in(shop: str) -> Any:
+    """With `shop` hidden in an expression, SQLite finds a customer's rows by the index on
+    `customer`, and does not walk all of the shop's in order of time."""
+    return threads.c.shop + "" == shop

@@ -9,20 +9,11 @@ from contextlib import asynccontextmanager
 import sqlalchemy as sa
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from frugal.errors import FrugalError
 from frugal.locales.identify import language_of
-from frugal.server import (
-    aegra,
-    chat_api,
-    cost_api,
-    desk_api,
-    forget,
-    hosting,
-    pages,
-    tokens,
-    upkeep,
-)
+from frugal.server import aegra, chat_api, desk_api, forget, hosting, metrics, pages, tokens, upkeep
 from frugal.server.auth import DEMO, SECRET
 from frugal.server.gate import Gate, refuse
 from frugal.settings import SAMPLE_SHOP
@@ -55,8 +46,13 @@ app = FastAPI(lifespan=lifespan, openapi_url=None)
 app.add_middleware(Gate)
 for refusal in FrugalError, OverLimit:
     app.add_exception_handler(refusal, refuse)
-for routes in pages, chat_api, desk_api, cost_api:
+for routes in pages, chat_api, desk_api:
     app.include_router(routes.router)
+
+
+@app.get("/api/metrics")
+async def counters() -> Response:
+    return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @app.get("/healthz")

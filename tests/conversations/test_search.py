@@ -64,8 +64,7 @@ def test_results_are_paged_and_a_huge_thread_is_indexed(any_db, monkeypatch):
         for number in range(40):
             add(connection, f"t{number}", "kettle")
         first = found(connection, "kettle")
-        at, _, thread = first["next"].partition(",")
-        second = found(connection, "kettle", (float(at), thread))
+        second = found(connection, "kettle", first["next"])
     names = [each["thread"] for each in first["threads"] + second["threads"]]
     assert names == [f"t{number}" for number in reversed(range(40))] and not second["next"]
 
