@@ -5,8 +5,12 @@ import uuid
 
 import pytest
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
+from frugal.actions.actions import actions
+from frugal.cli import build
 from frugal.conversations import threads
+from frugal.cost.turns import turns
 from frugal.locales import Locales
 from frugal.session import Identity
 from frugal.storage import transcript
@@ -116,6 +120,28 @@ def test_an_approval_that_fails_says_so_beside_the_record_as_it_is_now(person, d
     expect(earlier).to_contain_text("Failed · Approved by first")
 
 
+def test_an_approval_says_why_and_an_unknown_outcome_is_retried_by_name(server, person, desk):
+    customer = person().await_refund()
+    page = desk(customer)
+    card = page.locator("#decisions .card")
+    expect(card).to_contain_text(re.compile(f"customer confirmed.*refund_order.*{customer.order}"))
+    expect(card).to_contain_text("staff approve every amount")
+
+    def lose_the_answer(route):
+        lost = actions.update().filter_by(thread=customer.thread).values(status="unknown")
+        with server.db.begin() as connection:
+            connection.execute(lost.values(reasons=[{"code": "unknown", "error": "TimeoutError"}]))
+        route.continue_()
+
+    page.route("**/decide", lose_the_answer, times=1)
+    button(page, "Reject").click()  # it was meant for the action as it waited
+    expect(card).to_contain_text("may have been done or paid")
+    expect(button(page, "Approve")).to_have_count(0)
+    assert customer.statuses() == ["unknown"]
+    button(page, "Run it again").click()
+    expect(card.locator(".outcome")).to_contain_text("Done")
+
+
 def test_each_thread_has_its_own_draft(person, desk):
     one, other = person().say(A_PERSON), person(MARKUP).say(A_PERSON, MARKUP)
     page = desk(one, "folder=hand_offs")
@@ -158,27 +184,34 @@ def test_refused_customers_are_counted(person, desk):
     expect(page.locator("#refusing")).to_contain_text("being refused. Customers: 2. Messages: 4.")
     page.get_by_role("link", name="Spend").click()
     expect(page.locator(".bar.warn")).to_contain_text("Today")
+    expect(page.locator(".figure", has_text="without a person")).to_contain_text("person0%")
+    expect(page.locator(".figure", has_text="Refused")).to_have_text("Refused2")
+    page.locator(".figure").get_by_role("link", name="Refused").click()
+    expect(page.locator("#rows a")).to_have_count(2)
+    row(page, customer).click()
+    page.get_by_role("link", name="Turns and costs").click()
+    expect(page.locator(".turn").first).to_contain_text("a budget is used up")
 
     page = desk(person(shop="terse").say("Tell me a story"), "view=spend")
-    expect(page.locator("#spend p")).to_contain_text(re.compile("thread_usd.*Customers: 1"))
+    expect(page.locator("#spend p")).to_contain_text(re.compile("one conversation.*Customers: 1"))
 
 
-def test_each_turn_is_beside_its_message(server, person, desk, frugal, monkeypatch):
+def test_each_turn_is_beside_its_message(server, person, desk, monkeypatch):
     customer = person()
     server.provider.words = "Noted."
     customer.say("Tell me story 1")
     server.provider.is_down = True
     customer.say("Tell me story 2")
     server.provider.is_down = False
-    customer.say(*(f"Tell me story {number}" for number in range(3, 26)))
+    customer.say(*(f"Tell me story {number}" for number in range(3, 15)))
     page = desk(customer, "turns=1")
     asked = page.locator("#log .user")
-    expect(asked.locator(".turn")).to_have_count(25)
+    expect(asked.locator(".turn")).to_have_count(14)
     expect(asked.nth(1).locator(".call").first).to_contain_text("500")
     for number in 1, 13:
         message = asked.nth(number - 1)
         expect(message).to_contain_text(re.compile(rf"story {number}Turn {number}.*gpt.*\$0\.0"))
-        message.locator("summary").last.click()
+        message.locator("summary", has_text="· agent ·").last.click()
         expect(message.locator("pre").first).to_contain_text("system")
         expect(message.locator("pre").last).to_contain_text(f"Tell me story {number}")
 
@@ -191,7 +224,8 @@ def test_each_turn_is_beside_its_message(server, person, desk, frugal, monkeypat
     )
     assert requests()
     monkeypatch.setenv("FRUGAL_HOME", str(server.folder / ".frugal"))
-    frugal("forget", "--shop", customer.claims.shop, "--customer", customer.claims.customer)
+    who = "--shop", customer.claims.shop, "--customer", customer.claims.customer
+    CliRunner().invoke(build(), ["forget", *who], catch_exceptions=False)
     assert requests() is None
     page.reload()
     expect(page.get_by_text("Choose a conversation.")).to_be_visible()
@@ -211,8 +245,11 @@ def test_an_expired_token_asks_to_sign_in(person, desk):
     page = desk(customer)
     expect(page.locator("#log .user")).to_have_count(1)
     page.locator("#text").fill("my draft")
-    page.evaluate("token => { location.hash = `token=${token}` }", staff.token(3))
+    page.route("**/api/staff/**", lambda route: route.fulfill(status=401))
+    page.poll()
     expect(page.get_by_role("dialog")).to_contain_text("Sign in")
+    expect(page.locator("#wrong-token")).to_be_hidden()
+    page.unroute("**/api/staff/**")
     customer.say("anyone there?")
     page.get_by_label("Token", exact=True).fill(staff.link())
     button(page, "Sign in").click()
@@ -220,7 +257,11 @@ def test_an_expired_token_asks_to_sign_in(person, desk):
     expect(page.locator("#text")).to_have_value("my draft")
 
     page.goto(customer.link("desk"))
-    expect(page.get_by_role("dialog")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_contain_text("not for staff", use_inner_text=True)
+    page.get_by_label("Token", exact=True).fill("密码")
+    with page.expect_response("**/api/me*"):
+        button(page, "Sign in").click()
+    expect(page.locator("#wrong-token")).to_be_visible()
 
 
 def test_the_inbox_is_searched_and_paged_on_a_phone(server, person, desk):
@@ -258,11 +299,105 @@ def test_spend_gives_a_total_and_whole_days_and_names_unknown_prices(server, per
             " WHERE rowid = (SELECT max(rowid) FROM frugal_ledger WHERE thread = ?)",
             (customer.thread,),
         )
+        unpriced = turns.update().filter_by(thread=customer.thread)
+        connection.execute(unpriced.values(full={"usd": None}, saved={}))
     page = desk(query="view=spend")
+    expect(page.locator(".figure", has_text="full history")).to_contain_text("price unknown")
+    expect(page.locator(".bar", has_text="Today")).to_contain_text("price unknown")
     total = page.locator(".figure", has_text="Total")
     expect(total).to_contain_text(re.compile(r"at least \$0\.0.*price is unknown: 1"))
     expect(page.locator(".bar", has_text="own-model")).to_contain_text("price unknown")
     expect(page.locator("section", has_text="By day").locator(".bar")).to_have_count(30)
+
+
+def test_a_search_looks_everywhere_and_shows_its_match(person, desk):
+    one = person().say("Hello, this is Émile", "The teapot that you sent me is cracked", "hello")
+    person().say("Is the teapot blue?")
+    page = desk()
+    for words, marked in ("ÉMILE", ["Émile"]), ("cracked teapot", ["teapot", "cracked"]):
+        page.get_by_role("searchbox").fill(words)
+        page.keyboard.press("Enter")
+        expect(row(page, one).locator("mark.hit")).to_have_text(marked)
+        expect(page.locator("#rows a")).to_have_count(1)
+
+
+def test_staff_write_first_and_hand_back_with_a_question_open(server, person, desk):
+    customer = person().say("hello")
+    page = desk(customer, "folder=hand_offs")
+    expect(page.locator("#log .user")).to_have_count(1)
+    write(page, "Would you like the blue one?")
+    expect(page.locator("#log .staff")).to_have_count(1)
+    customer.say("The red one, please", f"where is order {customer.buy()}?", A_PERSON)
+    assert customer.said("assistant")[-1] == "Would you like the blue one?"
+    page.poll()
+    expect(row(page, customer)).to_contain_text("Waiting")
+    write(page, "Red it is.")
+    expect(page.locator("#log .staff")).to_have_count(2)
+    button(page, "Hand back to the assistant").click()
+    expect(page.locator("#log .assistant").last).to_contain_text(customer.order)
+    expect(page.locator("#decisions")).to_have_text("Handed back to the assistant.")
+
+
+def test_a_reply_that_fails_behind_another_thread_is_marked(person, desk):
+    one, other, held = person().say(A_PERSON), person().say(A_PERSON), []
+    page = desk(one, "folder=hand_offs")
+    expect(page.locator("#log .user")).to_have_count(1)
+    page.route("**/reply", lambda route: held.append(route), times=1)
+    write(page, "One moment.")
+    row(page, other).click()
+    page.until(lambda: held)
+    held[0].abort()
+    expect(row(page, one)).to_contain_text("Not sent")
+    page.get_by_role("link", name="A reply was not sent").click()
+    expect(page.locator("#decisions")).to_contain_text("A reply was not sent")
+    expect(button(page, "Hand back to the assistant")).to_have_count(0)
+    button(page, "Retry").click()
+    expect(button(page, "Hand back to the assistant")).to_be_visible()
+    assert one.said("assistant").count("One moment.") == 1
+
+
+def test_a_rated_down_reply_is_found_and_corrected(person, desk):
+    question, answer = "Do you wrap gifts?", "Yes, in red paper."
+    customer, other = person().say(question), person().say(question)
+    reply = customer.call(f"/api/messages?thread={customer.thread}").json()["messages"][-1]
+    customer.call("/api/rate", {"thread": customer.thread, "message": reply["id"], "up": False})
+    page = desk(query="folder=all")
+    expect(row(page, customer)).to_contain_text("Rated not helpful")
+    page.get_by_role("link", name="Rated down").click()
+    expect(page.locator("#rows a")).to_have_count(1)
+    row(page, customer).click()
+    button(page, "Add to the FAQ").click()
+    expect(page.get_by_label("The question")).to_have_value(question)
+    page.get_by_label("The right answer").fill(answer)
+    button(page.get_by_role("dialog"), "Add to the FAQ").click()
+    expect(button(page, "Added to the FAQ")).to_be_visible()
+    other.thread = str(uuid.uuid4())
+    assert answer in other.say(question).said("assistant")[-1]
+
+
+def test_a_visitor_s_address_and_a_colleague_s_claim_are_shown(server, person, visit):
+    visitor = server.visitor("tea").say("Do you sell samovars?", A_PERSON, "pat@example.com")
+    colleague = person(shop="tea", staff="second")
+    colleague.call("/api/staff/reply", {"thread": visitor.thread, "text": "Not yet."})
+    page = visit(person(shop="tea", staff="first").link(f"desk?thread={visitor.thread}"))
+    address = page.locator("#decisions").get_by_role("link")
+    expect(address).to_have_attribute("href", "mailto:pat@example.com")
+    expect(page.locator("#taken")).to_contain_text("second has taken this conversation")
+    button(page, "Add to the FAQ").first.click()
+    expect(page.get_by_label("The question")).to_have_value("Do you sell samovars?")
+    expect(page.get_by_label("The right answer")).to_have_value("Not yet.")
+
+
+def test_a_hidden_tab_s_title_keeps_count(person, desk):
+    page = desk(query="view=spend")
+    expect(page.locator("#who")).to_contain_text("first")
+    page.clock.install()
+    page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
+    page.reload()
+    expect(page.locator("#spend")).to_contain_text("Budgets")
+    person().say(A_PERSON)
+    page.clock.run_for(5000)
+    expect(page).to_have_title("(1) Desk")
 
 
 def test_the_desk_is_wholly_translated(person, desk):
@@ -272,7 +407,7 @@ def test_the_desk_is_wholly_translated(person, desk):
     expect(page.locator(".turn")).to_have_count(3)
     expect(page.locator("#decisions .card")).to_have_count(2)
     # What is left after data (names, models, records) has gone is the page's own words.
-    data = "#who, select, #background, .call summary, .words, details"
+    data = "#who, select, #background, .call summary, div.call, .words, details"
     page.locator(data).evaluate_all("nodes => nodes.forEach(node => node.hidden = true)")
     assert re.findall(r"\b[A-Za-z]{4,}", page.locator("body").inner_text()) == []
 

@@ -6,8 +6,10 @@ import uuid
 import httpx
 import pytest
 from langgraph_sdk import get_sync_client
+from typer.testing import CliRunner
 
 from bench.cluster import ROOT
+from frugal.cli import build
 from frugal.conversations import threads
 from frugal.session import Identity
 
@@ -126,3 +128,20 @@ def test_the_server_s_copy_of_a_run_holds_no_card_number(person):
         customer.call(f"/threads/{customer.thread}/{each}").text for each in ("runs", "history")
     ]
     assert all("My card is" in each and "4111 1111" not in each for each in stored)
+
+
+def test_forget_says_what_a_server_keeps_and_then_erases_it(server, person, monkeypatch):
+    def forget(*options):
+        who = "--shop", gone.claims.shop, "--customer", gone.claims.customer
+        return CliRunner().invoke(build(), ["forget", *who, *options], catch_exceptions=False)
+
+    def files_with(word):
+        files = (each for each in server.folder.glob(".[fl]*/*") if each.is_file())
+        return {each.parent.name for each in files if word in each.read_bytes()}
+
+    monkeypatch.setenv("FRUGAL_HOME", str(server.folder / ".frugal"))
+    gone, kept = person().say("Is zanzibar far?", "hello"), person().say("Is quokka tea good?")
+    assert "remains in the server's checkpoints" in forget().stderr
+    assert "remains" not in forget("--server", server.url).stderr
+    assert files_with(b"quokka") == {".frugal", ".langgraph_api"} and not files_with(b"zanzibar")
+    assert len(kept.say("hello").said()) == 2

@@ -4,7 +4,7 @@ import { $, el, redraw } from "../shared/dom.js";
 import { say, when } from "../shared/words.js";
 import { linkTo } from "./address.js";
 import { outcome } from "./decisions.js";
-import { customerName, record, section } from "./parts.js";
+import { customerName, mailLink, record, section } from "./parts.js";
 
 const FRESH_MS = 30_000; // reading a record calls the shop's own systems, so not on every poll
 
@@ -17,7 +17,7 @@ export async function updateBackground(open, isStillOpen) {
   if (!isStillOpen() || open.backgroundKey !== key) return;
   if (!found) open.backgroundKey = null;
 
-  const { customer, domain, actions } = standing;
+  const { customer, domain, actions, email, ticket } = standing;
   const theirs = {
     folder: "all",
     search: `from:${customer}`,
@@ -39,10 +39,11 @@ export async function updateBackground(open, isStillOpen) {
       outcome(each.status, each.decided_by, each.detail),
     );
   const others = found?.decisions.filter(({ id }) => !actions.some((each) => each.id === id));
-  redraw($("#background"), [thread, found], () => [
+  redraw($("#background"), [thread, found, email, Boolean(ticket)], () => [
     section(
       say("customer"),
       el("div", customerName(customer), " · ", domain),
+      email && !ticket?.email && el("div", mailLink(email)),
       customer && linkTo(theirs, false, say("their_conversations")),
     ),
     section(say("record_now"), found ? found.records.map(now) : el("span.warn", say("failed"))),

@@ -1,14 +1,15 @@
 // The open conversation: its messages, who has it, and the staff's replies.
 import { get, post, unlessMissing } from "../shared/api.js";
 import { composer } from "../shared/composer.js";
-import { $, button, el, fill, redraw, uuid } from "../shared/dom.js";
+import { $, button, el, fill, redraw } from "../shared/dom.js";
 import { bubble } from "../shared/message.js";
 import { scroller } from "../shared/scroller.js";
-import { browser } from "../shared/store.js";
 import { say } from "../shared/words.js";
 import { go, here, linkTo } from "./address.js";
 import { updateBackground } from "./background.js";
 import { drawDecisions } from "./decisions.js";
+import { faqButton } from "./faq.js";
+import { outbox } from "./outbox.js";
 import { customerName } from "./parts.js";
 import { updateTurns } from "./turns.js";
 
@@ -16,7 +17,7 @@ const scroll = scroller($("#scroll"), $("#jump"));
 const box = composer("desk", $("#compose"), write);
 box.field.placeholder = say("write_as_staff");
 
-let open = null; // { thread, me, act, next, ids, standing, isSending }
+let open = null; // { thread, me, act, next, ids, standing }
 
 // Runs as soon as the address changes, so that nothing of one customer's stays under another's.
 export function select(me, act) {
@@ -26,10 +27,10 @@ export function select(me, act) {
   if (thread === open?.thread && me === open?.me) return;
   open = thread && { thread, me, act, next: 0, ids: new Set() };
   fill($("#log"));
-  for (const part of ["#bar", "#totals", "#live", "#decisions", "#background"]) {
+  for (const part of ["#bar", "#taken", "#totals", "#live", "#decisions", "#background"]) {
     redraw($(part), null, () => []);
   }
-  if (open) box.open(...placeOf(open));
+  if (open) box.open(me.shop, me.name, thread);
   scroll.toEnd();
 }
 
@@ -40,21 +41,19 @@ export async function updateConversation() {
   const found = await get("api/messages", { thread, start: asked.next }).catch(unlessMissing);
   const standing = found && (await get("api/staff/thread", { thread }));
   if (asked !== open) return;
+  outbox.remove((each) => each.thread === thread && !found); // it was erased
   if (!found) return go({ thread: null });
   Object.assign(open, { standing, next: found.next });
   drawMessages(found, standing);
-  setOutbox(
-    open,
-    outboxOf(open).filter(({ id }) => !open.ids.has(id)),
-  );
+  outbox.remove(({ id }) => open.ids.has(id));
+  drawOutbox();
   drawBar(open);
-  drawDecisions(open);
   if (standing.unread) await post("api/staff/read", { thread, to: found.next });
   updateBackground(asked, () => asked === open);
   await updateTurns(asked, () => asked === open);
 }
 
-function drawMessages({ messages, ratings }, { customer, authors }) {
+function drawMessages({ messages, ratings }, { customer, authors, handed_off }) {
   $("#log").ariaLive = open.ids.size ? "polite" : "off";
   for (const message of messages) {
     const staff = message.staff && (authors[message.id] ?? say("staff"));
@@ -62,20 +61,27 @@ function drawMessages({ messages, ratings }, { customer, authors }) {
     const node = $("#log").appendChild(bubble(message, author));
     Object.assign(node.dataset, { id: message.id, position: message.position });
     node.classList.toggle("staff", Boolean(staff));
+    node.text = message.text;
     node.append(el("small.rating"));
     open.ids.add(message.id);
   }
   for (const node of $("#log").querySelectorAll(".rating")) {
     const up = ratings[node.parentNode.dataset.id];
-    redraw(node, [up], () => up !== undefined && say(up ? "rated_up" : "rated_down"));
+    const isUnanswered = up === false || (handed_off && node.parentNode.matches(".user"));
+    redraw(node, [up, isUnanswered], () => [
+      up !== undefined && el(up ? "span" : "span.warn", say(up ? "rated_up" : "rated_down")),
+      isUnanswered && faqButton(node.parentNode),
+    ]);
   }
   if (messages.length) scroll.announce();
 }
 
-function drawBar({ thread, act, standing: { customer, taken_by, approval, ticket } }) {
+function drawBar({ thread, me, act, standing: { customer, taken_by, approval, ticket } }) {
   const { pane, turns } = here();
   const take = () => act(() => post("api/staff/take", { thread, release: Boolean(taken_by) }));
   const todo = Boolean(approval) + Boolean(ticket);
+  const name = taken_by !== me.name && taken_by;
+  redraw($("#taken"), [name], () => name && say("colleague_has_it", { name }));
   redraw($("#bar"), [here(), customer, taken_by, todo], () => [
     el("span.back", linkTo({ thread: null, pane: null }, false, el("span.unseen", say("inbox")))),
     el(
@@ -93,44 +99,39 @@ function drawBar({ thread, act, standing: { customer, taken_by, approval, ticket
   ]);
 }
 
-// Replies that are not known to have arrived. Each keeps its id, so a resend is delivered once.
-const placeOf = ({ me, thread }) => [me.shop, me.name, thread];
-const outboxOf = (opened) => browser.get("outbox", ...placeOf(opened)) ?? [];
-
-function setOutbox(opened, replies) {
-  browser.set("outbox", ...placeOf(opened), replies.length ? replies : null);
-  if (opened !== open) return;
+function drawOutbox() {
+  if (!open) return;
+  const { thread, me } = open;
+  const replies = outbox.of(thread);
   const edit = () => {
     box.write([...replies.map((each) => each.text), box.field.value].join("\n").trim());
-    setOutbox(opened, []);
+    outbox.remove((each) => each.thread === thread);
+    drawOutbox();
   };
-  const failed = [
-    el("span.warn", say("not_sent")),
-    button(say("retry"), () => deliver(opened)),
-    button(say("edit"), edit),
-  ];
-  redraw($("#live"), [replies, opened.isSending], () => [
-    replies.map(({ text }) => bubble({ role: "staff", text }, opened.me.name)),
-    replies.length > 0 && !opened.isSending && el("div.buttons", failed),
+  redraw($("#live"), [replies, outbox.hasFailed(thread)], () => [
+    replies.map(({ text }) => bubble({ role: "staff", text }, me.name)),
+    outbox.hasFailed(thread) &&
+      el(
+        "div.buttons",
+        el("span.warn", say("not_sent")),
+        button(say("retry"), deliver),
+        button(say("edit"), edit),
+      ),
   ]);
+  if (open.standing) drawDecisions(open);
 }
 
 function write(text) {
   if (!open) return;
   box.write("");
-  open.isSending = true;
-  setOutbox(open, [...outboxOf(open), { id: uuid(), text }]);
+  outbox.add(open.thread, text);
+  deliver();
   scroll.toEnd();
-  deliver(open);
 }
 
-async function deliver(opened) {
-  opened.isSending = true;
-  await opened.act(async () => {
-    for (const reply of outboxOf(opened)) {
-      await post("api/staff/reply", { thread: opened.thread, ...reply });
-    }
-  });
-  opened.isSending = false;
-  setOutbox(opened, outboxOf(opened));
+async function deliver() {
+  const sent = open.act(() => outbox.send(open.thread));
+  drawOutbox();
+  await sent;
+  drawOutbox();
 }

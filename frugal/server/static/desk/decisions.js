@@ -3,7 +3,8 @@
 import { post } from "../shared/api.js";
 import { $, button, el, redraw } from "../shared/dom.js";
 import { reason, say, when } from "../shared/words.js";
-import { record } from "./parts.js";
+import { outbox } from "./outbox.js";
+import { mailLink, record } from "./parts.js";
 
 // After the cards change, a click this soon was aimed at what stood there before.
 const SETTLE_MS = 600;
@@ -14,7 +15,8 @@ export function drawDecisions(open) {
   const { actions, ticket, length } = open.standing;
   const notes = (open.notes ??= {});
   const box = $("#decisions");
-  const cards = [open.thread, actions, ticket, notes];
+  const unsent = [outbox.of(open.thread).length, outbox.hasFailed(open.thread)];
+  const cards = [open.thread, actions, ticket, notes, unsent];
   const children = () => [
     actions.map((each) => approval(open, each)),
     ticket ? handOff(open, ticket) : notes.ticket && el("div.card", el("b", notes.ticket)),
@@ -41,41 +43,45 @@ function decider(open, label, work, style) {
   return button(say(label), decide, style);
 }
 
-function approval(open, { id, text, status, why, verdict, created, heard_at, decided_by, detail }) {
-  const decide = (approve) => async (signal) => {
-    const { applied } = await post(
-      "api/staff/decide",
-      { action: id, approve, seen: status },
-      signal,
-    );
-    if (!applied && (isUndecided || !approve)) open.notes[id] = say("decided_before");
+function approval(open, action) {
+  const { id, text, status, reasons, created, heard_at, decided_by, detail } = action;
+  const decide = (choice) => async (signal) => {
+    const decision = { action: id, seen: status, ...choice };
+    const { applied } = await post("api/staff/decide", decision, signal);
+    if (!applied && (isUndecided || !choice.approve)) open.notes[id] = say("decided_before");
   };
   const isUndecided = status === "confirmed" || status === "waiting";
-  const isUnfinished = status === "approved" || status === "running";
+  const isUnknown = status === "unknown";
   const saidSince = [...$("#log").querySelectorAll(".user")]
     .filter((node) => isUndecided && node.dataset.position >= heard_at)
-    .map((node) => el("blockquote", node.querySelector(".words").textContent));
+    .map((node) => el("blockquote", node.text));
+  const why = (each) => el("div", say(`why_${each.code}`, { ...each, text: reason(each.text) }));
   return el(
     `div.card.${status}`,
     el("small", say("approval"), " · ", when(created)),
-    el("b", text),
-    isUndecided && [reason(why), verdict?.reason].map((each) => each && el("div", each)),
+    el("div", el("small", say("customer_confirmed")), el("b", text)),
+    el("div.call", el("small", say("the_call")), el("code", action.tool), record(action.arguments)),
+    !isUndecided && outcome(status, decided_by, !isUnknown && detail),
+    (isUndecided || isUnknown) && reasons?.map(why),
     saidSince.length > 0 && el("div", el("small.warn", say("said_since")), saidSince),
-    !isUndecided && outcome(status, decided_by, detail),
-    isUnfinished && el("div", reason(why)),
     open.notes[id] && el("div.warn", open.notes[id]),
     el(
       "div.buttons",
-      (isUndecided || isUnfinished) && [
-        decider(open, isUndecided ? "approve" : "finish", decide(true), ".main"),
-        decider(open, "reject", decide(false)),
+      isUndecided && [
+        decider(open, "approve", decide({ approve: true }), ".main"),
+        decider(open, "reject", decide({ approve: false })),
+      ],
+      ["approved", "running"].includes(status) && decider(open, "finish", decide({ approve: true })),
+      isUnknown && [
+        decider(open, "run_again", decide({ approve: true, retry: true })),
+        decider(open, "close_unrun", decide({ approve: false })),
       ],
     ),
   );
 }
 
 export function outcome(status, name, detail) {
-  const isTrouble = ["failed", "approved", "running"].includes(status);
+  const isTrouble = ["failed", "approved", "running", "unknown"].includes(status);
   const by =
     name &&
     status !== "withdrawn" &&
@@ -88,7 +94,7 @@ export function outcome(status, name, detail) {
   );
 }
 
-function handOff(open, { id, reason: why, opened, summary, facts, actions }) {
+function handOff(open, { id, reason: why, opened, summary, facts, email }) {
   async function handBack(signal) {
     try {
       await post("api/staff/close", { thread: open.thread, ticket: id }, signal);
@@ -98,15 +104,17 @@ function handOff(open, { id, reason: why, opened, summary, facts, actions }) {
       open.notes.ticket = say("handed_back_before");
     }
   }
-  // The facts end with each action's status in English. The actions' own cards show that.
-  const statuses = actions.map(({ text, status }) => `${text} [${status}]`).join("\n");
-  const known = facts.replace(statuses, "").trim();
   return el(
     "div.card.waiting",
     el("small", say("hand_off"), " · ", when(opened)),
     el("b", reason(why)),
     summary && el("div", summary),
-    known && el("details", el("summary", say("facts")), known),
-    el("div.buttons", decider(open, "hand_back", handBack)),
+    email === "" && el("small", say("gave_no_email")),
+    email && mailLink(email),
+    facts && el("details", el("summary", say("facts")), facts),
+    // The assistant would answer a question that staff believe they have answered.
+    outbox.of(open.thread).length > 0
+      ? el("div.warn", outbox.hasFailed(open.thread) && say("reply_not_sent"))
+      : el("div.buttons", decider(open, "hand_back", handBack)),
   );
 }

@@ -4,6 +4,7 @@ import { languagePicker, say } from "../shared/words.js";
 import { here, linkTo } from "./address.js";
 import { select, updateConversation } from "./conversation.js";
 import { updateInbox } from "./inbox.js";
+import { outbox, warnOfUnsent } from "./outbox.js";
 import { updateSpend, warnOfRefusals } from "./spend.js";
 
 const POLL_MS = 4000;
@@ -18,7 +19,7 @@ const parts = Object.entries({
     if (!here().view) await updateConversation();
   },
   inbox: async () =>
-    me && (here().view ? updateSpend() : Promise.all([updateInbox(), warnOfRefusals()])),
+    me && Promise.all([updateInbox(), here().view ? updateSpend() : warnOfRefusals()]),
 }).map(([name, work]) =>
   poll(
     () => guarded(name, work, "offline"),
@@ -26,6 +27,8 @@ const parts = Object.entries({
   ),
 );
 const refresh = () => Promise.all(parts.map((part) => part()));
+// A hidden tab reads no conversation, but its title still counts what waits.
+setInterval(() => document.hidden && me && guarded("inbox", updateInbox, "offline"), POLL_MS);
 
 async function guarded(name, work, words) {
   try {
@@ -37,6 +40,8 @@ async function guarded(name, work, words) {
   }
   const problem = Object.values(problems).find(Boolean);
   redraw($("#problem"), [problem], () => problem && say(problem));
+  if (me) warnOfUnsent(!here().view && here().thread);
+  $("#wrong-token").hidden = Boolean(me) || !session.token;
   if (session.hasEnded) $("#sign-in").showModal();
 }
 
@@ -51,6 +56,7 @@ async function identify() {
   session.hasEnded = found.role !== "staff";
   if (session.hasEnded) throw new RequestError(403);
   me = found;
+  outbox.belongTo(me);
   $("#who").textContent = `${me.shop} · ${me.name}`;
   navigate();
 }
@@ -80,7 +86,7 @@ $("#sign-in form").onsubmit = (event) => {
   const token = $("#sign-in input")
     .value.trim()
     .replace(/.*token=/, "")
-    .replace(/[^\w.-]/g, "");
+    .replace(/[^\w.-]/g, "-");
   event.target.reset();
   keepToken("desk", token);
   signIn(token);

@@ -7,6 +7,9 @@ export const section = (title, ...children) =>
 export const customerName = (id) =>
   id?.startsWith("visitor:") ? `${say("visitor")} ${id.slice(8, 14)}` : (id ?? say("visitor"));
 
+export const mailLink = (address) =>
+  el("a", { href: `mailto:${encodeURIComponent(address).replace("%40", "@")}` }, address);
+
 export const figure = (label, value, note) =>
   el("div.figure", el("small", label), el("b", value), note && el("small.warn", note));
 

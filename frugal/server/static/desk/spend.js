@@ -1,6 +1,7 @@
 import { get } from "../shared/api.js";
 import { $, el, redraw } from "../shared/dom.js";
 import { count, day, dollars, percent, reason, say } from "../shared/words.js";
+import { linkTo } from "./address.js";
 import { figure, section } from "./parts.js";
 
 const FRESH_MS = 60_000; // the report reads a month of the ledger
@@ -35,20 +36,21 @@ export async function updateSpend() {
         amount(total),
         total.unpriced_calls > 0 && say("unpriced", { count: count(total.unpriced_calls) }),
       ),
-      figure(say("full_history"), dollars(full.usd)),
+      figure(say("full_history"), amount(full)),
       figure(say("model_calls"), count(total.calls)),
       alone.share !== null && figure(say("without_a_person"), percent(alone.share)),
     ),
+    section(say("could_not_answer"), el("div.figures", by("unanswered").map(unanswered))),
     section(
       say("budgets"),
-      budgets.filter((each) => each.unit === "usd" || each.limit !== null).map(gauge),
+      budgets.filter((each) => each.unit === "usd" || each.limit !== null).map((each) => gauge(each, by("day"), days.at(-1))),
       // The limits on one turn or thread have no gauge.
       Object.entries(found.refused_today)
         .filter(([setting]) => /^(turn|thread)_/.test(setting))
         .map(([setting, { customers, turns }]) =>
           el(
             "p.warn",
-            `${setting} (${say("day")}): `,
+            `${say(`limit_of_${setting.split("_")[0]}`)} (${say("day")}): `,
             say("refusing", { customers, messages: turns }),
           ),
         ),
@@ -59,6 +61,11 @@ export async function updateSpend() {
     section(say("by_saved_by_cheaper_model"), chart(by("saved_by_cheaper_model"))),
     section(say("by_day"), chart(days.toReversed().map(onDay))),
   ]);
+}
+
+function unanswered({ name, conversations }) {
+  const folder = { view: null, folder: name, search: null, after: null, thread: null };
+  return figure(linkTo(folder, false, say(`folder_${name}`)), count(conversations));
 }
 
 function amount({ usd, known_usd }) {
@@ -83,9 +90,12 @@ function chart(rows) {
   return rows.map((row) => bar(reason(row.name), size(row), most, amount(row)));
 }
 
-function gauge({ period, unit, used, limit, refusing }) {
+function gauge({ period, unit, used, limit, refusing }, byDay, today) {
   const shown = unit === "usd" ? dollars : (value) => say("tokens", { count: count(value) });
-  const text = `${shown(used)} / ${limit === null ? say("no_limit") : shown(limit)}`;
+  const within = period === "day" ? today : today.slice(0, 7);
+  const isUnpriced = unit === "usd" && byDay.some((e) => e.name.startsWith(within) && e.usd === null);
+  const spent = isUnpriced ? amount({ usd: null, known_usd: used }) : shown(used);
+  const text = `${spent} / ${limit === null ? say("no_limit") : shown(limit)}`;
   return bar(say(period), used, limit, text, refusing);
 }
 
@@ -105,6 +115,7 @@ function arms(rows) {
       rows.map(({ name }) => el("th", { scope: "col" }, say(`arm_${name}`))),
     ),
     line("all_conversations", (row) => el("td", count(row.conversations))),
+    line("folder_refused", (row) => el("td", count(row.unserved))),
     line("cost_each", (row) => cell(row, "usd", dollars)),
     line("hand_offs", (row) => cell(row, "handed_off", percent)),
     line("rated_up", (row) => cell(row, "rated_up", percent)),
