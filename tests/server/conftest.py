@@ -1,5 +1,6 @@
 """These start real servers, so they run only when asked for: `make test-server`."""
 
+import json
 import uuid
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 
 from bench.cluster import SECRET, Cluster, dev_server, token
 from frugal.shop.store import orders
+from frugal.testing.server import Served, serving
 
 HERE = Path(__file__).parent
 TOML = "[shops.trusting]\napproval_limit = 1000\n[shops.brief]\nkeep_days = 1\n"
 TOML += "[shops.open.page]\nvisitors = true\n"
+TOML += '[shops.watched]\nnotify = ["${HOOK}"]\n'
 
 
 def pytest_ignore_collect(config):
@@ -22,7 +25,15 @@ def pytest_ignore_collect(config):
 @pytest.fixture(scope="session")
 def cluster():
     quick = {"LEASE_DURATION_SECONDS": "7", "HEARTBEAT_INTERVAL_SECONDS": "1"}
-    with Cluster(TOML, "--latency 0.1", **quick) as started:
+    tries = []
+
+    def receive(_path, body):
+        """It is down for the first try of each event."""
+        tries.append(json.loads(body))
+        return Served(b"", 200 if tries.count(tries[-1]) > 1 else 503)
+
+    with serving(receive, 0) as hook, Cluster(TOML, "--latency 0.1", HOOK=hook, **quick) as started:
+        started.notifications = tries
         yield started
 
 

@@ -221,6 +221,27 @@ async def test_two_staff_decide_at_once_on_two_instances(cluster, customer, refu
     await asyncio.gather(*(one_race(customer(), number % 3 == 0) for number in range(9)))
 
 
+async def test_two_instances_deliver_each_notification_once(cluster, customer, call):
+    people = [customer("watched") for _ in range(4)]
+    for who, instance in zip(people, cluster.instances * 2, strict=True):
+        await who.ask_for_refund(instance)
+        for text in "yes", "I want to talk to a person":
+            await who.say(instance, text)
+
+    async def sent():
+        return not rows(cluster, "SELECT 1 FROM frugal_notifications WHERE reminds_of IS NULL")
+
+    await eventually(sent)
+    tries = [(each["kind"], each["link"][-36:]) for each in cluster.notifications]
+    events = [(kind, who.thread) for who in people for kind in ("approval", "hand_off")]
+    assert sorted(tries) == sorted(events * 2)  # one try that failed, and one that did not
+
+    found = call(
+        cluster.instances[1], f"/api/staff/inbox?search={who.order}", shop="watched", role="staff"
+    )
+    assert [each["thread"] for each in found.json()["threads"]] == [who.thread]
+
+
 async def test_a_hand_back_is_answered_once_and_the_thread_goes_on(cluster, customer, call):
     who = customer()
     for text in "I want to talk to a person", f"where is order {who.order}?":

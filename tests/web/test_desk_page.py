@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
@@ -225,7 +226,8 @@ def test_each_turn_is_beside_its_message(server, person, desk, monkeypatch):
     assert requests()
     monkeypatch.setenv("FRUGAL_HOME", str(server.folder / ".frugal"))
     who = "--shop", customer.claims.shop, "--customer", customer.claims.customer
-    CliRunner().invoke(build(), ["forget", *who], catch_exceptions=False)
+    with ThreadPoolExecutor() as aside:  # Playwright has this thread's event loop
+        assert aside.submit(CliRunner().invoke, build(), ["forget", *who]).result().exit_code == 0
     assert requests() is None
     page.reload()
     expect(page.get_by_text("Choose a conversation.")).to_be_visible()
