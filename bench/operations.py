@@ -45,9 +45,9 @@ def document(operations: int) -> dict[str, Any]:
     def read(account_id: str, limit: int = 10, status: str | None = None) -> None: ...
     def write(account_id: str, body: Any) -> None: ...
 
-    app, texts = FastAPI(), dict[str, Any].fromkeys(["street", "city", "postcode"], (str, ...))
+    app = FastAPI()
     fields: dict[str, Any] = {f"field_{n}": (str | None, None) for n in range(10)}
-    address = create_model("Address", **texts)
+    address = create_model("Address", street=str, city=str, postcode=str)
     for n in range(operations // 2):
         write.__annotations__["body"] = create_model(f"Body{n}", address=(address, ...), **fields)
         about = f"the account's records of kind {n}. The rules of the billing system apply to it."

@@ -10,6 +10,7 @@ from httpx2 import URL
 from frugal.errors import BadCall
 from frugal.messages import to_json
 from frugal.tools.json_schema import Schema, mend, mend_parameters, types_of
+from frugal.tools.traits import PLACES
 
 FORM = "application/x-www-form-urlencoded"
 OUR_HEADERS = "accept", "authorization", "content-length", "content-type", "host", "idempotency-key"
@@ -38,6 +39,8 @@ class Operation:
         for name in re.findall(r"\{(.+?)\}", path):
             declared["path", name] = declared.get(("path", name), {}) | {"required": True}
         for (place, name), each in declared.items():
+            if place not in PLACES or (place == "path" and f"{{{name}}}" not in path):
+                raise ValueError(f"its parameter {name!r} has no place in the request")
             if place == "header" and name.lower() in (*OUR_HEADERS, *map(str.lower, taken)):
                 continue
             schema = mend(each.get("schema"), look_up) | mend(each, look_up, room=0)

@@ -44,7 +44,7 @@ async def sign_in(session: Session, result: Any, field: str) -> None:
     is_named = type(customer) in (str, int) and customer and not str(customer).startswith(VISITOR)
     if not is_named or data.get("error") or any(data.get(each) is False for each in VERDICTS):
         raise ToolError("Those details do not identify a customer.")
-    moved = {"visitor": session.who.customer, "customer": str(customer), "keeps_visitor": True}
+    moved: Any = {"visitor": session.who.customer, "customer": str(customer), "keeps_visitor": True}
     if session.who.is_signed_in:  # by another call of the same step
         raise ToolError(SIGNED_IN_ALREADY)
     if not await session.conversation.commit_with(hand_over, **session.place, **moved):

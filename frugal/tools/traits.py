@@ -24,7 +24,7 @@ def with_table(tool: Tool, table: ToolSettings) -> Tool:
     # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
     twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
     twins = {name: value for name, value in twins.items() if name in properties_of(tool.parameters)}
-    changes = table.model_dump(exclude_unset=True) | {
+    changes: dict[str, Any] = table.model_dump(exclude_unset=True) | {
         "fixed": {**twins, **table.fixed, **tool.fixed}
     }
     if table.needs:

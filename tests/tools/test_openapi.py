@@ -122,9 +122,11 @@ async def test_lists_objects_and_forms_are_written_as_declared(domain, api, capl
     rows = {"content": {"application/json": {"schema": tags}}}
     server = api(
         {"/a": {"get": {"parameters": listed}, "put": {"requestBody": form}}}
+        | {"/c": {"get": {"parameters": [parameter("guest_id", "path")]}}}
         | {"/b": {"post": {"requestBody": rows}, "put": {"requestBody": body("image/png")}}}
     )
     kit = await domain(openapi=[server.spec])
+    assert "get_c: left out, as its parameter 'guest_id' has no place" in caplog.text
     await kit.run("get_a", tag=["x", "y"], ids=["1", "2"], size=5, by={"size": 1})
     await kit.run("put_a", note="a&b=c")
     await kit.run("post_b", body=["x"])
