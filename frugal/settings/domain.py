@@ -81,9 +81,13 @@ class ToolSettings(Config):
     signs_in: str | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
-    def _signing_in_needs_nothing(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.signs_in and self.needs in ("customer", "staff"):
             raise ValueError("a tool that signs in needs nothing, so remove `needs`")
+        if "${" in str(self.fixed):  # staff and tracers see a call's arguments
+            raise ValueError(
+                "`fixed` takes no secrets. Put them in the server's `headers` or `url`"
+            )
         return self
 
 

@@ -22,6 +22,7 @@ from frugal.tools.servers import Listing, ServerDown, ToolServer
 from frugal.tools.tool import Arguments, Tool
 
 METHODS = "get", "post", "put", "patch", "delete"
+OUR_HEADERS = "accept", "authorization", "content-length", "content-type", "host", "idempotency-key"
 MOST_REDIRECTS = 5
 LONGEST_ERROR = 2000  # characters
 NEVER_LEFT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout
@@ -89,7 +90,9 @@ class OpenApiConnection(ToolServer[OpenApiServer]):
         own = [*_servers_of(item[method], base), *_servers_of(item, base), base][0]
         if _origin(own) != _origin(base):
             raise ValueError(f"it is served by another host, {own.host}")
-        operation = Operation(method, path, item, look_up, self.settings.headers)
+        taken = {("header", each.lower()) for each in (*OUR_HEADERS, *self.settings.headers)}
+        taken |= {("query", each) for each in own.params}
+        operation = Operation(method, path, item, look_up, taken)
         send = partial(self._send, operation, own)
         tool = self.tool(name, operation.about, operation.schema, send)
         return replace(tool, read_only=method == "get")

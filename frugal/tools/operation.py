@@ -1,7 +1,7 @@
 """One OpenAPI operation: its parameters as one JSON object, and the request that a call makes."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -13,7 +13,6 @@ from frugal.tools.json_schema import Schema, mend, mend_parameters, types_of
 from frugal.tools.traits import PLACES
 
 FORM = "application/x-www-form-urlencoded"
-OUR_HEADERS = "accept", "authorization", "content-length", "content-type", "host", "idempotency-key"
 SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
@@ -25,9 +24,14 @@ class Parameter(NamedTuple):
 
 class Operation:
     def __init__(
-        self, method: str, path: str, item: Any, look_up: Callable[[str], Any], taken: Iterable[str]
+        self,
+        method: str,
+        path: str,
+        item: Any,
+        look_up: Callable[[str], Any],
+        taken: Container[Any],
     ) -> None:
-        """`item` is the path's entry in the document. `taken` names the settings' headers."""
+        """`item` is the path's entry in the document. Code sets the parameters in `taken`."""
         self.method, self.path, written = method.upper(), path, item[method]
         self.about = written.get("description") or written.get("summary") or f"{method} {path}"
         self.schema: Schema = {"type": "object", "properties": {}, "required": []}
@@ -41,7 +45,7 @@ class Operation:
         for (place, name), each in declared.items():
             if place not in PLACES or (place == "path" and f"{{{name}}}" not in path):
                 raise ValueError(f"its parameter {name!r} has no place in the request")
-            if place == "header" and name.lower() in (*OUR_HEADERS, *map(str.lower, taken)):
+            if (place, name.lower() if place == "header" else name) in taken:
                 continue
             schema = mend(each.get("schema"), look_up) | mend(each, look_up, room=0)
             style = each.get("style", "form")

@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 VISITOR_ATTEMPTS, ADDRESS_ATTEMPTS = 5, 30  # in an hour
 SIGNED_IN_ALREADY = "The customer is signed in already, and cannot become another."
-# Some backends answer a failed check with 200, and repeat the id that they were asked about.
 VERDICTS = "success", "ok", "verified", "valid", "authenticated", "match", "matched", "found"
 
 
@@ -42,7 +41,7 @@ async def sign_in(session: Session, result: Any, field: str) -> None:
     if customer is None:
         log.warning("Nobody was signed in, as the tool's result has no %s.", field)
     is_named = type(customer) in (str, int) and customer and not str(customer).startswith(VISITOR)
-    if not is_named or data.get("error") or any(data.get(each) is False for each in VERDICTS):
+    if not is_named or _says_no(data) or _says_no(value_at(data, field.rpartition(".")[0]) or {}):
         raise ToolError("Those details do not identify a customer.")
     moved: Any = {"visitor": session.who.customer, "customer": str(customer), "keeps_visitor": True}
     if session.who.is_signed_in:  # by another call of the same step
@@ -72,3 +71,9 @@ def hand_over(
             rows = table.update().filter_by(shop=shop, thread=thread)
             connection.execute(rows.values(customer=customer))
     return True
+
+
+def _says_no(part: dict[str, Any]) -> bool:
+    """Some backends answer a failed check with 200, and repeat the id that they were asked for."""
+    has_failed = part.get("error") or part.get("status") in ("error", "failed", "failure")
+    return bool(has_failed) or any(part.get(each) is False for each in VERDICTS)

@@ -23,10 +23,9 @@ def with_table(tool: Tool, table: ToolSettings) -> Tool:
         raise ValueError(f"it has no parameter {unknown!r}")
     # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
     twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
-    twins = {name: value for name, value in twins.items() if name in properties_of(tool.parameters)}
-    changes: dict[str, Any] = table.model_dump(exclude_unset=True) | {
-        "fixed": {**twins, **table.fixed, **tool.fixed}
-    }
+    twins = {name: twins[name] for name in twins.keys() & properties_of(tool.parameters).keys()}
+    changes: dict[str, Any] = table.model_dump(exclude_unset=True)
+    changes["fixed"] = {**tool.fixed, **twins, **table.fixed}
     if table.needs:
         changes["is_spoken_for"] = True
     if table.needs not in (None, "nothing"):  # whatever its server says of it
@@ -90,8 +89,8 @@ def _withholding(call: Call, keys: CustomerKeys) -> Call:
 
 
 def _unknown_parameters(schema: Schema, table: ToolSettings) -> Iterator[str]:
-    declared = set(_paths(schema))
-    yield from {table.amount} - declared if table.amount else ()
+    if table.amount and table.amount not in _paths(schema):
+        yield table.amount
     for text in table.says.values():
         fields = (name for _, name, _, _ in Formatter().parse(text) if name is not None)
         yield from (name or "{}" for name in fields if name not in properties_of(schema))

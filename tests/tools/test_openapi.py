@@ -140,7 +140,7 @@ async def test_lists_objects_and_forms_are_written_as_declared(domain, api, capl
 async def test_secrets_go_to_no_other_host(domain, api, scripted):
     other = scripted(lambda _: (200, {}))
     moves = {"/away": f"{other.url}/x", "/near": "/here"}
-    paths = {"/away": {"get": {}}, "/near": {"get": {}}}
+    paths = {"/away": {"get": {}}, "/near": {"get": {"parameters": [parameter("key", "query")]}}}
     paths["/own"] = {"get": {"servers": [{"url": other.url}]}}
 
     def answer(sent):
@@ -162,6 +162,7 @@ async def test_secrets_go_to_no_other_host(domain, api, scripted):
 
     kit = await domain(openapi=[elsewhere.spec | {"url": f"{other.url}/v2?key=${{KEY}}"}])
     await kit.run("get_near")
+    assert not kit.tools["get_near"].parameters["properties"]
     assert "X-Key" not in elsewhere.requests[-1].headers  # it only holds the document
     assert [each.path for each in other.requests] == ["/v2/near?key=k-secret"]
 

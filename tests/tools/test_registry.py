@@ -176,6 +176,7 @@ def test_a_table_applies_to_python_tools(settings):
         ({"tools": {"refund_order": {"amount": "sum"}}}, "no parameter 'sum'"),
         ({"tools": {"refund_order": {"need": "staff"}}}, "refund_order.need"),
         ({"tools": {"refund_order": {"signs_in": "id", "needs": "staff"}}}, "needs nothing"),
+        ({"tools": {"get_order": {"fixed": {"order_id": "${KEY}"}}}}, "takes no secrets"),
         ({"customer_parameters": ["client"]}, "client"),
     ],
 )

@@ -92,6 +92,7 @@ async def test_only_a_successful_result_that_names_a_customer_signs_in(agent, sa
     assert not agent.kit.tools["log_in"].read_only  # or it could be guessed
     named = {"user": {"id": 7}}
     failures = [{}, "7", named | {"verified": False}, named | {"error": "Wrong code"}]
+    failures += [named | {"status": "failed"}, {"user": {"id": 7, "valid": False}}]
     failures += [{"user": {"id": each}} for each in (True, "", "visitor:2")]
     for at, result in enumerate([*failures, named]):
         results.append(result)
