@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from frugal.testing import StandIn
-
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(\w+) (\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 BLOCKS = BLOCK.findall((ROOT / "docs/customising.md").read_text("utf-8"))
@@ -45,34 +43,22 @@ def ask(frugal):
     return run
 
 
-def test_a_hotel_with_no_python_cancels_a_booking_in_spanish(ask, script, monkeypatch):
+def test_a_hotel_with_no_python_cancels_a_booking_in_german(ask):
     follow("markdown", "toml")
     settings = Path("frugal.toml").read_text()
     assert len(settings.splitlines()) < 20
     server = f'{{ command = "{sys.executable}", args = ["{ROOT}/tests/tools/hotel_server.py"] }}'
     Path("frugal.toml").write_text(settings.replace('"http://127.0.0.1:8000/mcp"', server))
     Path("help").mkdir()
-    Path("help/mascotas.md").write_text("# Mascotas\n\nAceptamos perros pequeños por 15 euros.")
+    Path("help/hunde.md").write_text("# Hunde\n\nKleine Hunde kosten im Hotel 15 Euro pro Nacht.")
     ask("import", "docs", "help/", "--shop", "hotel")
 
-    cancel = "cancel_booking", {"booking_id": "B7"}
-    script.then("Aceptamos perros pequeños por 15 euros.")
-    script.then(("get_booking", {"booking_id": "B7"}), cancel, cancel)
-    chat = "chat", "--domain", "hotel", "--shop", "hotel", "--customer", "g1", "--thread", "t"
-    said = ["¿Aceptan perros en el hotel?", "Ya no podré ir, quiten mi reserva B7 por favor", "Sí"]
-    with StandIn(script).serve() as url:
-        monkeypatch.setenv("OPENAI_BASE_URL", url)
-        pets, asked, waiting = ask(*chat, lines=said)
-        assert "15 euros" in json.dumps(script.requests[0]) and "Mascotas" in pets["reply"]
-        assert (
-            asked["tier"] == "strong" and "B7" in asked["reply"] and "sí" in asked["reply"].lower()
-        )
-        assert "2031-05-04" in json.dumps(script.side_requests[-1])  # the verifier has the record
-        assert not Path("cancelled.txt").exists()
-
-        ask("approvals", "approve", waiting["pending"]["id"])
-        [thanked] = ask(*chat, lines=["Muchas gracias"])
-    assert "C-1" in thanked["notices"][0]
+    said = ["Was kosten Hunde im Hotel?", "Bitte stornieren Sie meine Buchung B7.", "Ja"]
+    chat = "chat", "--domain", "hotel", "--shop", "hotel", "--customer", "g1"
+    dogs, asked, done = ask(*chat, lines=said)
+    assert "15 Euro" in dogs["reply"] and asked["tier"] == "strong" and not done["pending"]
+    shown = f"> {said[1]}\n{asked['reply']}\n> Ja\n{done['reply']}\n"
+    assert shown in (ROOT / "docs/customising.md").read_text("utf-8")
     assert Path("cancelled.txt").read_text() == "g1 B7\n"
 
 

@@ -50,11 +50,6 @@ def answer(request: dict[str, Any]) -> Message | None:
     return {"role": "assistant", "content": text}
 
 
-def in_words(asked: str) -> str:
-    """The words of a proposal: with no grasp of the change, it quotes the customer."""
-    return f"{RULES.say('your_request', RULES.language_of(asked, 'en'))} «{asked}»"
-
-
 def _outcome(words: str, result: str, language: str) -> str:
     phrase = "failed" if "Not done" in result else "uncertain" if "error" in result[:9] else "done"
     return RULES.say(phrase, language, action=words)

@@ -111,7 +111,8 @@ def _call(tools: list[Json], text: str) -> Json | None:
         takes_code = codes and not re.search("query|question|text|reason|message", name)
         takes_code = takes_code and "enum" not in field
         arguments[name] = _instance(field, parameters, codes.pop(0) if takes_code else said)
-    arguments |= {WORDS: intents.in_words(said)} if WORDS in arguments else {}
+    if WORDS in arguments:  # with no grasp of the change, it quotes the customer
+        arguments[WORDS] = f"«{said}»"
     return tool_call(best["name"], arguments)
 
 
