@@ -1,9 +1,16 @@
-"""CPU time to import and search help articles: `python -m bench.articles [PAGES...]`.
+"""Help articles: how quick they are to import and search, and how often search is right.
 
-Pages are made up: five sections of 80 words each, drawn by Zipf's law from 50,000 words.
+`python -m bench.articles [PAGES...]` times made-up pages: five sections of 80 words each, drawn by
+Zipf's law from 50,000 words.
+
+`python -m bench.articles DIR` asks the model-written, model-labelled questions of
+article_questions.tsv. DIR has a folder of HTML for each site: `debian-faq`, the English pages of
+that Debian package; `gnome-help` and `gnome-help-zh`, from gnome-user-docs 43 by `yelp-build html`.
+With a provider set, search uses its embeddings too.
 """
 
 import asyncio
+import csv
 import random
 import statistics
 import string
@@ -12,10 +19,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
+from frugal.cost.meter import Payer
 from frugal.files.importing import ImportJob
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.importing import import_docs
@@ -86,7 +94,38 @@ def _write(folder: Path, pages: int, suffix: str) -> list[tuple[str, str]]:
     return queries[:QUERIES]
 
 
+async def found_in(sites: Path, home: Path, only: str = "") -> list[dict[str, Any]]:
+    """For each set, the share of questions whose section is fetched before the first model call."""
+    settings = Settings(home=home)
+    db, results = Database(settings.database), []
+    knowledge = KnowledgeBase(db, Models(settings, db), "bench", settings.context.window)
+    with Path(__file__).with_name("article_questions.tsv").open(encoding="utf-8") as file:
+        asked = sorted(csv.DictReader(file, delimiter="\t"), key=lambda each: each["set"])
+    for name, questions in groupby(asked, lambda each: each["set"]):
+        if only not in name:
+            continue
+        site, hits, sizes = name.partition(",")[0], [], []
+        import_docs(db, ImportJob(site, sites / site))
+        await knowledge.load(site)
+        await knowledge.embed(site)
+        for each in questions:
+            rows = await knowledge.search(site, each["question"], Payer(site, ""), is_guess=True)
+            sources = " > ".join(["", *(row["source"] for row in rows)])
+            # A heading's number must not match inside a longer one.
+            headings = (f"> {h} " if h.endswith(".") else h for h in each["heading"].split("|"))
+            hits.append(any(heading in sources for heading in headings))
+            sizes.append(len(to_json(rows).encode()))
+        found, size = round(statistics.mean(hits), 3), round(statistics.mean(sizes))
+        results.append({"set": name, "asked": len(hits), "found": found, "bytes": size})
+    db.close()
+    return results
+
+
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or (100, 10_000)):
-        for kind in FORMATS:
-            print(to_json(run(size, kind)), flush=True)
+    if sys.argv[1:] and Path(sys.argv[1]).is_dir():
+        with tempfile.TemporaryDirectory() as scratch:
+            print(*map(to_json, asyncio.run(found_in(Path(sys.argv[1]), Path(scratch)))), sep="\n")
+    else:
+        for size in map(int, sys.argv[1:] or (100, 10_000)):
+            for kind in FORMATS:
+                print(to_json(run(size, kind)), flush=True)

@@ -126,7 +126,9 @@ def _web_page(name: str, html: str, link: str, url: str) -> Document:
     own = first("//link[@rel='canonical']/@href") or first("//meta[@property='og:url']/@content")
     own = publishing.link({"url": urljoin(link, own)}, name, "") or link
     blocks = markup.blocks(visible.article(page.body), urljoin(url or own, first("//base/@href")))
-    return _document(blocks, first("//head/title"), own, name)
+    found = _document(blocks, first("//head/title"), own, name)
+    # Of a page that only lists others, nothing is left but its title.
+    return found._replace(sections=[]) if found.sections == [([], found.title)] else found
 
 
 def _document(found: Iterable[Block], title: str, link: str, name: str) -> Document:

@@ -89,8 +89,8 @@ def _names(element: HtmlElement) -> str:
 
 def _is_menu(element: HtmlElement) -> bool:
     """Nothing but headings and a list of links to other pages."""
-    links = element.xpath(".//li//a/@href")
-    if not links or any(map(_FILE_OR_CONTACT.search, links)):
+    links = element.xpath(".//a/@href")
+    if not (len(links) > 2 or element.xpath(".//li//a")) or any(map(_FILE_OR_CONTACT.search, links)):
         return False
     plain = ".//text()[normalize-space()][not(ancestor::*[self::a or self::h2 or self::h3])]"
     return not element.xpath(f"boolean({plain})")
