@@ -14,6 +14,7 @@ from frugal.messages import to_json
 from frugal.storage.database import Database, metadata, upsert
 
 MOST_TITLES = 200  # more would not fit in a prompt
+READER = 3  # raise it when pages are read differently, so that unchanged ones are read again
 
 table = sa.Table(
     "frugal_articles",
@@ -29,7 +30,7 @@ table = sa.Table(
 class Visit(TypedDict):
     """What a crawl keeps of a page, so that the next one need not fetch it."""
 
-    address: str  # after any redirects
+    reader: int
     listed: str  # the sitemap's date for it
     unless: dict[str, str]  # headers that ask for it only if it has changed
     links: list[str]
@@ -42,7 +43,7 @@ class Article(TypedDict):
     title: str
     link: str  # empty if it has none
     sections: list[Section]
-    visit: NotRequired[Visit]
+    visit: NotRequired[Visit | None]
 
 
 def titles(connection: sa.Connection, shop: str) -> list[str]:

@@ -2,6 +2,7 @@
 what a search finds."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 
 from frugal.cost.meter import Payer
 from frugal.knowledge import articles, faq
-from frugal.knowledge.embeddings import WAIT_SECONDS, Embedder, MeaningIndex, with_embeddings
+from frugal.knowledge.embeddings import Embedder, with_embeddings
 from frugal.knowledge.faq import Entries
 from frugal.knowledge.index import FORMAT, Row, WordIndex, documents
 from frugal.knowledge.search import Found, Search
@@ -33,10 +34,7 @@ QUESTION_LIST_BYTES = 6000
 TITLE_LIST_BYTES = 600
 LONGEST_QUERY = 2000  # characters
 MOST_EMBEDDED = 10_000  # passages; a larger collection is searched by words alone
-
-# How much of a message's words a passage needs, to be fetched before the model asks for it. The
-# bar is higher for a listed FAQ, as the model sees every question anyway.
-COVERAGE, COVERAGE_IF_LISTED = 0.1, 0.2
+WAIT_SECONDS = 5  # that a customer waits for their question to be embedded, and for new passages
 
 # One statement, built once, as every turn runs it.
 _VERSION = sa.select(
@@ -63,6 +61,7 @@ class Knowledge:
     prompt: str = ""
     searches: list[Search] = field(default_factory=list)  # opened on first use
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+    filling: asyncio.Lock = field(default_factory=asyncio.Lock)  # of the searches' vectors
 
 
 class KnowledgeBase:
@@ -89,29 +88,36 @@ class KnowledgeBase:
         return (await self.find(shop, text, payer, is_guess=is_guess)).rows
 
     async def find(
-        self,
-        shop: str,
-        text: str,
-        payer: Payer | None,
-        *,
-        is_guess: bool = False,
-        wait: float | None = WAIT_SECONDS,
+        self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False
     ) -> Found:
         """FAQ entries and sections of articles. `is_guess` means that the text is a customer's
         message, which may be about neither. With no payer, no embedding model is called."""
-        searches, text, vector = await self._searches(shop), text[:LONGEST_QUERY], b""
-        indexes = [each.meaning for each in searches if each.meaning]
-        if indexes and payer and text.strip() and self._embedder:
-            vector = await self._embedder.vector(text, payer, indexes, wait)
+        text, searches = text[:LONGEST_QUERY], await self._searches(shop)
+        vector = (
+            await self._vector(shop, text, payer, WAIT_SECONDS) if payer and text.strip() else b""
+        )
         found = [await each.find(text, vector, is_guess) for each in searches] or [Found(0, [])]
         found.sort(key=lambda each: -each.relevance)
         return Found(found[0].relevance, [row for each in found for row in each.rows])
 
+    async def _vector(self, shop: str, text: str, payer: Payer, wait: float | None) -> bytes:
+        """The text's vector, if this shop is searched by meaning. It goes first, to show whether
+        the provider embeds at all. Then come any passages that have none yet."""
+        searches = [each for each in await self._searches(shop) if each.passages]
+        made = searches and self._embedder and await self._embedder.embed([text], payer, wait)
+        if not (made and self._embedder):
+            return b""
+        with suppress(TimeoutError):  # the next search goes on from here
+            async with asyncio.timeout(wait), self.loaded(shop).filling:
+                for each in (each for each in searches if not each.vectors):
+                    each.vectors = await self._embedder.vectors(shop, each.kind, each.passages)
+        return made[0]
+
     async def embed(self, shop: str) -> None:
-        """After an import, so that no customer waits for it."""
+        """Embed what an import has brought, so that no customer waits for that."""
         if self._embedder:
             await self.load(shop)
-            await self.find(shop, "help", Payer(shop, ""), wait=None)
+            await self._vector(shop, "help", Payer(shop, ""), wait=None)
 
     def refresh(self, connection: sa.Connection, shop: str) -> Knowledge:
         """What is stored now. Only its version is read, unless that has changed."""
@@ -132,7 +138,7 @@ class KnowledgeBase:
 
     @cached_property
     def _embedder(self) -> Embedder | None:
-        return Embedder(models) if (models := with_embeddings(self._models)) else None
+        return Embedder(self._db, models) if (models := with_embeddings(self._models)) else None
 
     async def _searches(self, shop: str) -> list[Search]:
         knowledge = self.loaded(shop)
@@ -142,21 +148,16 @@ class KnowledgeBase:
         return knowledge.searches
 
     def _open(self, shop: str, knowledge: Knowledge) -> list[Search]:
-        def meaning(kind: str, words: WordIndex) -> MeaningIndex | None:
-            if not self._embedder or not 0 < len(words) <= MOST_EMBEDDED:
-                return None
-            return MeaningIndex(self._db, self._embedder.models, shop, kind, words.passages())
-
         searches = []
         if passages := knowledge.entries.by_number.values():
-            words = WordIndex(FORMAT.build(documents(passages)))
-            if knowledge.is_listed:
-                searches.append(Search(words, None, 3, COVERAGE_IF_LISTED))
-            else:
-                searches.append(Search(words, meaning("faq", words), 5, COVERAGE))
+            searches.append(Search("faq", WordIndex(FORMAT.build(documents(passages)))))
         if knowledge.has_articles:
-            words = articles.word_index(self._db, shop)
-            searches.append(Search(words, meaning("docs", words), 3, COVERAGE))
+            searches.append(Search("docs", articles.word_index(self._db, shop)))
+        for each in searches:
+            if each.kind == "faq" and knowledge.is_listed:  # the model sees every question anyway
+                each.most, each.least_coverage = 3, 0.2
+            elif self._embedder and len(each.words) <= MOST_EMBEDDED:
+                each.passages = each.words.passages()
         return searches
 
 

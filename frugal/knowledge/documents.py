@@ -3,12 +3,11 @@
 import re
 import tomllib
 import zipfile
-from collections.abc import Iterable, Iterator
 from functools import partial
 from io import BytesIO
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 import orjson
 import yaml
@@ -19,6 +18,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from frugal.files.grids import ENCODINGS, decode
 from frugal.knowledge import markup, publishing, visible
+from frugal.knowledge.articles import Visit
 from frugal.knowledge.sections import LONGEST_HEADING, Block, Section, sections
 
 MARKDOWN, HTML = {".md", ".markdown", ".mdx"}, {".html", ".htm", ".xhtml"}
@@ -45,102 +45,109 @@ _RST_COMMENT = re.compile(r"(?m)^\.\.(?: (?!.*::|\[).*)?\n(?:[ \t]+.*\n)*")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
 _SHORT_LINE = re.compile(r"\w.{0,60}(?<![.!,;。！，；])")
 # Site generators indent the text of notes and tabs, so an indent does not mean code.
-_MARKDOWN = (
-    MarkdownIt()
-    .enable(["table", "strikethrough"])
-    .disable("code")
-    .use(footnote_plugin, inline=False)
-)
+_MARKDOWN = MarkdownIt().enable(["table", "strikethrough"]).disable("code")
+_MARKDOWN.use(footnote_plugin, inline=False)
 _PLAIN = MarkdownIt("zero", {"breaks": True}).enable(["heading", "lheading", "newline"])
-_WORD = {"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
+_IN_HEAD = {
+    "title": "//head/title",
+    "robots": "//meta[@name='robots']/@content",
+    "canonical": "//link[@rel='canonical']/@href | //meta[@property='og:url']/@content",
+    "base": "//base/@href",
+}
+_IN_WORD = partial(
+    etree.XPath, namespaces={"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
+)
+_HIDES = "w:rPr/*[self::w:vanish or self::w:dstrike][not(@w:val='0' or @w:val='false')]"
+_HIDING_STYLES = _IN_WORD(f"w:style[{_HIDES}]/@w:styleId")
+_HIDDEN_RUNS = _IN_WORD(f"//w:r[{_HIDES} or (w:rPr/w:rStyle | ../w:pPr/w:pStyle)/@w:val = $style]")
+
+
+class Source(NamedTuple):
+    """A file, a web page, or one record of an export."""
+
+    name: str  # as its article's
+    data: bytes | None  # None for a web page that has not changed
+    suffix: str = ""
+    root: str = ""
+    url: str = ""  # that it was fetched from, after any redirects
+    visit: Visit | None = None
 
 
 class Document(NamedTuple):
     title: str
     link: str
     sections: list[Section]
-    warnings: Iterable[str] = ()  # about parts that could not be read
+    warnings: list[str]  # about parts that could not be read
 
 
-def read_document(
-    name: str, data: bytes, suffix: str, base_url: str = "", url: str = ""
-) -> Document:
-    """`name` is its path under `base_url`, and `url` is where it was fetched from. Raises
-    ValueError, with the reason, if it cannot be read or is not published."""
+def read_document(source: Source, base_url: str) -> Document:
+    """Raises ValueError, with the reason, if it cannot be read or is not published."""
+    name, data, suffix = source.name, source.data or b"", source.suffix
+    is_pdf, warnings = suffix == ".pdf" or data.startswith(b"%PDF-"), list[str]()
     if "_drafts" in PurePosixPath(name).parts:
         raise publishing.Withheld("it is in _drafts")
-    link = url or publishing.link({}, name, base_url)
-    if suffix == ".pdf" or data.startswith(b"%PDF-"):
+    if suffix in EXPORTS:
+        name, fields = name.rpartition("#")[2], orjson.loads(data)
+    elif is_pdf or suffix == ".docx":
+        fields = {"body": "" if is_pdf else _word(data)}
+    else:
+        fields, text = _front_matter(html_text(data) if suffix in HTML else _text(data))
+        fields["body"] = _html(text, suffix)
+    publishing.check_public(fields)
+    link, title = source.url or publishing.link(fields, name, base_url), fields.get("title")
+    if is_pdf:
         from frugal.knowledge.pdf import read_pdf
 
-        blocks, warnings = read_pdf(data)
-        return _document(blocks, "", link, name)._replace(warnings=warnings)
-    if suffix in HTML:
-        return _web_page(name, html_text(data), link, url)
-    if suffix == ".docx":
-        return read_record({"body": _word(data), "url": link}, name, base_url)
-    fields, text = _front_matter(_text(data))
-    html = _markdown(text, suffix) if suffix in MARKDOWN else _plain(text, suffix)
-    return read_record(fields | {"body": html}, name, base_url)
+        found, warnings = read_pdf(data)
+    elif suffix in HTML:
+        page = visible.parse(fields["body"])
+        said = {key: page.xpath(f"normalize-space({path})") for key, path in _IN_HEAD.items()}
+        publishing.check_public(said)
+        link = publishing.link({"url": urljoin(link, said["canonical"])}, name, "") or link
+        address, title = urljoin(source.url or link, said["base"]), title or said["title"]
+        found = markup.blocks(visible.article(page.body), address)
+        found = found if any(not level for level, _ in found) else []  # it only lists other pages
+    else:
+        found = html_blocks(fields["body"], link)
+    blocks = [(level, text) for level, raw in found if (text := _CONTROL.sub("", raw).strip())]
+    title = _title(blocks, title if isinstance(title, str) else "", name)
+    return Document(title, _CONTROL.sub("", link), sections(blocks), warnings)
 
 
-def read_record(fields: publishing.Fields, name: str, base_url: str) -> Document:
-    """An article whose HTML, under "body", is all its own."""
-    publishing.check_public(fields)
-    link, title = publishing.link(fields, name, base_url), fields.get("title")
-    return _document(
-        record_blocks(fields["body"], link), title if isinstance(title, str) else "", link, name
-    )
-
-
-def record_blocks(html: str, link: str) -> Iterator[Block]:
+def html_blocks(html: str, link: str) -> list[Block]:
+    """Of an article that has no page around it."""
     visible.drop_hidden(body := visible.parse(html).body)
     return markup.blocks(body, link)
 
 
-def export_records(data: bytes, suffix: str) -> dict[str, dict[str, Any]]:
-    """A helpdesk's articles, by id. A translation has its original's id or none, so is numbered."""
-    texts, found = _text(data).split("\n") if suffix == ".jsonl" else [_text(data)], {}
+def split_export(export: Source) -> list[Source]:
+    """A helpdesk's articles. A translation has its original's id or none, so is numbered."""
+    text, found = _text(export.data or b""), {}
+    texts = filter(str.strip, text.split("\n") if export.suffix == ".jsonl" else [text])
     try:
-        values = [orjson.loads(each) for each in texts if each.strip()]
+        values = [orjson.loads(each) for each in texts]
     except orjson.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON ({error})") from None
     for number, record in enumerate(publishing.records(values, {}), 1):
-        key = str(record.get("id") or f"record-{number}")
-        found[f"{key}-{number}" if key in found else key] = record
+        name = f"{export.name}#{record.get('id') or f'record-{number}'}"
+        found[f"{name}-{number}" if name in found else name] = orjson.dumps(record)
     if not found:
         raise ValueError("it has no record with a title and a body")
-    return found
+    return [export._replace(name=name, data=data) for name, data in found.items()]
 
 
-def html_text(data: bytes) -> str:
-    return UnicodeDammit(data, ["utf-8"], is_html=True).unicode_markup or ""
+def html_text(data: bytes, encoding: str | None = None) -> str:
+    text = UnicodeDammit(data, [encoding or "utf-8"], is_html=True).unicode_markup or ""
+    return text.replace("\r\n", "\n")
 
 
-def _web_page(name: str, html: str, link: str, url: str) -> Document:
-    def first(path: str) -> str:
-        return str(page.xpath(f"normalize-space({path})"))
-
-    page = visible.parse(html)
-    publishing.check_public({"robots": first("//meta[@name='robots']/@content")})
-    own = first("//link[@rel='canonical']/@href") or first("//meta[@property='og:url']/@content")
-    own = publishing.link({"url": urljoin(link, own)}, name, "") or link
-    blocks = markup.blocks(visible.article(page.body), urljoin(url or own, first("//base/@href")))
-    found = _document(blocks, first("//head/title"), own, name)
-    # Of a page that only lists others, nothing is left but its title.
-    return found._replace(sections=[]) if found.sections == [([], found.title)] else found
-
-
-def _document(found: Iterable[Block], title: str, link: str, name: str) -> Document:
-    blocks = [(level, text) for level, raw in found if (text := _CONTROL.sub("", raw).strip())]
-    levels = [level for level, _ in blocks if level]
-    # An opening heading is the title if it outranks the rest, or the title only adds a site's name.
-    is_top = all(level > levels[0] for level in levels[1:]) and (not title or levels[:1] == [1])
-    if blocks and blocks[0][0] and (is_top or title.startswith(blocks[0][1])):
-        title = blocks[0][1]
-    title = _CONTROL.sub("", title or re.sub(r"[-_]+", " ", PurePosixPath(name).stem))
-    title = " ".join(title.split())[:LONGEST_HEADING]
-    return Document(title, _CONTROL.sub("", link), sections(blocks))
+def _title(blocks: list[Block], given: str, name: str) -> str:
+    """An opening heading, if it outranks the rest, or the given title only adds a site's name."""
+    (first, heading), *rest = blocks or [(0, "")]
+    is_top = all(level > first for level, _ in rest if level) and (first == 1 or not given)
+    title = heading if first and (is_top or given.startswith(heading)) else given
+    title = title or re.sub(r"[-_]+", " ", unquote(PurePosixPath(name).stem))
+    return " ".join(_CONTROL.sub("", title).split())[:LONGEST_HEADING]
 
 
 def _text(data: bytes) -> str:
@@ -167,13 +174,13 @@ def _front_matter(text: str) -> tuple[dict[str, Any], str]:
         ) from None
 
 
-def _markdown(text: str, suffix: str) -> str:
-    text = re.sub(_SOURCE_ONLY + _MDX_ONLY * (suffix == ".mdx"), r"\1", text)
-    return str(_MARKDOWN.render(text))
-
-
-def _plain(text: str, suffix: str) -> str:
-    """A heading is a short line that ends no sentence, before a longer paragraph."""
+def _html(text: str, suffix: str) -> str:
+    if suffix in HTML:
+        return text
+    if suffix in MARKDOWN:
+        source_only = _SOURCE_ONLY + (_MDX_ONLY if suffix == ".mdx" else "")
+        return str(_MARKDOWN.render(re.sub(source_only, r"\1", text)))
+    # In plain text, a heading is a short line that ends no sentence, before a longer paragraph.
     text = _RST_COMMENT.sub("", f"{text}\n") if suffix == ".rst" else text
     paragraphs = re.split(r"\n(?:[ \t]*\n)+", text.strip())
     is_short = [bool(_SHORT_LINE.fullmatch(each.rstrip())) for each in paragraphs] + [True]
@@ -188,28 +195,19 @@ def _word(data: bytes) -> str:
     """With tracked changes accepted, and no comments. Mammoth would keep hidden text."""
     import mammoth  # type: ignore[import-untyped]
 
-    shown, is_on = BytesIO(), "[not(@w:val='0' or @w:val='false')]"
     try:
-        with zipfile.ZipFile(BytesIO(data)) as source, zipfile.ZipFile(shown, "w") as copy:
-            parts = [
-                each for each in source.infolist() if each.filename.endswith((".xml", ".rels"))
-            ]
-            if sum(each.file_size for each in parts) > LARGEST_WORD_XML:
+        with (
+            zipfile.ZipFile(BytesIO(data)) as source,
+            zipfile.ZipFile(shown := BytesIO(), "w") as copy,
+        ):
+            names = [each for each in source.namelist() if each.endswith((".xml", ".rels"))]
+            if sum(source.getinfo(each).file_size for each in names) > LARGEST_WORD_XML:
                 raise ValueError("it has too much text; split it")
-            trees = {each.filename: etree.fromstring(source.read(each)) for each in parts}
-            hides = f"w:rPr[w:vanish{is_on} or w:dstrike{is_on}]"
-            find = partial(etree._Element.xpath, namespaces=_WORD)
-            styles = {
-                each
-                for tree in trees.values()
-                for each in find(tree, f"w:style[{hides}]/@w:styleId")
-            }
+            trees = {each: etree.fromstring(source.read(each)) for each in names}
+            styles = [each for tree in trees.values() for each in _HIDING_STYLES(tree)] or [""]
             for name, tree in trees.items():
-                for run in find(tree, "//w:r"):
-                    if find(run, hides) or styles.intersection(
-                        find(run, "w:rPr/w:rStyle/@w:val | ancestor::w:p/w:pPr/w:pStyle/@w:val")
-                    ):
-                        run.clear()
+                for run in (run for each in styles for run in _HIDDEN_RUNS(tree, style=each)):
+                    run.clear()
                 copy.writestr(name, etree.tostring(tree))
         rules = {"style_map": "p[style-name='Title'] => h1:fresh", "convert_image": lambda _: []}
         return str(mammoth.convert_to_html(shown, **rules).value)

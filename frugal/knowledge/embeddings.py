@@ -6,7 +6,6 @@ import math
 import time
 from array import array
 from collections.abc import Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from hashlib import sha256
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 BATCH = 10  # texts in one call: some providers take no more, and a local model is slow
 CALLS_AT_ONCE = 10
 LONGEST_TEXT = 2000  # characters of a passage that are embedded
-WAIT_SECONDS = 5  # the longest that a customer waits for embeddings
 FIRST_REST, LONGEST_REST = 60, 3600  # seconds without calls after a failure; each one doubles it
 
 vectors = sa.Table(
@@ -70,92 +68,61 @@ def with_embeddings(models: Models) -> Models | None:
     return own if own.rates("embeddings") or not own.rates("cheap") else None
 
 
-class MeaningIndex:
-    def __init__(
-        self, db: Database, models: Models, shop: str, kind: str, passages: Sequence[Passage]
-    ) -> None:
-        self._db, self._models, self._passages = db, models, passages
-        self._place = {"shop": shop, "kind": kind}
-        self._texts = [f"{each.heading}\n{each.text}"[:LONGEST_TEXT] for each in passages]
-        model = models.model("embeddings")
-        self._digests = [sha256(f"{model} {t}".encode()).hexdigest()[:32] for t in self._texts]
-        self._joined = b""  # every passage's vector, once all are there
-        self._filling = asyncio.Lock()
-
-    async def search(self, vector: bytes) -> list[tuple[float, Passage]]:
-        """Every passage with its likeness; nothing while some are not embedded."""
-        if not self._joined:
-            return []
-        scores = await asyncio.to_thread(cosines, vector, self._joined)
-        return list(zip(scores, self._passages, strict=True))
-
-    async def fill(self) -> None:
-        """Embed the passages that have no vector yet. The shop pays, and no conversation."""
-        async with self._filling:
-            if self._joined:
-                return
-            known = await self._db.run(self._stored)
-            texts = dict(zip(self._digests, self._texts, strict=True))
-            missing = [digest for digest in texts if digest not in known]
-            batches = (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))
-
-            async def work() -> None:
-                for batch in batches:
-                    payer = Payer(self._place["shop"], "")
-                    made = await self._models.embed([texts[key] for key in batch], payer, "search")
-                    new = dict(zip(batch, map(pack, made), strict=True))
-                    await self._db.run(self._store, new)  # at once, as the search may time out
-                    known.update(new)
-
-            workers = (work() for _ in range(CALLS_AT_ONCE))
-            for error in await asyncio.gather(*workers, return_exceptions=True):
-                if error:
-                    raise error
-            self._joined = b"".join(known[digest] for digest in self._digests)
-
-    def _stored(self, connection: sa.Connection) -> dict[str, bytes]:
-        """Also deletes the vectors of passages that have changed or gone."""
-        rows = connection.execute(
-            sa.select(*vectors.c["digest", "vector"]).filter_by(**self._place)
-        )
-        known = {row.digest: row.vector for row in rows}
-        if stale := [{"stale": digest} for digest in known.keys() - set(self._digests)]:
-            delete = vectors.delete().filter_by(**self._place, digest=sa.bindparam("stale"))
-            connection.execute(delete, stale)
-        return known
-
-    def _store(self, connection: sa.Connection, new: dict[str, bytes]) -> None:
-        rows = [self._place | {"digest": key, "vector": vector} for key, vector in new.items()]
-        connection.execute(upsert(connection, vectors).on_conflict_do_nothing(), rows)
-
-
 class Embedder:
-    """Embeds questions. No failure reaches the customer, and a provider that fails gets a rest."""
+    """A provider that fails gets a rest, and meanwhile search goes by words alone."""
 
-    def __init__(self, models: Models) -> None:
-        self.models = models
+    def __init__(self, db: Database, models: Models) -> None:
+        self._db, self._models = db, models
         self._rest, self._resting_until = FIRST_REST, 0.0
 
-    async def vector(
-        self, text: str, payer: Payer, indexes: Sequence[MeaningIndex], wait: float | None
-    ) -> bytes:
-        """Empty after a failure. The indexes are filled too, as far as the time allows."""
+    async def embed(self, texts: Sequence[str], payer: Payer, wait: float | None) -> list[bytes]:
+        """Empty after a failure."""
         if time.time() < self._resting_until:
-            return b""
+            return []
         # Our own start-up is not the provider's slowness.
-        await self.models.chats.open(self.models.chains["embeddings"].endpoints[0])
+        await self._models.chats.open(self._models.chains["embeddings"].endpoints[0])
         try:
             async with asyncio.timeout(wait):
-                [vector] = await self.models.embed([text], payer, "search")
-            with suppress(TimeoutError):  # the next search goes on from here
-                async with asyncio.timeout(wait):
-                    for index in indexes:
-                        await index.fill()
+                made = await self._models.embed(texts, payer, "search")
         except (ModelError, OverBudget, TimeoutError) as error:
             log.warning("Searching by words alone, as embedding failed: %s", str(error) or "slow")
-            if not isinstance(error, OverBudget):  # that is one shop's, or one customer's
+            # A budget is one shop's or one customer's, and calls that fail together count once.
+            if not isinstance(error, OverBudget) and time.time() > self._resting_until:
                 self._resting_until = time.time() + self._rest
                 self._rest = min(2 * self._rest, LONGEST_REST)
-            return b""
+            return []
         self._rest = FIRST_REST
-        return pack(vector)
+        return [pack(each) for each in made]
+
+    async def vectors(self, shop: str, kind: str, passages: Sequence[Passage]) -> bytes:
+        """Joined; empty after a failure. The shop pays for new ones, and no conversation does."""
+        place, model = {"shop": shop, "kind": kind}, self._models.model("embeddings")
+        texts = [f"{each.heading}\n{each.text}"[:LONGEST_TEXT] for each in passages]
+        digests = {text: sha256(f"{model} {text}".encode()).hexdigest()[:32] for text in texts}
+        known = await self._db.run(_stored, place, set(digests.values()))
+        missing = [text for text in digests if digests[text] not in known]
+        batches = (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))
+
+        async def work() -> None:
+            for batch in batches:
+                if not (made := await self.embed(batch, Payer(shop, ""), wait=None)):
+                    return
+                new = {digests[text]: vector for text, vector in zip(batch, made, strict=True)}
+                await self._db.run(_store, place, new)  # at once, as the search may time out
+                known.update(new)
+
+        await asyncio.gather(*(work() for _ in range(CALLS_AT_ONCE)))
+        return b"".join(known[digests[t]] for t in texts) if len(known) == len(digests) else b""
+
+
+def _stored(connection: sa.Connection, place: dict[str, str], wanted: set[str]) -> dict[str, bytes]:
+    """Also deletes the vectors of passages that have changed or gone."""
+    rows = connection.execute(sa.select(*vectors.c["digest", "vector"]).filter_by(**place)).all()
+    if stale := [{"stale": row.digest} for row in rows if row.digest not in wanted]:
+        connection.execute(vectors.delete().filter_by(**place, digest=sa.bindparam("stale")), stale)
+    return {row.digest: row.vector for row in rows if row.digest in wanted}
+
+
+def _store(connection: sa.Connection, place: dict[str, str], new: dict[str, bytes]) -> None:
+    rows = [place | {"digest": digest, "vector": vector} for digest, vector in new.items()]
+    connection.execute(upsert(connection, vectors).on_conflict_do_nothing(), rows)

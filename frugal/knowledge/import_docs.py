@@ -3,192 +3,134 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
-
-import httpx2
 
 from frugal.errors import FrugalError
 from frugal.files.importing import ImportJob, Report
-from frugal.knowledge import articles, documents, web
+from frugal.knowledge import articles
 from frugal.knowledge.articles import Article
-from frugal.knowledge.documents import Document, read_document
+from frugal.knowledge.documents import EXPORTS, SUFFIXES, Source, read_document, split_export
 from frugal.knowledge.publishing import Withheld
+from frugal.knowledge.web import Site
 from frugal.storage.database import Database
 from frugal.text import encodable
 
 LARGEST_TEXT_MB, LARGEST_MB = 20, {".pdf": 200, ".docx": 200, ".json": 200, ".jsonl": 200}
 # Not read, and reported, since they may well hold help. Other files, such as images, are ignored.
 OFFICE_SUFFIXES = {".doc", ".odt", ".rtf", ".pages", ".ppt", ".pptx", ".epub", ".mhtml"}
-READER = "3-"  # raise it when files are read differently, so that unchanged ones are read again
+NOT_HELP = ".", "~$", "__MACOSX", "node_modules"  # how the names of such files and folders begin
 
 
-class DocsImport:
-    """An article takes the place of the one with the same URL, from the same file, or with the same
-    path in its folder, so the folder may have moved. One that has left its folder or site is
-    removed, and so is one that is now a draft. One that could not be read is kept."""
-
-    def __init__(self, db: Database, job: ImportJob) -> None:
-        self._db, self._job, self._report = db, job, Report()
-        with db.begin() as connection:
-            self._version, stored = articles.read(connection, job.shop)
-        self._stored = {each["name"]: each for each in stored}
-        self._new: dict[str, Article] = {}
-        self._failed: set[str] = set()
-        self._withheld: set[str] = set()
-
-    def run(self) -> Report:
-        report, stored, new = self._report, self._stored, self._new
-        has_left = self._read_site() if self._job.url else self._read_files()
-        report.imported = sum(bool(each["sections"]) for each in new.values())
-        # A site that has no page at all is more likely broken than emptied.
-        if not (report.imported or (self._withheld & stored.keys() and not self._job.url)):
-            reasons = "; ".join(": ".join(each) for each in report.skipped[:5]) or "there is none"
-            raise FrugalError(f"No article can be imported ({reasons}). Nothing was changed.")
-        kept = {
-            name: each
-            for name, each in stored.items()
-            if not (name in new or name in self._withheld)
-            and (
-                {name, _file_name(name)} & self._failed or not (self._job.replace or has_left(each))
-            )
-        }
-        whole = [each for _, each in sorted((kept | new).items())]
-        articles.replace(self._db, self._job.shop, whole, after=self._version)
-        counts = Counter(
-            "new"
-            if name not in stored
-            else "unchanged"
-            if stored[name]["digest"] == each["digest"]
-            else "changed"
-            for name, each in new.items()
-            if each["sections"]
-        )
-        counts["removed"] = len(stored.keys() - new.keys() - kept.keys())
-        tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        report.notes.append(f"Articles: {tally}.")
-        if others := len(kept.keys() - self._failed):
-            report.notes.append(f"Kept from earlier imports: {others:,}. --replace removes them.")
-        return report
-
-    def _read_files(self) -> Callable[[Article], bool]:
-        """Gives the test of whether a stored article that was not read again has left."""
-        path, base_url = self._job.path.resolve(), self._job.base_url
-        if not path.exists():
-            raise FrugalError(f"Cannot read {self._job.path}: there is no such file or folder.")
-        # Within a folder that was imported before, files keep the names that they had.
-        roots = {Path(each["root"]) for each in self._stored.values() if each["root"]}
-        root = max(roots.intersection(path.parents), default=path if path.is_dir() else path.parent)
-        # A file's name may not be Unicode.
-        files = {encodable(each.relative_to(root).as_posix()): each for each in _files(path)}
-        for done, (name, file) in enumerate(files.items(), 1):
-            suffix, folder = file.suffix.lower(), encodable(str(root))
-            with self._attempt(name):
-                data = _read(file)
-                if suffix not in documents.EXPORTS:
-                    self._add(
-                        folder, name, data, partial(read_document, name, data, suffix, base_url)
-                    )
-                    continue
-                for key, record in documents.export_records(data, suffix).items():
-                    with self._attempt(f"{name}#{key}"):
-                        read = partial(documents.read_record, record, key, base_url)
-                        self._add(folder, f"{name}#{key}", repr(record).encode(), read)
-            if done % 1000 == 0:
-                self._job.progress(f"Read {done:,} of {len(files):,} files")
-        return lambda each: (
-            (name := _file_name(each["name"])) in files
-            or Path(each["root"], name).is_relative_to(path)
-        )
-
-    def _read_site(self) -> Callable[[Article], bool]:
-        """As `_read_files`. If the crawl may have missed pages, none is taken to have left."""
-        earlier = {
-            name: each["visit"]
-            for name, each in self._stored.items()
-            if "visit" in each and each["digest"].startswith(READER)
-        }
-        with httpx2.Client() as client:
-            site = web.Site(self._job.url, client)
-            for done, (url, page) in enumerate(site.pages(earlier), 1):
-                with self._attempt(url):
-                    self._add_page(url, page)
-                if done % 25 == 1:
-                    self._job.progress(f"Reading page {done:,}: {url}")
-        if site.gaps:
-            self._failed.update(filter(site.holds, self._stored))
-        for gap in dict.fromkeys(site.gaps):
-            self._report.notes.append(f"Pages that were not reached are kept, as {gap}.")
-        return lambda each: site.holds(each["name"])
-
-    def _add_page(self, url: str, page: web.Page | ValueError) -> None:
-        if isinstance(page, ValueError):
-            raise page
-        if page.data is None:
-            self._new[url] = self._stored[url].copy()
-        else:
-            name, address = unquote(urlsplit(url).path), page.visit["address"]
-            self._add(
-                "",
-                url,
-                page.data,
-                partial(read_document, name, page.data, page.suffix, url=address),
-            )
-        self._new[url]["visit"] = page.visit
-
-    def _add(self, root: str, name: str, data: bytes, read: Callable[[], Document]) -> None:
-        digest = READER + sha256(self._job.base_url.encode() + data).hexdigest()[:32]
-        if (before := self._stored.get(name)) and before["digest"] == digest:
-            self._new[name] = before | {"root": root}
-            return
-        title, link, sections, warnings = read()
-        # A web page that only lists others is kept, so that its links need not be fetched again.
-        if not sections and (root or (before and before["sections"])):
-            raise ValueError("it has no text")
-        self._new[name] = Article(
-            root=root, name=name, digest=digest, title=title, link=link, sections=sections
-        )
-        self._report.notes += [f"In {name}, {each}." for each in warnings]
-        if before and before["root"] != root:
-            self._report.notes.append(f"{name} takes the place of {Path(before['root'], name)}.")
-
-    @contextmanager
-    def _attempt(self, name: str) -> Iterator[None]:
+def import_docs(db: Database, job: ImportJob) -> Report:
+    """An article takes the place of the one with the same URL, or the same path in its folder, so
+    the folder may have moved. One that has left its folder or site is removed, and so is one that
+    is now a draft. One that could not be read is kept."""
+    with db.begin() as connection:
+        version, listed = articles.read(connection, job.shop)
+    stored, report = {each["name"]: each for each in listed}, Report()
+    place = (Site if job.url else Folder)(job, stored)
+    new: dict[str, Article] = {}
+    withheld, failed = set[str](), set[str]()
+    for name, source in place.sources():
         try:
-            yield
-        except Withheld as reason:
-            self._withheld.add(name)
-            self._report.skip(name, str(reason))
+            new[name] = _article(source, stored.get(name), job.base_url, report)
         except (OSError, ValueError, RecursionError) as error:
-            self._failed.add(name)
-            kept = ". Its earlier version is kept" if name in self._stored else ""
-            self._report.skip(name, f"{getattr(error, 'strerror', None) or error}{kept}")
+            (withheld if isinstance(error, Withheld) else failed).add(name)
+            note = ". Its earlier version is kept" if name in stored and name in failed else ""
+            report.skip(name, f"{getattr(error, 'strerror', None) or error}{note}")
+    read = {name: each["digest"] for name, each in new.items() if each["sections"]}
+    # A site that has no page at all is more likely broken than emptied.
+    if not read and (job.url or withheld.isdisjoint(stored)):
+        reasons = "; ".join(": ".join(each) for each in report.skipped[:5]) or "there is none"
+        raise FrugalError(f"No article can be imported ({reasons}). Nothing was changed.")
+
+    others = {name for name, each in stored.items() if not (job.replace or place.holds(each))}
+    unread = {name for name in stored if not failed.isdisjoint([name, _file_name(name)])}
+    whole = {name: stored[name] for name in others - withheld | unread} | new
+    articles.replace(db, job.shop, [whole[name] for name in sorted(whole)], after=version)
+
+    counts = Counter(new=len(read.keys() - stored.keys()))
+    for name in sorted(read.keys() & stored.keys()):
+        counts["unchanged" if stored[name]["digest"] == read[name] else "changed"] += 1
+    counts["removed"] = len(stored.keys() - whole.keys())
+    tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    report.imported = len(read)
+    report.notes.append(f"Articles: {tally}.")
+    if others:
+        report.notes.append(f"Kept from earlier imports: {len(others):,}. --replace removes them.")
+    return report
+
+
+def _article(
+    source: Source | Exception, before: Article | None, base_url: str, report: Report
+) -> Article:
+    if isinstance(source, Exception):
+        raise source
+    name, root, data = source.name, source.root, source.data
+    digest = sha256(f"{articles.READER}{base_url}".encode() + (data or b"")).hexdigest()[:32]
+    if before and (data is None or before["digest"] == digest):
+        return before | {"root": root, "visit": source.visit}
+    title, link, sections, warnings = read_document(source, base_url)
+    # A web page that only lists others is kept, so that its links need not be fetched again.
+    if not sections and (root or (before and before["sections"])):
+        raise ValueError("it has no text")
+    report.notes += [f"In {name}, {each}." for each in warnings]
+    if before and before["root"] != root:
+        report.notes.append(f"{name} takes the place of {Path(before['root'], name)}.")
+    return Article(
+        root=root,
+        name=name,
+        digest=digest,
+        title=title,
+        link=link,
+        sections=sections,
+        visit=source.visit,
+    )
+
+
+class Folder:
+    """Or one file."""
+
+    def __init__(self, job: ImportJob, stored: Mapping[str, Article]) -> None:
+        self._path, self._progress = (path := job.path.resolve()), job.progress
+        if not path.exists():
+            raise FrugalError(f"Cannot read {job.path}: there is no such file or folder.")
+        # Within a folder that was imported before, files keep the names that they had.
+        roots = {Path(each["root"]) for each in stored.values()}.intersection(path.parents)
+        self._root = root = max(roots, default=path if path.is_dir() else path.parent)
+        # A file's name may not be Unicode.
+        self._files = {encodable(each.relative_to(root).as_posix()): each for each in _files(path)}
+
+    def holds(self, article: Article) -> bool:
+        name = _file_name(article["name"])
+        return name in self._files or Path(article["root"], name).is_relative_to(self._path)
+
+    def sources(self) -> Iterator[tuple[str, Source | Exception]]:
+        for done, (name, file) in enumerate(self._files.items(), 1):
+            suffix = file.suffix.lower()
+            try:
+                if suffix in OFFICE_SUFFIXES:
+                    raise ValueError("this format is not read; save it as .docx, PDF or HTML")
+                if file.stat().st_size > (limit := LARGEST_MB.get(suffix, LARGEST_TEXT_MB)) * 2**20:
+                    raise ValueError(f"it is over {limit} MB; split it")
+                whole = Source(name, file.read_bytes(), suffix, encodable(str(self._root)))
+                for each in split_export(whole) if suffix in EXPORTS else [whole]:
+                    yield each.name, each
+            except (OSError, ValueError, RecursionError) as error:
+                yield name, error
+            if done % 1000 == 0:
+                self._progress(f"Read {done:,} of {len(self._files):,} files")
 
 
 def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
     for folder, folders, names in os.walk(path):
-        folders[:] = sorted(
-            f for f in folders if not f.startswith((".", "__MACOSX", "node_modules"))
-        )
-        for file in (Path(folder, name) for name in sorted(names)):
-            is_known = file.suffix.lower() in documents.SUFFIXES | OFFICE_SUFFIXES
-            if is_known and not file.name.startswith((".", "~$")):
-                yield file
-
-
-def _read(file: Path) -> bytes:
-    if file.suffix.lower() in OFFICE_SUFFIXES:
-        raise ValueError("this format is not read; save it as .docx, PDF, HTML or Markdown")
-    limit = LARGEST_MB.get(file.suffix.lower(), LARGEST_TEXT_MB)
-    if file.stat().st_size > limit * 2**20:
-        raise ValueError(f"it is over {limit} MB; split it")
-    return file.read_bytes()
+        folders[:] = sorted(each for each in folders if not each.startswith(NOT_HELP))
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith(NOT_HELP))
+        yield from (each for each in files if each.suffix.lower() in SUFFIXES | OFFICE_SUFFIXES)
 
 
 def _file_name(name: str) -> str:

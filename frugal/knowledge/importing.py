@@ -27,9 +27,9 @@ def import_faq(db: Database, job: ImportJob) -> Report:
             publishing.check_public(fields := publishing.fields_of(record.others))
             question, answer = record["question"], record["answer"]
             if _HTML.search(answer):  # a helpdesk's export
-                from frugal.knowledge.documents import record_blocks
+                from frugal.knowledge.documents import html_blocks
 
-                blocks = record_blocks(answer, publishing.link(fields, "", ""))
+                blocks = html_blocks(answer, publishing.link(fields, "", ""))
                 answer = "\n\n".join(text for _, text in blocks)
             if not (question and answer):
                 raise ValueError("no answer" if question else "no question")
@@ -55,9 +55,9 @@ def import_faq(db: Database, job: ImportJob) -> Report:
 
 
 def import_docs(db: Database, job: ImportJob) -> Report:
-    from frugal.knowledge.import_docs import DocsImport  # its libraries are slow to import
+    from frugal.knowledge.import_docs import import_docs  # its libraries are slow to import
 
-    return DocsImport(db, job).run()
+    return import_docs(db, job)
 
 
 IMPORTERS = {"faq": import_faq, "docs": import_docs}

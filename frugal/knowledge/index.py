@@ -16,7 +16,7 @@ from frugal.storage.search_index import IndexFormat
 Row = dict[str, str]  # what the model is shown of a passage; it has an `id`
 
 FULL_WORD_BYTES = 5  # five Latin letters, or two Chinese characters
-HEADING_WEIGHT = 1.0  # of a word in a heading, beside its weight in the whole passage
+HEADING_WEIGHT = 0.5  # of a word in a heading, beside its weight in the whole passage
 _ADDRESS = regex.compile(r"\]\(\S+\)")  # of a link, which says nothing about the passage
 
 _builder = tantivy.SchemaBuilder().add_bytes_field("passage", stored=True)

@@ -1,7 +1,6 @@
 """Writes HTML as headings, paragraphs and tables of plain text, with its links."""
 
 import re
-from collections.abc import Iterator
 from itertools import count, product, takewhile
 from urllib.parse import urljoin
 
@@ -22,13 +21,11 @@ _TICK = re.compile(r"(?i)(?<![a-z])(check(mark)?|tick|yes)(?![a-z])")
 _CROSS = re.compile(r"(?i)(?<![a-z])(times|xmark|cross|close|no|x)(?![a-z])")
 
 
-def blocks(content: HtmlElement, address: str) -> Iterator[Block]:
+def blocks(content: HtmlElement, address: str) -> list[Block]:
     """`address` is the page's own, which makes its links absolute."""
     text = re.sub(r" *\n *", "\n", re.sub(" +", " ", _Writer(content, address).write(content)))
-    for paragraph in re.split(r"\n\n+", text.replace("\xa0", " ")):
-        level, _, words = paragraph.rpartition("\0")
-        if words.strip():
-            yield int(level or 0), words.strip()
+    parts = (each.rpartition("\0") for each in re.split(r"\n\n+", text.replace("\xa0", " ")))
+    return [(int(level or 0), words.strip()) for level, _, words in parts if words.strip()]
 
 
 class _Writer:

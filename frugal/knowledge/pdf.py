@@ -25,6 +25,7 @@ LARGER = 1.1  # times the size of the body's type
 GAP = 1.5  # times the size of the type; a wider space divides two columns
 SCANNED = "scanned pages were not read, and need OCR"
 UNSAFE = "tables that cannot be read safely were left out, on pages"
+_WORD, _BULLET = re.compile(r"\S+"), re.compile(r"\W|\w{1,2}[.)]|[\d.]+\.\d*\.")
 
 
 class Style(NamedTuple):
@@ -45,6 +46,10 @@ class Line(NamedTuple):
     cells: list[Cell]
     ruled: int = 0  # for a row of a table whose borders are drawn, which one on the page
 
+    @property
+    def has_columns(self) -> bool:
+        return len(self.cells) > 1 and not self.ruled
+
 
 def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
     """Also gives warnings about what was not read."""
@@ -55,12 +60,11 @@ def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
             for number, page in enumerate(pdf, 1):
                 with closing(page):
                     found = _lines(page, number)
+                    kinds = Counter(each.type for each in page.get_objects())
                     # A scanned page may still have a stamp or a page number as text.
-                    if sum(len(_text(each)) for each in found) < 40 and _count(
-                        page, raw.FPDF_PAGEOBJ_IMAGE
-                    ):
+                    if kinds[raw.FPDF_PAGEOBJ_IMAGE] and len("".join(map(_text, found))) < 40:
                         unread.setdefault(SCANNED, set()).add(number)
-                    elif _count(page, raw.FPDF_PAGEOBJ_PATH) > 3:
+                    elif kinds[raw.FPDF_PAGEOBJ_PATH] > 3:
                         lines += _with_ruled_tables(found, drawn.pages[number - 1])
                     else:
                         lines += found
@@ -73,13 +77,7 @@ def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
     if not lines:
         raise ValueError("it has no text, as in a scan; run OCR on it first")
     blocks = list(_blocks(_without_page_numbers(lines), unread))
-    return blocks, [
-        f"{what}: {', '.join(map(str, sorted(pages)))[:100]}" for what, pages in unread.items()
-    ]
-
-
-def _count(page: pdfium.PdfPage, kind: int) -> int:
-    return sum(1 for _ in page.get_objects(filter=[kind]))
+    return blocks, [f"{what}: {str(sorted(pages))[1:-1][:100]}" for what, pages in unread.items()]
 
 
 def _lines(page: pdfium.PdfPage, number: int) -> list[Line]:
@@ -92,15 +90,11 @@ def _lines(page: pdfium.PdfPage, number: int) -> list[Line]:
         whole = text.get_text_range()
         for line in re.finditer(r"\S(?:[^\r\n]*\S)?", whole):
             # A line has the lesser style of its two ends, so one bold word makes no heading.
-            style, cells = (
-                min(_style(text, line.start()), _style(text, line.end() - 1)),
-                list[Cell](),
-            )
-            for word in re.compile(r"\S+").finditer(whole, *line.span()):
+            style = min(_style(text, line.start()), _style(text, line.end() - 1))
+            cells: list[Cell] = []
+            for word in _WORD.finditer(whole, *line.span()):
                 cell = Cell(box(word.start())[0], box(word.end() - 1)[2], word[0])
-                is_bullet = len(cells) == 1 and re.fullmatch(
-                    r"\W|\w{1,2}[.)]|[\d.]+\.\d*\.", cells[0].text
-                )
+                is_bullet = len(cells) == 1 and _BULLET.fullmatch(cells[0].text)
                 if cells and (is_bullet or cell.left - cells[-1].right < GAP * style.size):
                     last = cells.pop()
                     cell = Cell(last.left, cell.right, f"{last.text} {cell.text}")
@@ -115,11 +109,9 @@ def _with_ruled_tables(lines: list[Line], page: Page) -> list[Line]:
         left, top, right, bottom = found.bbox
         inside = [at for at, line in enumerate(lines) if top < page.height - line.height < bottom]
         xs, ys = (sorted({cell[axis] for cell in found.cells}) for axis in (0, 1))
-        cells = (cell for at in inside for cell in lines[at].cells)
-        # Otherwise it is a frame round some text, or its outer columns have no borders.
-        if not (
-            inside and xs[1:] and all(left - 2 < c.left and c.right < right + 2 for c in cells)
-        ):
+        cells = [cell for at in inside for cell in lines[at].cells]
+        # It may be a frame round some text, or its outer columns may have no borders.
+        if not (cells and xs[1:]) or any(c.left < left - 2 or c.right > right + 2 for c in cells):
             continue
         texts = {
             (x, y): value or ""
@@ -128,12 +120,8 @@ def _with_ruled_tables(lines: list[Line], page: Page) -> list[Line]:
             for x, y in product(xs, ys)
             if box and box[0] <= x < box[2] and box[1] <= y < box[3]
         }
-        rows = [
-            lines[inside[0]]._replace(
-                cells=[Cell(x, x + 1, texts.get((x, y), "")) for x in xs], ruled=number
-            )
-            for y in ys
-        ]
+        grid = ([Cell(x, x + 1, texts.get((x, y), "")) for x in xs] for y in ys)
+        rows = [lines[inside[0]]._replace(cells=row, ruled=number) for row in grid]
         others = [line for at, line in enumerate(lines) if at not in inside]
         lines = others[: inside[0]] + rows + others[inside[0] :]
     page.close()
@@ -175,18 +163,14 @@ def _blocks(lines: list[Line], unread: dict[str, set[int]]) -> Iterator[Block]:
 
     def kind(at: int) -> tuple[int, int]:
         """Its page, and a heading's level, 0 for text, or a number below 0 for each table."""
-        line, sides = lines[at], (lines[max(at - NEAR, 0) : at], lines[at + 1 : at + 1 + NEAR])
-        above, below = (
-            [each for each in side if each.cells[1:] and not each.ruled] for side in sides
-        )
-        is_row = bool(above or below)
-        if not line.cells[1:]:  # between rows, it is a row's name, or the rest of a cell that wraps
-            is_between = (
-                above and below and above[-1].page == below[0].page and line.style not in levels
-            )
-            is_row = bool(is_between) and (
-                len(_text(line)) < LONGEST_LABEL or line.cells[0].left > above[-1].cells[0].right
-            )
+        line = lines[at]
+        above = [each for each in lines[max(at - NEAR, 0) : at] if each.has_columns]
+        below = [each for each in lines[at + 1 : at + 1 + NEAR] if each.has_columns]
+        is_row = line.has_columns and bool(above or below)
+        if above and below and above[-1].page == below[0].page and line.style not in levels:
+            # Between rows, it may be a row's name, or the rest of a cell that wraps.
+            is_indented = line.cells[0].left > above[-1].cells[0].right
+            is_row |= is_indented or len(_text(line)) < LONGEST_LABEL
         if line.ruled or is_row:
             return line.page, -1 - line.ruled
         return line.page, levels.get(line.style, 0)
@@ -219,13 +203,11 @@ def _rows(lines: list[Line], columns: list[Cell]) -> list[list[str]]:
     """None at all, unless each cell is under one column and has it to itself."""
     rows = [[""] * len(columns) for _ in lines]
     for row, line in zip(rows, lines, strict=True):
-        for cell in line.cells:
-            under = [
-                at for at, c in enumerate(columns) if c.left < cell.right and cell.left < c.right
-            ]
+        for left, right, text in line.cells:
+            under = [at for at, c in enumerate(columns) if c.left < right and left < c.right]
             if len(under) != 1 or row[under[0]]:
                 return []
-            row[under[0]] = cell.text
+            row[under[0]] = text
     return rows
 
 

@@ -1,13 +1,18 @@
 """Which FAQ entries or article sections to show the model for a question."""
 
+import asyncio
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
-from frugal.knowledge.embeddings import MeaningIndex
+from frugal.knowledge.embeddings import cosines
 from frugal.knowledge.index import Passage, Row, WordIndex
+from frugal.knowledge.sections import SECTION_BYTES
 
 CANDIDATES = 50  # by words, when meaning has a say too
 SHARE_OF_BEST = 0.4  # of the best score by words, that another passage must reach
-WORDS_WEIGHT = 0.25  # of a combined score; the rest is meaning
+WORDS_WEIGHT = 0.15  # of a combined score; the rest is meaning
+SURE_ROWS = 3  # more are given only while all are no longer than this many full sections
 
 
 class Found(NamedTuple):
@@ -15,32 +20,37 @@ class Found(NamedTuple):
     rows: list[Row]  # best first
 
 
-class Search(NamedTuple):
+@dataclass
+class Search:
+    kind: str  # faq or docs
     words: WordIndex
-    meaning: MeaningIndex | None
-    most: int  # rows to give
-    least_coverage: float  # of a guess's words, that some passage must have
+    most: int = 5  # rows to give
+    least_coverage: float = 0.1  # of a guess's words, that some passage must have
+    passages: list[Passage] = field(default_factory=list)  # those to search by meaning too
+    vectors: bytes = b""  # theirs, joined, once all are embedded
 
     async def find(self, text: str, vector: bytes, is_guess: bool) -> Found:
-        by_meaning = await self.meaning.search(vector) if self.meaning and vector else []
-        by_words = self.words.search(text, CANDIDATES if by_meaning else self.most)
-        best = by_words[: self.most]
-        coverage = max((self.words.coverage(text, each) for _, each in best), default=0)
+        by_meaning = bool(vector and self.vectors)
+        hits = self.words.search(text, CANDIDATES if by_meaning else self.most)
+        coverage = max((self.words.coverage(text, each) for _, each in hits[:SURE_ROWS]), default=0)
         if by_meaning:
-            return Found(coverage, _combined(by_words, by_meaning)[: self.most])
-        rows = [each.row for score, each in best if score >= SHARE_OF_BEST * best[0][0]]
-        return Found(coverage, [] if is_guess and coverage < self.least_coverage else rows)
+            best = await asyncio.to_thread(self._combined, hits, vector)
+        elif is_guess and coverage < self.least_coverage:
+            best = []
+        else:
+            best = [each for score, each in hits if score >= SHARE_OF_BEST * hits[0][0]]
+        sizes = accumulate(len(each.text.encode()) for each in best)
+        count = max(SURE_ROWS, sum(size <= SURE_ROWS * SECTION_BYTES for size in sizes))
+        return Found(coverage, [each.row for each in best[:count]])
 
-
-def _combined(
-    by_words: list[tuple[float, Passage]], by_meaning: list[tuple[float, Passage]]
-) -> list[Row]:
-    """Both scores are scaled to 0..1, as each embedding model has a range of its own."""
-    words = {each.row["id"]: score / by_words[0][0] for score, each in by_words}
-    low, high = min(score for score, _ in by_meaning), max(score for score, _ in by_meaning)
-
-    def combined(hit: tuple[float, Passage]) -> float:
-        meaning = (hit[0] - low) / (high - low or 1)
-        return (1 - WORDS_WEIGHT) * meaning + WORDS_WEIGHT * words.get(hit[1].row["id"], 0)
-
-    return [each.row for _, each in sorted(by_meaning, key=combined, reverse=True)]
+    def _combined(self, hits: list[tuple[float, Passage]], vector: bytes) -> list[Passage]:
+        """Both scores are scaled to 0..1, as each embedding model has a range of its own."""
+        by_words = {each.row["id"]: score / hits[0][0] for score, each in hits}
+        likeness = cosines(vector, self.vectors)
+        scale = (1 - WORDS_WEIGHT) / (max(likeness) - min(likeness) or 1)
+        scores = (
+            scale * like + WORDS_WEIGHT * by_words.get(each.row["id"], 0)
+            for like, each in zip(likeness, self.passages, strict=True)
+        )
+        ranked = sorted(zip(scores, self.passages, strict=True), key=lambda pair: -pair[0])
+        return [each for _, each in ranked[: self.most]]

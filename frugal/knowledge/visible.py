@@ -8,17 +8,29 @@ import lxml.html
 from lxml.html import HtmlElement
 
 _PARSER = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
-_UNREAD = {"script", "style", "noscript", "template", "iframe", "select", "dialog", "nav"}
-_STRUCK = {"s", "del", "strike"}
-_UNREAD_ROLES = {"navigation", "banner", "contentinfo", "search", "dialog", "alertdialog"}
-_HIDING_STYLE = re.compile(
-    r"(?i)display:none|visibility:(hidden|collapse)|(^|;)(opacity|font-size):0[a-z%]*(;|!|$)"
-    r"|(left|text-indent):-\d{4}"
-)
+_ANCHORS = {"headerlink", "hash-link"}  # the classes of a heading's link to itself
+_UNREAD = {
+    "script",
+    "style",
+    "noscript",
+    "template",
+    "iframe",
+    "select",
+    "dialog",
+    "nav",
+} | _ANCHORS
+_UNREAD |= {"navigation", "banner", "contentinfo", "search", "alertdialog"}  # roles
+_STRUCK = {"del", "strike", "line-through", "strikethrough"}  # tags and classes
+_HIDING_STYLE = re.compile(r"display:none|visibility:(hidden|collapse)|(left|text-indent):-\d{4}")
+# On a container, these are for layout or for fading in.
+_HIDING_TEXT_STYLE = re.compile(r"(^|;)(opacity|font-size):0[a-z%]*(;|!|$)")
 _HIDING_CLASSES = {"hidden", "hide", "is-hidden", "d-none", "invisible", "u-hidden"}
-_SHOWN_WHEN_WIDE = re.compile(r"\b(sm|md|lg|xl)[:-](block|flex|grid|inline|table)")
 _FOR_SCREEN_READERS = {"sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text"}
-_FOLD_OUT = re.compile(r"(?i)accordion|collaps|answer|faq|\btab(s|bed|panel|-?pane|-content)?\b")
+# Classes of what folds out, or shows on a wide screen.
+_SHOWS = re.compile(
+    r"(?i)accordion|collaps|answer|faq|\btab(s|bed|panel|-?pane|-content)?\b"
+    r"|\b(sm|md|lg|xl)[:-](block|flex|grid|inline|table)"
+)
 # A shortcut for pages whose markup does not set these apart.
 _FURNITURE = re.compile(
     r"(?i)(?<![a-z])(?<!has-)(?<!with-)(?<!no-)"
@@ -40,23 +52,24 @@ def drop_hidden(body: HtmlElement) -> None:
     """A closed tab or fold-out answer stays, since the visitor can open it."""
     targets = body.xpath(".//@aria-controls | .//@data-target | .//@data-bs-target")
     can_open = {name.lstrip("#") for each in targets for name in each.split()}
+    around_title = set(body.xpath("self::*[count(.//h1) = 1]//h1/ancestor::*"))  # a script shows it
     for each in list(body.iterdescendants("*")):
-        style, classes = "".join(each.get("style", "").split()), set(each.classes)
+        style, classes = "".join(each.get("style", "").lower().split()), set(each.classes)
         is_hidden = (
             each.get("hidden") not in (None, "until-found")
             or (each.get("aria-hidden") == "true" and each.tag in ("div", "p", "section"))
             or _HIDING_STYLE.search(style)
+            or (_HIDING_TEXT_STYLE.search(style) and not len(each))
             or classes & _HIDING_CLASSES
-        ) and not _SHOWN_WHEN_WIDE.search(each.get("class", ""))
-        if classes & _FOR_SCREEN_READERS:  # in a table, it says what an icon means
-            is_hidden = not each.xpath("ancestor::td | ancestor::th")
-        if (
-            each.tag in _UNREAD | _STRUCK
-            or each.get("role") in _UNREAD_ROLES
-            or "line-through" in style
-            or classes & {"line-through", "strikethrough", "headerlink", "hash-link"}
-            or (is_hidden and each.get("id") not in can_open and not _FOLD_OUT.search(_names(each)))
-        ):
+            # In a table, words for screen readers say what an icon means.
+            or (classes & _FOR_SCREEN_READERS and not each.xpath("ancestor::td | ancestor::th"))
+        ) and not (
+            each.get("id") in can_open or each in around_title or _SHOWS.search(_names(each))
+        )
+        is_struck = each.tag in ("s", *_STRUCK) or "line-through" in style or classes & _STRUCK
+        if each.tag in ("td", "th") and (is_struck or (is_hidden and "visibility" in style)):
+            each.text, each[:] = None, []  # it keeps its place, or the next values would shift
+        elif is_hidden or is_struck or _UNREAD & {each.tag, each.get("role"), *classes & _ANCHORS}:
             each.drop_tree()
 
 
@@ -90,7 +103,9 @@ def _names(element: HtmlElement) -> str:
 def _is_menu(element: HtmlElement) -> bool:
     """Nothing but headings and a list of links to other pages."""
     links = element.xpath(".//a/@href")
-    if not (len(links) > 2 or element.xpath(".//li//a")) or any(map(_FILE_OR_CONTACT.search, links)):
+    if not (len(links) > 2 or element.xpath(".//li//a")) or any(
+        map(_FILE_OR_CONTACT.search, links)
+    ):
         return False
     plain = ".//text()[normalize-space()][not(ancestor::*[self::a or self::h2 or self::h3])]"
     return not element.xpath(f"boolean({plain})")

@@ -4,9 +4,8 @@ import mimetypes
 import re
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import httpx2
@@ -14,113 +13,124 @@ from lxml import etree
 from protego import Protego
 
 from frugal.errors import FrugalError
+from frugal.files.importing import ImportJob
 from frugal.knowledge import visible
-from frugal.knowledge.articles import Visit
-from frugal.knowledge.documents import html_text
+from frugal.knowledge.articles import READER, Article, Visit
+from frugal.knowledge.documents import Source, html_text
 from frugal.knowledge.publishing import Withheld
 
 AGENT = "frugal-agent"
 MOST_PAGES, MOST_SITEMAPS, LARGEST_MB, TIMEOUT_SECONDS = 5000, 100, 20, 20
 SUFFIXES = {"html": ".html", "pdf": ".pdf", "wordprocessingml": ".docx"}  # by content type
-
-
-class Page(NamedTuple):
-    visit: Visit
-    suffix: str = ""
-    data: bytes | None = None  # None if it has not changed
+CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+_NOT_A_PAGE = re.compile("image|video|audio|font|.*(css|javascript|zip|tar)")
 
 
 class Site:
-    def __init__(self, url: str, client: httpx2.Client) -> None:
-        self._client, self._url = client, urldefrag(url).url
-        self._host, path = urlsplit(url).netloc.lower(), urlsplit(url).path
+    def __init__(self, job: ImportJob, stored: Mapping[str, Article]) -> None:
+        self._url, self._progress, self._stored = urldefrag(job.url).url, job.progress, stored
+        self._host = urlsplit(job.url).netloc.lower()
         # /help means the folder /help/, and so does /help/index.html.
-        self._folder = re.sub(r"/[^/]*\.[a-z]+$|/?$", "/", path, count=1)
+        self._folder = re.sub(r"/[^/]*\.[a-z]+$|/?$", "/", urlsplit(job.url).path, count=1)
+        self._client = httpx2.Client(headers={"User-Agent": AGENT}, timeout=TIMEOUT_SECONDS)
         self._robots = Protego.parse("")
-        self.gaps: list[str] = []  # why some pages may have been missed
-        try:
-            self._robots = Protego.parse(html_text(self._get(urljoin(url, "/robots.txt"))[1]))
-        except Withheld:
-            pass  # it has none
-        except ValueError as error:
-            raise FrugalError(
-                f"Cannot read robots.txt of {url}: {error}. Nothing was changed."
-            ) from None
+        self._has_gaps = False  # something failed, so pages may have been missed
 
-    def holds(self, url: str) -> bool:
+    def holds(self, article: Article) -> bool:
+        return self._is_under(article["name"])
+
+    def sources(self) -> Iterator[tuple[str, Source | Exception]]:
+        with self._client:
+            self._robots = Protego.parse(html_text(self._get_if_there("/robots.txt")))
+            if self._has_gaps:
+                raise FrugalError(f"Cannot fetch robots.txt of {self._host}. Nothing was changed.")
+            listed = self._sitemap()
+            queue = list(seen := dict.fromkeys(listed or [self._url]))
+            for done, url in enumerate(queue):
+                if done == MOST_PAGES:
+                    self._has_gaps, queue = True, queue[:done]
+                    yield "the other pages", ValueError(f"the limit is {MOST_PAGES:,} pages")
+                    break
+                if done % 25 == 0:
+                    self._progress(f"Fetched {done:,} of {len(queue):,} pages found")
+                try:
+                    visit, source = self._fetch(url, listed.get(url, ""))
+                except ValueError as error:
+                    self._has_gaps |= not isinstance(error, Withheld)
+                    yield url, error
+                    continue
+                yield url, source._replace(visit=visit)
+                links = [] if listed else [each for each in visit["links"] if each not in seen]
+                seen |= dict.fromkeys(links)
+                queue += [each for each in links if self._robots.can_fetch(each, AGENT)]
+        for url in sorted(self._stored.keys() - queue) if self._has_gaps else ():
+            if self._is_under(url):
+                yield url, ValueError("it was not reached, as another fetch failed")
+
+    def _is_under(self, url: str) -> bool:
         parts = urlsplit(url)
         return parts.netloc.lower() == self._host and f"{parts.path}/".startswith(self._folder)
-
-    def pages(self, earlier: Mapping[str, Visit]) -> Iterator[tuple[str, Page | ValueError]]:
-        listed = self._sitemap()
-        queue, seen = list(listed or [self._url]), {*(listed or [self._url])}
-        for url in queue:
-            before, page = earlier.get(url), None
-            try:
-                if before and before["listed"] and before["listed"] == listed.get(url):
-                    page = Page(before)
-                else:
-                    page = self._fetch(url, before, listed.get(url, ""))
-                yield url, page
-            except ValueError as error:
-                if not isinstance(error, Withheld):
-                    self.gaps.append("some pages could not be fetched")
-                yield url, error
-            for link in page.visit["links"] if page and not listed else ():
-                if link not in seen and self._robots.can_fetch(link, AGENT):
-                    seen.add(link)
-                    queue.append(link)
-            if len(queue) > MOST_PAGES:
-                del queue[MOST_PAGES:]
-                self.gaps.append(f"it has over {MOST_PAGES:,} pages, which is the limit")
 
     def _sitemap(self) -> dict[str, str]:
         """Each page under the address, and when the site says that it last changed."""
         usual = [urljoin(self._url, f"{folder}sitemap.xml") for folder in (self._folder, "/")]
-        given = [self._url] * self._url.endswith(".xml")
+        given = [self._url] if self._url.endswith(".xml") else []
         queue, listed = list(dict.fromkeys([*given, *self._robots.sitemaps, *usual])), {}
         for url in queue:
-            try:
-                data = self._get(url)[1]
-            except ValueError as error:
-                self.gaps += [] if isinstance(error, Withheld) else [f"{url} could not be fetched"]
-                continue
+            data = self._get_if_there(url)
             with suppress(zlib.error):  # it may be compressed
                 data = zlib.decompressobj(31).decompress(data, 50 * 2**20)
             with suppress(etree.XMLSyntaxError):  # some sites answer any address with a page
                 for entry in etree.fromstring(data.strip()).iterfind("*[{*}loc]"):
                     link = urljoin(url, entry.findtext("{*}loc").strip())
-                    if etree.QName(entry).localname == "url" and self.holds(link):
+                    if entry.tag.endswith("url") and self._is_under(link):
                         listed[link] = entry.findtext("{*}lastmod", "").strip()
-                    elif etree.QName(entry).localname == "sitemap" and link not in queue:
-                        queue += [link] * (len(queue) < MOST_SITEMAPS)
+                    elif entry.tag.endswith("sitemap") and len(queue) < MOST_SITEMAPS:
+                        queue.append(link)
         return listed
 
-    def _fetch(self, url: str, before: Visit | None, listed: str) -> Page:
+    def _fetch(self, url: str, listed: str) -> tuple[Visit, Source]:
+        before = self._stored[url].get("visit") if url in self._stored else None
+        before = before if before and before["reader"] == READER else None
+        if before and listed and before["listed"] == listed:
+            return before, Source(url, None)
         response, data = self._get(url, before["unless"] if before else {})
         if before and response.status_code == 304:
-            return Page(before | {"listed": listed})
-        address, said = str(response.url), response.headers
-        if not self.holds(address):
-            raise Withheld(f"it leads to {address}")
-        marks = {"If-None-Match": said.get("etag"), "If-Modified-Since": said.get("last-modified")}
-        unless = {name: value for name, value in marks.items() if value}
-        suffix, links = _suffix(said.get("content-type", "text/html")), []
-        if not suffix:
-            raise Withheld(f"it is {said['content-type']}")
+            return before | {"listed": listed}, Source(url, None)
+        address, kind = str(response.url), response.headers.get("content-type", "text/html")
+        suffix = next((suffix for word, suffix in SUFFIXES.items() if word in kind), "")
+        if not (suffix and self._is_under(address)):
+            raise Withheld(f"it leads to {address}" if suffix else f"it is {kind}")
+        links: dict[str, None] = {}
         if suffix == ".html":
-            data = (
-                data.decode(response.encoding, "replace").encode()
-                if response.charset_encoding
-                else data
-            )
-            page = visible.parse(html_text(data))
+            data = html_text(data, response.charset_encoding).encode(errors="replace")
+            page = visible.parse(data.decode())
             page.make_links_absolute(address, handle_failures="discard")
-            found = dict.fromkeys(urldefrag(each).url for each in page.xpath("//a/@href"))
-            links = [each for each in found if self.holds(each) and _may_be_a_page(each)]
-        return Page(Visit(address=address, listed=listed, unless=unless, links=links), suffix, data)
+            links = dict.fromkeys(urldefrag(each).url for each in page.xpath("//a/@href"))
+        pages = [
+            each
+            for each in links
+            if self._is_under(each) and not _NOT_A_PAGE.match(mimetypes.guess_type(each)[0] or "")
+        ]
+        unless = {
+            CONDITIONS[key]: value for key, value in response.headers.items() if key in CONDITIONS
+        }
+        visit = Visit(reader=READER, listed=listed, unless=unless, links=pages)
+        return visit, Source(url, data, suffix, url=address)
 
-    def _get(self, url: str, headers: Mapping[str, str] = {}) -> tuple[httpx2.Response, bytes]:
+    def _get_if_there(self, path: str) -> bytes:
+        """A site may hide a missing file behind any status that blames the request."""
+        try:
+            return self._get(urljoin(self._url, path), {}, absent=range(400, 429))[1]
+        except ValueError as error:
+            if not isinstance(error, Withheld):
+                self._has_gaps = True
+                self._progress(f"Cannot fetch {path}: {error}")
+            return b""
+
+    def _get(
+        self, url: str, headers: Mapping[str, str], absent: Container[int] = (404, 410)
+    ) -> tuple[httpx2.Response, bytes]:
         """Raises Withheld if there is no such public page, and ValueError if that is not known."""
         for _ in range(10):
             if urlsplit(url).netloc.lower() != self._host:
@@ -129,32 +139,17 @@ class Site:
                 raise Withheld("robots.txt does not allow it")
             time.sleep(self._robots.crawl_delay(AGENT) or 0)
             try:
-                with self._client.stream(
-                    "GET", url, headers={"User-Agent": AGENT, **headers}, timeout=TIMEOUT_SECONDS
-                ) as response:
-                    if response.has_redirect_location:
-                        url = urljoin(url, response.headers["location"])
-                        continue
+                with self._client.stream("GET", url, headers=headers) as response:
                     status, data = response.status_code, bytearray()
                     if status >= 400:
-                        is_absent = status in (404, 410) or (
-                            status in (401, 403) and url.endswith((".txt", ".xml"))
-                        )
-                        raise (Withheld if is_absent else ValueError)(f"HTTP {status}")
+                        raise (Withheld if status in absent else ValueError)(f"HTTP {status}")
                     for piece in response.iter_bytes():
                         data += piece
                         if len(data) > LARGEST_MB * 2**20:
                             raise ValueError(f"it is over {LARGEST_MB} MB")
-                    return response, bytes(data)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                raise ValueError(f"the fetch failed ({error or type(error).__name__})") from None
+                raise ValueError(f"the fetch failed: {error!r}") from None
+            if not response.has_redirect_location:
+                return response, bytes(data)
+            url = urljoin(url, response.headers["location"])
         raise ValueError("it redirects in a circle")
-
-
-def _suffix(content_type: str) -> str:
-    return next((suffix for word, suffix in SUFFIXES.items() if word in content_type), "")
-
-
-def _may_be_a_page(url: str) -> bool:
-    kind = mimetypes.guess_type(urlsplit(url).path)[0] or ""
-    return not re.match("image|video|audio|font|.*(css|javascript|zip|tar)", kind)

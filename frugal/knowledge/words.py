@@ -41,4 +41,4 @@ def _beginnings(word: str) -> tuple[str, ...]:
     word = unaccented(word[:LONGEST_WORD])
     if any(map(str.isdigit, word)):
         return (word,)
-    return tuple(dict.fromkeys([word[:3], word[:5], word]))
+    return tuple(dict.fromkeys([word[:3], word[:4], word[:6], word]))

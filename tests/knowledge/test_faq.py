@@ -1,5 +1,7 @@
+import json
 import re
 
+import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,10 +12,10 @@ from frugal.errors import FrugalError
 from frugal.knowledge import faq
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.faq import Entries
+from frugal.models.chats import Chats
 from frugal.models.client import Models
 from frugal.session import Identity
 from frugal.testing import StandIn
-from frugal.testing.provider import error
 
 SHIPPING, PETS = "Shipping is $5 within the country.", "Dogs are welcome.\nCats too."
 FAQ = [
@@ -162,16 +164,60 @@ async def test_embeddings_find_what_words_cannot(any_db, settings, monkeypatch):
         assert len(embedded) == paid
 
 
-async def test_words_serve_when_embedding_fails(settings, db, monkeypatch, caplog):
-    monkeypatch.setenv("FRUGAL_EMBEDDING_MODEL", "text-embedding-3-small")
-    await db.run(faq.replace, "s", [*MANY, *FAQ])
-    models = Models(settings, db, StandIn)
-    models.provider.respond = lambda *_: error(503, "Down")
-    knowledge = KnowledgeBase(db, models, "shop", 8000)
+@pytest.fixture
+def provider(settings, db, monkeypatch):
+    """Knowledge on a preset with no embedding model set, and its provider's requests."""
+
+    def make(name, status=200, **options):
+        asked = []
+
+        def respond(request):
+            asked.append(body := json.loads(request.content))
+            rows = [
+                {"index": 0, "embedding": [1, int("Dogs" in t or "Beagle" in t)]}
+                for t in body["input"]
+            ]
+            return httpx2.Response(status, json={"data": rows})
+
+        transport = httpx2.MockTransport(respond)
+        monkeypatch.setattr(Chats, "_client", lambda *_: httpx2.AsyncClient(transport=transport))
+        monkeypatch.setenv(f"{name.upper()}_API_KEY", "key")
+        chosen = settings.models.model_copy(update={"provider": name, **options})
+        models = Models(settings.model_copy(update={"models": chosen}), db)
+        assert not models.has("embeddings")  # so the answer cache calls none
+        return KnowledgeBase(db, models, "shop", 8000), asked
+
+    return make
+
+
+async def test_a_presets_embeddings_serve_a_large_faq_from_its_import_on(provider, db):
+    knowledge, asked = provider("openai")
+    await db.run(faq.replace, "s", [*MANY[:150], *FAQ])
+    await knowledge.embed("s")
+    asked.clear()
+    assert (await knowledge.search("s", "Beagle?", Payer("s", "t")))[0]["answer"] == PETS
+    assert [(each["model"], each["input"]) for each in asked] == [
+        ("text-embedding-3-small", ["Beagle?"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs", "options", "calls"),
+    [
+        ("openai", MANY + FAQ, {}, 1),
+        ("openai", FAQ, {}, 0),
+        ("openai", MANY + FAQ, {"embed": False}, 0),
+        ("deepseek", MANY + FAQ, {}, 0),
+    ],
+    ids=["refused", "small", "off", "no such model"],
+)
+async def test_words_serve_otherwise(provider, db, name, pairs, options, calls):
+    knowledge, asked = provider(name, status=404, **options)
+    await db.run(faq.replace, "s", pairs)
     await knowledge.load("s")
-    assert (await knowledge.search("s", "pets", Payer("s", "t")))[0]["answer"] == PETS
-    assert "words alone" in caplog.text
-    await models.aclose()
+    for _ in range(3):
+        assert (await knowledge.search("s", "pets", Payer("s", "t")))[0]["answer"] == PETS
+    assert len(asked) == calls
 
 
 async def test_import(load, db):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from frugal.knowledge import articles, faq
-from frugal.knowledge.documents import read_document
+from frugal.knowledge.documents import Source, read_document
 from frugal.knowledge.publishing import Withheld
 
 BASE = "https://help.example.com/docs"
@@ -18,7 +18,7 @@ BASE = "https://help.example.com/docs"
 
 def document(name, content):
     data = content.encode() if isinstance(content, str) else content
-    return read_document(name, data, "." + name.rpartition(".")[2], BASE)
+    return read_document(Source(name, data, "." + name.rpartition(".")[2]), BASE)
 
 
 def read(name, content):
@@ -73,6 +73,7 @@ def test_what_a_visitor_does_not_read_is_left_out(unseen):
         "<p class='hidden md:block'>Words</p>",
         "<p style='opacity:0.9;font-size:0.8em'>Words</p>",
         "<style>@media print { p { display: none } }</style><p>Words</p>",
+        "<div style='opacity:0'><p>Words</p></div>",
         "<aside class=note>Words</aside>",
         "<section id=comments><h2>Comments<a href=#comments></a></h2>Words</section>",
         "<pre><span class='token comment'>Words</span></pre>",
@@ -100,6 +101,19 @@ def test_footnotes_links_and_steps():
     assert read("a/b.md", "1. See [this](../c.md#d)\n2. [Go](/e) [on](#f)") == (
         f"1. See [this]({BASE}/c#d)\n2. [Go](https://help.example.com/e) on"
     )
+
+
+def test_a_struck_cell_keeps_its_place():
+    table = "<table><tr><th>To<th>Was<th>Now<tr><td>UK<td class=line-through>9<td>5</table>"
+    assert rows(page(table)) == [{"To": "UK", "Was": "", "Now": "5"}]
+
+
+@pytest.mark.parametrize(
+    "head", ["---\npublished: false\n---\n", "<meta name=robots content=noindex>"]
+)
+def test_a_web_page_can_be_withheld_too(head):
+    with pytest.raises(Withheld):
+        read("a.html", f"{head}<p>Text")
 
 
 def test_headers_of_several_rows_and_icons():

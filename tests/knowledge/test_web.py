@@ -143,5 +143,5 @@ def test_the_limits(serve, crawl, monkeypatch):
         pages | {"/help": page("Home", "help/big", "help/0"), "/help/big": page("a" * 2000)}
     )
     assert crawl(site).keys() == {"/help", "/help/0"}
-    assert "over 3 pages" in str(crawl.report.notes)
+    assert "limit is 3 pages" in str(crawl.report.skipped)
     assert "over 0.001 MB" in str(crawl.report.skipped)
