@@ -37,7 +37,9 @@ class Search(NamedTuple):
         counts["seen"] += PRIOR_CASES
         counts["now"] += PRIOR_CASES * max(self.band, 0 if self.is_listed else LEAST_PRIOR_UNLISTED)
         size = tokens.count(tables.shrink(to_json(rows)))
-        return reads.priced(learned, messages, call, self.guess, counts, size)
+        read = reads.priced(learned, messages, call, self.guess, counts, size)
+        # A model that sees neither question nor answer may make one up, so these go even at a loss.
+        return read or (None if self.is_listed else reads.Read(self.guess, 0, 0, 0))
 
 
 def observe(new: Tallies, search: Search, turn: Sequence[Message]) -> None:

@@ -72,7 +72,7 @@ async def test_the_model_cites_a_listed_entry_that_no_word_finds(ask, model):
     report = await ask("Beagle coming along, ok?", on_text=lambda _, text: pieces.append(text))
     assert f"{pets} Are pets allowed?" in model.requests[0]["messages"][0]["content"]
     assert report["reply"] == "".join(pieces) == f"Of course. {PETS}"
-    assert report["model_calls"] == 1
+    assert len(model.requests) == 1
     await ask("And a parrot?")
     assert "Cats too" in str(model.requests[-1]["messages"])
 
