@@ -55,6 +55,8 @@ class Domain:
     # Changes whenever the data behind the shared tools does. Without it, answers that used a
     # tool are not cached.
     snapshot: Callable[[Session], Awaitable[str]] | None = None
+    # The ids that the customer's message may name, so that none is masked as a payment card.
+    known_ids: Callable[[Session, str], Awaitable[Sequence[str]]] | None = None
     # Fills the sample shop, unless it is filled already.
     seed: Callable[[Database], None] | None = None
     demo: Demo | None = None

@@ -74,6 +74,7 @@ async def _answer_all(kit: "Kit", shop: str, questions: list[str], as_json: bool
     from frugal.answers.citations import Shown, written_out
     from frugal.cost import meter
     from frugal.models.errors import BadOutput
+    from frugal.turn.arrival import masked
 
     class Answer(BaseModel):
         answer: str = Field(pattern=r"\S")
@@ -85,6 +86,7 @@ async def _answer_all(kit: "Kit", shop: str, questions: list[str], as_json: bool
 
     async def look_up(question: str) -> tuple[str, "Session", list[dict[str, str]]]:
         session = kit.session(kit.identity(shop, None), thread, question)
+        question = await masked(kit, session.who, thread, question)
         session.payer.tier = "cheap"
         rows = await kit.knowledge.search(shop, question, session.payer, is_guess=True)
         return question, session, rows

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class Payer:
     # With a list here, a finished call is settled in the ledger by the next call's transaction, or
     # by whoever runs what is left in the list. With None, it is settled at once.
     unsettled: "list[Callable[[sa.Connection], None]] | None" = None
+    # Gives the thread's messages, in which `hide` finds the details to keep from providers.
+    transcript: Callable[[], Awaitable[list[Message]]] | None = None
 
 
 def line_of(usage: Usage, price: Tariff | None, *, estimated: bool) -> dict[str, int]:

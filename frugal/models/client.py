@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -106,14 +107,19 @@ class Models:
         """
         chain = self._chain(role)
         cap = max_tokens or chain.max_tokens
-        hidden = self._placeholders(payer)
-        asked = hidden.hide(messages)
-        request = Request(purpose, payer, asked, tools, tool_choice, cap, chain.effort, keep=keep)
-        request.on_text = hidden.streaming(on_text)
-        request.shrink = shrink and (lambda: hidden.hide(shrink()))
+        request = Request(
+            purpose, payer, messages, tools, tool_choice, cap, chain.effort, keep=keep
+        )
+        request.on_text, request.shrink = on_text, shrink
         options = (unlike and self._other_than(unlike, role)) or chain.options
+        if not (hidden := await self._placeholders(payer)):
+            return await self._retries.first_answer(options, request, prefer)
+        request.messages = hidden.hide(messages)
+        request.on_text = on_text and partial(hidden.pass_on, on_text)
+        request.shrink = shrink and (lambda: hidden.hide(shrink()))
         reply = await self._retries.first_answer(options, request, prefer)
-        hidden.flush()
+        if request.on_text:
+            request.on_text("")
         return replace(reply, message=hidden.restore(reply.message))
 
     async def structured(
@@ -149,8 +155,9 @@ class Models:
     ) -> list[list[float]]:
         if not texts:
             return []
-        hide = self._placeholders(payer).hide_text
-        request = Request(purpose, payer, texts=[hide(encodable(text)) for text in texts])
+        if hidden := await self._placeholders(payer):
+            texts = [*map(text_of, hidden.hide([{"role": "user", "content": t} for t in texts]))]
+        request = Request(purpose, payer, texts=list(map(encodable, texts)))
         reply = await self._retries.first_answer(self._chain("embeddings").options, request)
         return list(reply.message["vectors"])
 
@@ -163,8 +170,12 @@ class Models:
     async def aclose(self) -> None:
         await self.chats.aclose()
 
-    def _placeholders(self, payer: Payer) -> Placeholders:
-        return Placeholders(self._billing.settings.shop(payer.shop).hide, salt=payer.thread)
+    async def _placeholders(self, payer: Payer) -> Placeholders | None:
+        if not (kinds := self._billing.settings.shop(payer.shop).hide):
+            return None
+        hidden = Placeholders(kinds, salt=payer.thread)
+        hidden.learn(await payer.transcript() if payer.transcript else ())
+        return hidden
 
     def _chain(self, role: str) -> Chain:
         if role not in self.chains:

@@ -6,15 +6,15 @@ A hidden value is put back, so hiding too much costs little. The patterns lean t
 import re
 from collections.abc import Collection, Iterator
 
-from frugal.privacy.labels import has_label
+# Full-width forms, and every dash and space, as ASCII. One for one, so positions still hold.
+_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_ASCII |= dict.fromkeys(map(ord, "‐‑‒–—―−"), ord("-"))
+_ASCII |= dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), ord(" "))
 
-# In JSON text, a value may come straight after an escape such as \n.
-_START = r"(?:(?<=\\[nrt])|(?<![0-9A-Za-z\\]))"
-_END = r"(?![0-9A-Za-z])"
-
+_START, _END = r"(?<![0-9A-Za-z])", r"(?![0-9A-Za-z])"
 _LETTER = "0-9A-Za-zÀ-ž"  # not Chinese, which runs on into an address with no space
 _EMAIL = re.compile(
-    rf"(?:(?<=\\[nrt])|(?<![{_LETTER}\\]))[{_LETTER}_][{_LETTER}_.+%'-]{{0,63}}"
+    rf"(?<![{_LETTER}])[{_LETTER}_][{_LETTER}_.+%'-]{{0,63}}"
     rf"@[{_LETTER}-]{{1,63}}(?:\.[{_LETTER}-]{{1,63}})+"
 )
 _NATIONAL_ID = re.compile(
@@ -26,42 +26,53 @@ _NATIONAL_ID = re.compile(
     r"|[12] \d\d \d\d \d\d \d{3} \d{3}(?: \d\d)?)" + _END  # France
 )
 _CODE = re.compile(_START + r"[A-Za-z]{0,3}\d(?:[ .-]?\d|[A-Z]){5,19}" + _END)
-_NUMBER = re.compile(_START + r"[+＋]?\(?\d(?:[ .-]?\d|\)[ -]?\d| ?\(\d){6,18}" + _END)
-_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d\b|\d\d[.-]\d\d[.-]\d{4}\b|\d+\.\d+\Z")
-_MOBILE_IN_CHINA = re.compile(r"(86)?1[3-9]\d{9}")
+_NUMBER = re.compile(
+    _START + r"(?:\(\+?\d+\) ?|\+)?\d(?:(?: ?[./-] ?|\)[ -]?| ?\(| )?\d){4,18}" + _END
+)
+_DATE_OR_AMOUNT = re.compile(r"\d{4}[/-]\d\d[/-]\d\d\b|\d\d[./-]\d\d[./-]\d{4}\b|\d+\.\d+\Z")
+_MOBILE_IN_CHINA = re.compile(_START + r"(?:86)?1[3-9]\d{9}" + _END)
+
+
+def _label(words: str) -> re.Pattern[str]:
+    """Matches the end of a text that introduces a number, as "my phone number is" does."""
+    link = r"[\W_]|number|num|no|nr|n[º°]|id|card|is|es|est|ist|é|s|lautet|n[uú]m[eé]ro|nummer"
+    starts_word = r"(?:(?<![a-z])|(?![a-z]))"  # Chinese and Japanese have no spaces
+    return re.compile(rf"{starts_word}(?:{words})(?:{link}|[号號码碼是为は番]){{0,12}}\Z", re.I)
+
+
+_PHONE_LABEL = _label(
+    r"(tele|cell ?)?phone|tel|mobile|cell|whatsapp|(call|text|reach) me( at| on)?"
+    r"|t[eé]l[eé](fono?|phone|fone)|m[oó]vil|celular|portable|handy|电话|電話|手机|手機|携帯"
+)
+_ID_LABEL = _label(
+    r"passport|(national|tax|personal|my)[ _]id|id(?=[ _](card|number))|identity|ssn|licen[cs]e"
+    r"|social[ _]security|dni|nie|nif|cpf|rg|pasaporte|passeport|passaporte|sécurité sociale"
+    r"|(personal)?ausweis|reisepass|steuer-?id|身份[证證]|护照|護照|证件|マイナンバー|パスポート"
+)
 
 
 def find(text: str, kinds: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each value with what to call it: EMAIL, ID, PHONE, or NUMBER for one that may be a phone."""
+    for found, kind in _matches(text.translate(_ASCII), kinds):
+        yield text[found.start() : found.end()], kind
+
+
+def _matches(text: str, kinds: Collection[str]) -> Iterator[tuple[re.Match[str], str]]:
+    def follows(label: re.Pattern[str], found: re.Match[str]) -> bool:
+        return label.search(text, max(found.start() - 48, 0), found.start()) is not None
+
     if "email" in kinds and "@" in text:
-        yield from ((found[0], "EMAIL") for found in _EMAIL.finditer(text))
+        yield from ((found, "EMAIL") for found in _EMAIL.finditer(text))
     if "id" in kinds:
-        for found in _CODE.finditer(text):
-            if has_label("id", text, found.start()):
-                yield found[0], "ID"
-        for found in _NATIONAL_ID.finditer(text):
-            if not has_label("reference", text, found.start()):
-                yield found[0], "ID"
-    if "phone" in kinds:
-        for found in _NUMBER.finditer(text):
-            yield from _phones(text, found.start(), found[0])
-
-
-def _phones(text: str, start: int, run: str) -> Iterator[tuple[str, str]]:
-    for word in run.split():  # a whole number that stands beside a house number or a postcode
-        if word != run and _MOBILE_IN_CHINA.fullmatch(word):
-            yield word, "PHONE"
-            return
-    if run.startswith("(") and ")" not in run:
-        run = run[1:]
-    digits = sum(map(str.isdigit, run))
-    if has_label("phone", text, start) or (run[0] in "+＋" and digits >= 8):
-        yield run, "PHONE"
-    elif has_label("reference", text, start) or _DATE_OR_AMOUNT.match(run):
-        return
-    elif _MOBILE_IN_CHINA.fullmatch(run):
-        yield run, "PHONE"
-    elif run.isdigit() and 10 <= digits <= 11:
-        yield run, "NUMBER"
-    elif not run.isdigit() and 9 <= digits <= 15 and not _NATIONAL_ID.fullmatch(run):
-        yield run, "PHONE" if digits <= 13 else "NUMBER"
+        yield from ((found, "ID") for found in _CODE.finditer(text) if follows(_ID_LABEL, found))
+        yield from ((found, "ID") for found in _NATIONAL_ID.finditer(text))
+    for found in _NUMBER.finditer(text) if "phone" in kinds else ():
+        run, digits = found[0], sum(map(str.isdigit, found[0]))
+        if "+" not in run and (mobiles := list(_MOBILE_IN_CHINA.finditer(text, *found.span()))):
+            yield from ((each, "PHONE") for each in mobiles)  # a postcode may stand beside it
+        elif (digits >= 7 and follows(_PHONE_LABEL, found)) or ("+" in run and digits >= 8):
+            yield found, "PHONE"
+        elif run.isdigit() and 10 <= digits <= 11:
+            yield found, "NUMBER"
+        elif not (run.isdigit() or digits < 9 or _DATE_OR_AMOUNT.match(run)):
+            yield found, "PHONE" if digits <= 13 else "NUMBER"

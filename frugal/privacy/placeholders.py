@@ -5,129 +5,82 @@ request of a thread, and the provider's cache still holds.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from hashlib import sha256
-from typing import Any
 
-import orjson
+from frugal.messages import Message, text_of
+from frugal.privacy import details, fields
 
-from frugal.messages import Message, to_json
-from frugal.privacy import details
-
-OnText = Callable[[str | None], None]
-Change = Callable[[str], str]
-
-_PLACEHOLDER = re.compile(
-    r"<((?:EMAIL|ID|PHONE|NUMBER)_[0-9A-F]+)>|((?:EMAIL|ID|PHONE|NUMBER)_[0-9A-F]+)"
-)
+_PLACEHOLDER = re.compile(r"(<)?((?:EMAIL|ID|PHONE|NUMBER)_[0-9A-F]+)(?(1)>)")
+_WORTH_READING = re.compile(r"[@＠]|\d(?:\D{0,3}\d){4}")  # most of a result's values are not
 _MAY_BE_UNFINISHED = re.compile(r"<?[A-Z]{0,6}(?:_[0-9A-F]{0,16})?\Z")
 
 
 class Placeholders:
-    """For one call to a provider. With no `kinds`, it changes nothing."""
+    """For one call to a provider."""
 
     def __init__(self, kinds: Collection[str], salt: str) -> None:
         self._kinds, self._salt = kinds, salt
         self._names: dict[str, str] = {}  # by value
         self._values: dict[str, str] = {}  # by name
-        self._on_text: OnText | None = None
         self._held = ""
+
+    def learn(self, messages: Iterable[Message]) -> None:
+        """Give it the transcript, where a value still has the word or the field that says what it
+        is. In a table or a summary, the same value stands bare."""
+        for message in messages:
+            _changed(message, self._learn)
 
     def hide(self, messages: Sequence[Message]) -> Sequence[Message]:
         """The system message is the operator's own text, and stays the same for every thread."""
-        if not self._kinds:
+        self.learn(each for each in messages if each["role"] != "system")
+        if not self._names:
             return messages
-        # All are read first: a value that one message labels may stand bare in another.
-        for message in messages:
-            if message["role"] != "system":
-                _changed(message, self._learn)
-        replace = self._replacer()
+        values = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        known = re.compile(rf"(?<!\d)(?:{values})(?!\d)")
+
+        def replace(_path: str, text: str) -> str:
+            return known.sub(lambda found: f"<{self._names[found[0]]}>", text)
+
         return [each if each["role"] == "system" else _changed(each, replace) for each in messages]
 
-    def hide_text(self, text: str) -> str:
-        self._learn(text)
-        return self._replacer()(text)
-
     def restore(self, message: Message) -> Message:
-        return _changed(message, self._put_back) if self._values else message
+        return _changed(message, self._put_back)
 
-    def streaming(self, on_text: OnText | None) -> OnText | None:
-        """Call `flush` after the last piece."""
-        self._on_text = on_text
-        return self._pass_on if on_text and self._kinds else on_text
-
-    def flush(self) -> None:
-        held, self._held = self._held, ""
-        if held and self._on_text:
-            self._on_text(self._put_back(held))
-
-    def _pass_on(self, piece: str | None) -> None:
-        """A placeholder may come in pieces, so what could be its start is held back."""
-        assert self._on_text
+    def pass_on(self, on_text: Callable[[str | None], None], piece: str | None) -> None:
+        """Stream a reply. A placeholder may come in pieces, so what could be its start is held
+        back until the next piece, or the empty one that ends the reply."""
         if piece is None:  # the text so far is void
             self._held = ""
-            return self._on_text(None)
+            return on_text(None)
         text = self._held + piece
-        end = unfinished.start() if (unfinished := _MAY_BE_UNFINISHED.search(text)) else len(text)
+        end = found.start() if piece and (found := _MAY_BE_UNFINISHED.search(text)) else len(text)
         self._held = text[end:]
-        return self._on_text(self._put_back(text[:end])) if end else None
+        return on_text(self._put_back("", text[:end])) if end else None
 
-    def _learn(self, text: str) -> str:
-        for value, kind in details.find(text, self._kinds):
+    def _learn(self, path: str, text: str) -> str:
+        may_have_one = _WORTH_READING.search(text)
+        for value, kind in details.find(f"{path}: {text}", self._kinds) if may_have_one else ():
             if value not in self._names:
-                digest = sha256(f"{self._salt}/{value}".encode()).hexdigest().upper()
+                digest = sha256(f"{self._salt}/{value}".encode(errors="replace")).hexdigest()
                 # Four digits are too few to find the value from. More only settle a clash.
-                names = (f"{kind}_{digest[:length]}" for length in range(4, 17))
+                names = (f"{kind}_{digest[:length].upper()}" for length in range(4, 17))
                 name = next(each for each in names if each not in self._values)
                 self._names[value], self._values[name] = name, value
         return text
 
-    def _replacer(self) -> Change:
-        if not self._names:
-            return str
-        values = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
-        known = re.compile(rf"(?<!\d)(?:{values})(?!\d)")
-        return lambda text: known.sub(lambda found: f"<{self._names[found[0]]}>", text)
-
-    def _put_back(self, text: str) -> str:
+    def _put_back(self, _path: str, text: str) -> str:
         """Also where the model has dropped the brackets."""
-        return _PLACEHOLDER.sub(
-            lambda found: self._values.get(found[1] or found[2], found[0]), text
-        )
+        return _PLACEHOLDER.sub(lambda found: self._values.get(found[2], found[0]), text)
 
 
-def _changed(message: Message, change: Change) -> Message:
+def _changed(message: Message, change: fields.Change) -> Message:
     """With `change` applied to its text and its calls' arguments."""
-    changed, content = dict(message), message.get("content")
-    if isinstance(content, str):
-        changed["content"] = change(content)
-    elif content:
-        changed["content"] = [
-            block | {"text": change(block["text"])} if "text" in block else block
-            for block in content
-        ]
+    changed = message | {"content": fields.changed(text_of(message), change)}
     if calls := message.get("tool_calls"):
+        arguments = (fields.changed(call["function"]["arguments"], change) for call in calls)
         changed["tool_calls"] = [
-            call | {"function": _with_arguments(call["function"], change)} for call in calls
+            call | {"function": call["function"] | {"arguments": new}}
+            for call, new in zip(calls, arguments, strict=True)
         ]
     return changed
-
-
-def _with_arguments(function: Message, change: Change) -> Message:
-    arguments = function["arguments"]
-    if change(arguments) == arguments:
-        return function
-    try:
-        return function | {"arguments": to_json(_in_json(orjson.loads(arguments), change))}
-    except orjson.JSONDecodeError:
-        return function | {"arguments": change(arguments)}
-
-
-def _in_json(value: Any, change: Change) -> Any:
-    """A number that is hidden becomes a string, so that the arguments stay valid JSON."""
-    if isinstance(value, dict):
-        return {key: _in_json(each, change) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_in_json(each, change) for each in value]
-    text = change(str(value))
-    return value if text == str(value) else text

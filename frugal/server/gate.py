@@ -15,11 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from frugal.conversations import threads
 from frugal.errors import FrugalError
-from frugal.privacy.cards import mask_cards
 from frugal.server import bodies, domains, hosting, metrics, tokens, visitors
 from frugal.server.auth import SECRET, developer_of
 from frugal.server.tokens import Claims
 from frugal.storage import limits
+from frugal.turn.arrival import masked
 
 log = logging.getLogger(__name__)
 
@@ -135,6 +135,11 @@ async def _admit(request: Request) -> tuple[Scope, bytes]:
     thread = route.groupdict().get("thread") or getattr(run, "thread_id", None)
     if is_counted or thread:
         await hosting.db.run(_enter, who, thread, run if is_counted else None)
+    if isinstance(run, bodies.Start):  # here too, because a server stores each run's input
+        kit = hosting.kits.get(who.domain or domain, hosting.any_kit)
+        for message in run.input.messages:
+            caller = kit.identity(who.shop, who.customer)
+            message.content = await masked(kit, caller, thread or "", message.content)
 
     body = orjson.dumps(parsed.for_server()) if parsed else body
     scope = _signed(request.scope, who, body)
@@ -162,8 +167,6 @@ async def _check_run(run: bodies.Start, who: Claims) -> None:
     for message in run.input.messages:
         if not message.content.strip():
             raise HTTPException(422, "The message is empty.")
-        if hosting.settings.mask_cards:  # here too, because a server stores each run's input
-            message.content = mask_cards(message.content)
     run.assistant_id, domain = domains.resolve(run.assistant_id)
     await domains.check(who, domain)
     who.domain = domain or who.domain

@@ -1,11 +1,13 @@
 """A project's prompt, tools and rules, joined to the built-in shop."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
 from frugal.domain import Demo, Domain
 from frugal.session import Session
 from frugal.shop import sample
+from frugal.shop.backend import Store, backend_of
 from frugal.shop.cards import cards
 from frugal.shop.lookup import lookup
 from frugal.tools.registry import Registry
@@ -28,9 +30,20 @@ def shop_domain(
         lookup=lookup,
         cards=cards,
         snapshot=snapshot,
+        known_ids=_known_ids,
         seed=sample.seed,
         demo=Demo("A sale day in the sample shop", _sale_day),
     )
+
+
+async def _known_ids(session: Session, text: str) -> list[str]:
+    """A number that may be a card is not sent to a backend, unless that is the store in here."""
+    backend, ids = backend_of(session.domain, session.db, session.who.shop), []
+    if session.who.is_signed_in:
+        ids = [each["order_id"] for each in await backend.orders(str(session.who.customer), 1000)]
+    if isinstance(backend, Store):  # a visitor may ask after an order too
+        ids += await backend.order_ids_among(re.findall(r"\d[\d-]{12,}", text))
+    return ids
 
 
 async def _sale_day(_: Session) -> AsyncIterator[str]:

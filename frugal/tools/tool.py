@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import orjson
 from langchain_core.runnables.config import ensure_config, get_async_callback_manager_for_config
 
 from frugal.errors import BadCall, ToolError
 from frugal.messages import to_json
+from frugal.privacy.cards import has_card, mask_result, numbers_in
 from frugal.session import Session
 from frugal.settings.domain import Needs
 from frugal.tools.customer_keys import CustomerKeys
@@ -104,6 +106,11 @@ class Tool:
         function = {"name": self.name, "description": told, "parameters": parameters}
         return {"type": "function", "function": function}
 
+    @property
+    def required(self) -> list[str]:
+        """The parameters that the model must give."""
+        return list(self.schema["function"]["parameters"].get("required", ()))
+
     async def run(self, session: Session, arguments: Arguments) -> Any:
         """Call the tool, in sight of the run's callbacks and tracers."""
         arguments = self.completed(session, arguments)
@@ -121,7 +128,10 @@ class Tool:
             result = await self.call(keyed, arguments)
             if self.signs_in:
                 await sign_in(session, result, self.signs_in)
+            result = _without_cards(session, arguments, result)
         except BaseException as error:
+            if isinstance(error, ToolError):
+                error.args = tuple(_without_cards(session, arguments, each) for each in error.args)
             await run.on_tool_error(error)
             raise
         await run.on_tool_end(result, name=self.name)
@@ -155,3 +165,19 @@ class Tool:
     def amount_in(self, arguments: Arguments) -> Any:
         """As it was given, so it may be no number at all. None if there is none."""
         return value_at(self.fixed, self.amount or "") or value_at(arguments, self.amount or "")
+
+
+def _without_cards(session: Session, arguments: Arguments, result: Any) -> Any:
+    """A number that stands in the conversation already was found to be no card."""
+    try:
+        text = result if isinstance(result, str) else to_json(result)
+    except TypeError:  # `result_message` refuses it
+        return result
+    if not (session.settings.mask_cards and has_card(text)):
+        return result
+    reads = (each for each in session.tools.values() if isinstance(each, Tool) and each.read_only)
+    known = numbers_in(to_json([arguments, session.conversation.since(0)]))
+    masked = mask_result(text, known, {name for each in reads for name in each.required})
+    if masked == text:
+        return result
+    return masked if isinstance(result, str | int) else orjson.loads(masked)

@@ -7,13 +7,13 @@ from functools import wraps
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph.graph import START, StateGraph
+from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from frugal import background
 from frugal.graph.state import Chat, Graph, State
 from frugal.kit import Kit
-from frugal.privacy.arrival import MaskedInput
+from frugal.turn.arrival import masked_input
 from frugal.turn.node import RUN, Node
 from frugal.turn.run import Run
 
@@ -39,9 +39,6 @@ class AgentGraph(StateGraph[State, Any, Chat, State]):
     def compile(self, checkpointer: Any = None, **options: Any) -> Graph:
         graph = super().compile(checkpointer, name=self.kit.name, **options)
         graph.__class__ = _GraphOfRuns  # LangGraph has no hook for a run's start and end
-        if self.kit.settings.mask_cards:
-            # LangGraph checkpoints the input before any node sees it, so a node would be too late.
-            graph.channels[START] = MaskedInput(Chat)
         return graph.with_config(recursion_limit=len(self.nodes) * self.kit.settings.max_steps)
 
 
@@ -66,6 +63,8 @@ class _GraphOfRuns(CompiledStateGraph[State, Any, Chat, State]):
     @wraps(CompiledStateGraph.stream)
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         run, config = self._with_run(config)
+        masking = masked_input(run.kit, input, config["configurable"], options.get("context"))
+        input = background.start(masking).result()
         try:
             yield from super().stream(input, config, **options)
         finally:
@@ -74,6 +73,7 @@ class _GraphOfRuns(CompiledStateGraph[State, Any, Chat, State]):
     @wraps(CompiledStateGraph.astream)
     async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
         run, config = self._with_run(config)
+        input = await masked_input(run.kit, input, config["configurable"], options.get("context"))
         events: Any = super().astream(input, config, **options)
         try:
             async with aclosing(events):

@@ -93,6 +93,7 @@ class Run:
                 turn=turn,
                 thread_before=state["meter"],
                 unsettled=session.conversation.deferred,
+                transcript=session.conversation.read,
             )
         session.payer.tier = state["route"]["tier"] if "route" in state else "none"
         session.language = state["memory"]["language"] or session.language

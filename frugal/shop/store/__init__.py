@@ -43,6 +43,9 @@ class Store:
     async def order(self, customer: str, order_id: str) -> Row | None:
         return await self._db.run(orders.one, self._shop, customer, order_id)
 
+    async def order_ids_among(self, ids: list[str]) -> list[str]:
+        return list(await self._db.run(orders.ids_among, self._shop, ids))
+
     async def order_status(self, order_id: str, email: str) -> str | None:
         return await self._db.run(orders.status_for, self._shop, order_id, email)
 

@@ -40,6 +40,11 @@ def status_for(connection: sa.Connection, shop: str, order_id: str, email: str) 
     return None
 
 
+def ids_among(connection: sa.Connection, shop: str, ids: Sequence[str]) -> Sequence[str]:
+    wanted = orders.c.id.in_([*map(order_key, ids)])
+    return connection.scalars(sa.select(orders.c.id).filter_by(shop=shop).where(wanted)).all()
+
+
 def save(connection: sa.Connection, shop: str, given: Sequence[Row]) -> None:
     """Add or update a few orders, each as `Backend` returns one, with its `customer`."""
     stated = {order_key(order["order_id"]): order_facts.facts_of(order) for order in given}
