@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from frugal.context.engine import Context, Engine
 from frugal.context.tokens import schema_tokens
+from frugal.context.view import words_of
 from frugal.cost.savings import Request
 from frugal.learning import schemas
 from frugal.learning.tallies import Tallies
@@ -27,12 +28,19 @@ class Prepared(NamedTuple):
 
 
 def before_call(
-    engine: Engine, context: Context, reader: Reader, learned: Tallies | None = None
+    engine: Engine,
+    context: Context,
+    reader: Reader,
+    learned: Tallies | None = None,
+    proposal: str = "",
+    *,
+    whole: bool = False,
 ) -> Prepared:
     """The request for this reader, from a context that `compress` and `truncate` have been over.
-    Without `learned`, no tool is held back to save money."""
+    Without `learned`, no tool is held back to save money. `proposal` is as in `Request`, and
+    with `whole` no result is left out."""
     repeated = engine.repeated_tokens(context, reader)
-    context = engine.sent_to(context, reader)
+    context = context if whole else engine.for_reader(context, reader, proposal)
     messages, sizes = engine.request(context), engine.explain(context)
     tools = schemas.offered(learned, engine.tools, messages, reader.rates)
     held_back = 0 if tools == engine.tools else engine.tool_tokens - schema_tokens(tools)
@@ -46,7 +54,8 @@ def after_call(
 ) -> Request:
     """The call, for the estimate of savings. `paid` has the meter's totals for its attempts."""
     attempts = max(paid["model_calls"], 1)
-    layers = {LAYER_OF_TOOL.get(call["function"]["name"]) for call in reply.get("tool_calls") or ()}
+    called = {call["function"]["name"] for call in reply.get("tool_calls") or ()}
+    layers = set(map(LAYER_OF_TOOL.get, called))
     return Request(
         tier=prepared.reader.name,
         input_tokens=paid["input_tokens"] // attempts,
@@ -57,4 +66,5 @@ def after_call(
         held_back=prepared.held_back,
         was_missed=prepared.is_repeated and not paid["cached_tokens"],
         caused_by="routing" if passed_up else layers.pop() if len(layers) == 1 else None,
+        proposal=words_of(reply) if passed_up and "pass_up" not in called else "",
     )

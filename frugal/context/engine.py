@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from frugal.context import facts, notes, payoff, summary, view
+from frugal.context import facts, notes, payoff, summary, unused, view
 from frugal.context.intake import Shrinker, take
 from frugal.context.marks import Marks
 from frugal.context.summary import Summarise
@@ -106,13 +106,24 @@ class Engine:
 
     def repeated_tokens(self, context: Context, reader: Reader) -> int:
         """How much of the request this reader has in its cache from its own last one."""
-        read, at = context["sent"].get(reader.name, (0, 0))
-        messages = size([each for each in context["view"] if each["at"] < read])
-        repeated = self.tool_tokens + self.system_tokens + context["head_tokens"] + messages
+        read, at, _ = context["sent"].get(reader.name, (0, 0, []))
+        repeated = self.tool_tokens + self.system_tokens + context["head_tokens"]
+        repeated += size(context["view"][:read])
         return repeated if read and reader.rates.caches(repeated, reader.now - at) else 0
 
-    def sent_to(self, context: Context, reader: Reader) -> Context:
-        return context | {"sent": context["sent"] | {reader.name: [context["taken"], reader.now]}}
+    def for_reader(self, context: Context, reader: Reader, proposal: str = "") -> Context:
+        """Leave out the unused results that this reader has not cached, which costs nothing."""
+        entries, found = context["view"], set(unused.places(context["view"], proposal))
+        read, _, was_left_out = context["sent"].get(reader.name, (0, 0, []))
+        if self.repeated_tokens(context, reader) and reader.rates.cached < reader.rates.fresh:
+            # The cached part must stay as it was, so a result that is needed now goes at the end.
+            needed = (entries[at] for at in was_left_out if at not in found and at < len(entries))
+            entries = [*entries, *(e for each in needed for e in unused.recalled(each))]
+            if not self._overflows(context | {"view": entries}, self._room(self.settings.window)):
+                found = {*was_left_out, *(at for at in found if at >= read)}
+                context = context | {"view": entries}
+        sent = context["sent"] | {reader.name: (len(context["view"]), reader.now, sorted(found))}
+        return context | {"sent": sent, "left_out": sorted(found)}
 
     def request(self, context: Context) -> list[Message]:
         """The messages to send, the system message first."""
@@ -123,7 +134,10 @@ class Engine:
 
     def entries(self, context: Context) -> list[Entry]:
         """The request after its system message. It always opens with a user message."""
-        entries = [*context["view"], *view.missing_results(context["view"])]
+        entries = [
+            unused.marked(each) if place in context["left_out"] else each
+            for place, each in enumerate(context["view"])
+        ] + view.missing_results(context["view"])
         if context["head"] or not entries or entries[0]["message"]["role"] != "user":
             opening = {"role": "user", "content": context["head"] or OPENING}
             entries.insert(0, Entry(at=-1, message=opening, tokens=context["head_tokens"]))
@@ -137,8 +151,9 @@ class Engine:
                 left_out.append(f"{each['tool']}: {each['rows']} shown")
             if "kept" in each:
                 left_out.append(f"message {each['at']} cut to {each['kept']} characters")
+        left_out += (f"{context['view'][at]['tool']}: unused" for at in context["left_out"])
         return {
-            "tokens": self.system_tokens + context["head_tokens"] + size(context["view"]),
+            "tokens": self.system_tokens + size(self.entries(context)),
             "raw_tokens": self.system_tokens + context["raw_tokens"],
             "tool_tokens": self.tool_tokens,
             "folds": context["folds"],

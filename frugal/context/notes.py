@@ -37,6 +37,7 @@ class NoteWriter:
             "cut": kept[0]["at"] if kept else context["taken"],
             "calls": 1,
             "sent": {},
+            "left_out": [],
             "folds": context["folds"] + 1,
         }
         return with_head(changed, room)

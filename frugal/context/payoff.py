@@ -105,9 +105,8 @@ def paying_cut(
 def _gain(context: Context, cut: int, prices: Prices, settings: ContextSettings) -> float:
     """Dollars that a fold is expected to save, less its price.
 
-    Fold once re-sending the old tokens has cost as much as one fold would. A view grows steadily,
-    so on average they were sent in half of the calls since the last fold. A young thread may well
-    end soon, so it is credited with fewer.
+    The old tokens would be sent in about as many more calls as there have been since the last
+    fold. A young thread may well end soon, so it is credited with fewer.
     """
     view, summary_size, rates = context["view"], settings.summary_tokens, prices.agent
     folded = view[:cut]
@@ -124,10 +123,15 @@ def _gain(context: Context, cut: int, prices: Prices, settings: ContextSettings)
     saving = rates.call_usd(total, prices.cached or shared) - rates.call_usd(
         total - dropped, shared
     )
-    later_calls = max(min(context["calls"] / 2, context["taken"] / 12) - 1, 0)
+    later_calls = max(min(context["calls"], context["taken"] / 6) - 1, 0)
     saving += later_calls * rates.call_usd(total, total) * dropped / total
     if prices.summary:
         saving -= prices.summary.usd(size(folded) + 2 * summary_size, 0, summary_size)
-    if any(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded):
-        saving -= RECALL_ODDS * rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
+    records = sum(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded)
+    if context["folds"]:
+        saving -= (
+            RECALL_ODDS * bool(records) * rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
+        )
+    else:  # the first job is likely still under way, so losing its records must be worth far more
+        saving -= RECALL_ODDS * min(records, 3) * rates.call_usd(total, 0)
     return saving

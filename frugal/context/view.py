@@ -46,13 +46,16 @@ class Context(TypedDict):
     raw_tokens: int  # of all the messages taken, as they came
     calls: int  # requests since the last fold
     folds: int
-    sent: dict[str, list[float]]  # by reader, since that fold: `taken` at its last call, and when
+    # For each reader since that fold: the view's length, the time and `left_out` at its last call.
+    sent: dict[str, tuple[int, float, list[int]]]
+    left_out: list[int]  # the places in the view of results that the latest request did without
 
 
 def empty_context() -> Context:
     return Context(
         view=[], head="", summary="", words=[], facts={}, folded_date="", head_tokens=0,
         backlog=[], date="", cut=0, taken=0, seen=0, raw_tokens=0, calls=0, folds=0, sent={},
+        left_out=[],
     )  # fmt: skip
 
 

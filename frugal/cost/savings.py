@@ -8,7 +8,7 @@ out, and are billed by the provider's cache rules as far as we know them.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NotRequired
+from typing import Any
 
 from typing_extensions import TypedDict
 
@@ -37,6 +37,7 @@ class Request(TypedDict):
     held_back: int  # tokens of tool schemas
     was_missed: bool  # the provider lost a prefix that we had not changed
     caused_by: str | None  # the layer, if the plain agent would not have made the call
+    proposal: str  # the write that it asked for, if that made the turn go to the strong model
 
 
 class History(TypedDict):
@@ -45,8 +46,6 @@ class History(TypedDict):
     tokens: float  # of its conversation
     sent: dict[str, Any]  # what each tier's `PromptCache` holds of it
     spent: float
-    unasked: NotRequired[float]  # tokens in our transcript that it would never have had
-    unwanted: NotRequired[float]  # of those, the ones that wrong guesses brought
 
 
 class PlainAgent:
@@ -72,37 +71,19 @@ class PlainAgent:
         """A turn that we answered with no agent. Each reply or read would have been a call."""
         for message in turn:
             if message["role"] == "assistant":
-                self._call(tier, message_tokens(message))
+                self._call(tier, message_tokens(message), is_warm=self._rates(tier).warm > 0.5)
             self.read([message])
 
     def follow(self, turn: Sequence[Message], requests: Sequence[Request]) -> None:
-        """A turn of our agent's, or its next part. Only its calls, and reads that code made for
-        it, cost a call."""
-        waiting = [each for each in requests if each["caused_by"] != "routing"]
-        unexplained = sum(self.saved.values()) - self.bill["usd"] - sum(r["usd"] for r in waiting)
-        odds, is_guess = 1.0, False  # that the plain agent has the latest call, and its results
+        """A turn of our agent's, or its next part."""
+        for ours in requests:
+            if ours["caused_by"] is None:
+                self._our_call(ours)
+            elif ours["caused_by"] != "routing":
+                self.saved[ours["caused_by"]] -= ours["usd"]
         for at, message in enumerate(turn):
-            size, meta = message_tokens(message), message.get("meta", {})
-            if message["role"] == "assistant":
-                odds, is_guess = 1.0, "by_code" in meta
-                if waiting and is_guess:
-                    expected = meta.get("guess") or _judged_by_use(turn[at + 1 :])
-                    odds = expected["odds"]
-                    self._spared_call(waiting[0], size, expected["trips"])
-                elif waiting:
-                    odds = 0.0 if waiting[0]["caused_by"] else 1.0
-                    self._our_call(waiting.pop(0))
-            self.history["tokens"] += odds * size
-            self.history["unasked"] = self.history.get("unasked", 0) + (1 - odds) * size
-            if is_guess:
-                self._wrong_guess((1 - odds) * size, requests[-1]["tier"])
-        for unstored in waiting:
-            self._our_call(unstored)
-        # Credit any remaining saving to the last layer that changed the request.
-        unexplained += self.bill["usd"] - sum(self.saved.values())
-        changed = [name for name in LAYERS if self.saved[name]]
-        if changed := ["context"] if any(each["left_out"] for each in requests) else changed:
-            self.saved[changed[-1]] += unexplained
+            if "by_code" in message.get("meta", ()):
+                self._read_by_code(message, turn[at + 1 :], requests[0])
 
     def report(self, meter: Meter) -> dict[str, Any]:
         """The turn's totals from its `meter`, beside the plain agent's."""
@@ -117,51 +98,41 @@ class PlainAgent:
         spent = self.history["spent"] = self._spent_before + (full["usd"] or 0)
         return paid | {"full": full, "saved": saved if is_priced else {}, "thread_full_usd": spent}
 
-    def _wrong_guess(self, tokens: float, tier: str) -> None:
-        """Each later call pays to carry these tokens. A cache is also paid to write them, once."""
-        self.history["unwanted"] = self.history.get("unwanted", 0) + tokens
-        if (rates := self._rates(tier)).caches(self.prompt + self.history["tokens"]):
-            self.saved["prefetch"] -= tokens * (rates.fresh - rates.cached) / 1e6
-
-    def _spared_call(self, upcoming: Request, output: float, trips: float) -> None:
-        size = self.prompt + self.history["tokens"]
-        self.saved["prefetch"] += trips * self._rates(upcoming["tier"]).call_usd(size, size, output)
-        self._call(upcoming["tier"], output, trips, upcoming)
-
     def _our_call(self, ours: Request) -> None:
-        rates, size = self._rates(ours["tier"]), ours["input_tokens"]
-        per_token = rates.call_usd(size, size if ours["cached_tokens"] else 0) / max(size, 1)
-        self.saved["prefetch"] -= per_token * self.history.get("unwanted", 0)
-        if ours["caused_by"]:
-            self.saved[ours["caused_by"]] -= ours["usd"]
-            return
-        self.saved["schemas"] += per_token * ours["held_back"]
-        added = ours["left_out"] + ours["held_back"] - self.history.get("unasked", 0)
-        self.history["tokens"] = size + added - self.prompt
-        self._call(ours["tier"], ours["output_tokens"], 1, ours)
+        tier, sent, output = ours["tier"], ours["input_tokens"], ours["output_tokens"]
+        self.history["tokens"] = sent + ours["left_out"] + ours["held_back"] - self.prompt
+        if ours["was_missed"]:  # the provider would have lost the plain agent's prefix too
+            self.history["sent"].pop(tier, None)
+        saving = self._call(tier, output, is_warm=bool(ours["cached_tokens"])) - ours["usd"]
+        self.history["tokens"] += output
+        if ours["left_out"]:  # the schemas are priced directly, and the context gets the rest
+            share = self._rates(tier).call_usd(sent, sent * bool(ours["cached_tokens"])) / (
+                sent or 1
+            )
+            self.saved["context"] += saving - share * ours["held_back"]
+            saving = share * ours["held_back"]
+        self.saved["schemas"] += saving * bool(ours["held_back"])
 
-    def _call(self, tier: str, output: float, odds: float = 1, ours: Request | None = None) -> None:
-        """Bill a call that the plain agent makes with these odds. `ours` is our nearest one."""
-        rates, size, sent = (
-            self._rates(tier),
-            self.prompt + self.history["tokens"],
-            self.history["sent"],
-        )
-        if ours and ours["was_missed"] and sent.get(tier, [0, 0])[1] != self.now:
-            sent.pop(tier, None)  # the provider would have lost the plain agent's prefix too
-        # Other conversations may have kept the tools and the policy cached.
-        is_warm = ours["cached_tokens"] if ours else rates.warm > 0.5
-        shared = self.prompt if is_warm and rates.caches(self.prompt) else 0
-        cached = PromptCache(rates, sent).send([(tier, size)], self.now) or shared
-        # If this call is not made, the next one writes its new tokens to the cache instead.
-        unmade = (1 - odds) * size
-        self.bill.update(
-            input_tokens=odds * size,
-            cached_tokens=max(cached - unmade, 0),
-            output_tokens=odds * output,
-            usd=rates.call_usd(size, cached, odds * output)
-            - (1 - odds) * rates.call_usd(size, size),
-        )
+    def _read_by_code(self, call: Message, after: Sequence[Message], ours: Request) -> None:
+        """A guess was priced when it was made. A read that a domain's own code made counts as
+        wanted if the model goes on to quote its result, which is the first message `after` it."""
+        rates, size, output = self._rates(ours["tier"]), ours["input_tokens"], message_tokens(call)
+        if not (expected := call["meta"].get("guess")):
+            is_used, carried = _is_quoted(after), output + sum(map(message_tokens, after[:1]))
+            usd = rates.call_usd(size, size, output) if is_used else -rates.usd(carried, 0, 0)
+            expected = {"trips": is_used, "usd": usd}
+        self.saved["prefetch"] += expected["usd"]
+        for name, tokens in zip(COUNTS, (size, size * rates.caches(size), output), strict=True):
+            self.bill[name] += expected["trips"] * tokens
+
+    def _call(self, tier: str, output: int, *, is_warm: bool) -> float:
+        """`is_warm` says that other conversations have kept the tools and the policy cached."""
+        rates, size = self._rates(tier), self.prompt + self.history["tokens"]
+        cached = PromptCache(rates, self.history["sent"]).send([(tier, size)], self.now)
+        cached = cached or self.prompt * (is_warm and rates.caches(self.prompt))
+        usd = rates.call_usd(size, cached, output)
+        self.bill.update(input_tokens=size, cached_tokens=cached, output_tokens=output, usd=usd)
+        return usd
 
     def _rates(self, tier: str) -> Rates:
         rates = self.rates_of(tier)
@@ -169,11 +140,8 @@ class PlainAgent:
         return rates or Rates(0, 0, 0)
 
 
-def _judged_by_use(after: Sequence[Message]) -> dict[str, float]:
-    """A read that a domain's own code made has no learned odds. It counts as wanted if the model
-    goes on to quote its result, which is the first of these messages."""
+def _is_quoted(after: Sequence[Message]) -> bool:
     own = (m for m in after if m["role"] == "assistant" and "by_code" not in m.get("meta", ()))
     written = "\n".join(map(words_of, own))
     values = _VALUE.findall(text_of(after[0])[:LONGEST_JUDGED]) if after else []
-    is_used = any((text or figure) in written for text, figure in values)
-    return {"odds": is_used, "trips": is_used}
+    return any((text or figure) in written for text, figure in values)

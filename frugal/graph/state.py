@@ -70,7 +70,6 @@ class Memory(TypedDict):
     last_shown: str | None  # any message after the one with this id is new input
     asked_by: str | None  # the tier whose reply waits for an answer
     passed_up_at: int | None  # where in the transcript the cheap model last passed a matter up
-    last_call: tuple[str, float]  # the tier that the agent last called, and when
     history: History
     waiting: list[dict[str, Any]]  # the actions that the interrupt asks about
 
@@ -131,7 +130,6 @@ def new_memory() -> Memory:
         last_shown=None,
         asked_by=None,
         passed_up_at=None,
-        last_call=("", 0),
         history=History(tokens=0, sent={}, spent=0.0),
         waiting=[],
     )

@@ -7,6 +7,7 @@ Messages are as in the transcript. A call that code made has `meta.by_code`, and
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import orjson
@@ -122,12 +123,25 @@ def priced(
 def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: ReadTools) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
     new, rules = Tallies(), known_rules(learned, tools)
-    rules += _observe_calls(new, messages, start, rules, tools)
-    outcomes = _outcomes(learned, messages, start, rules, tools) if rules else {}
-    for (key, is_this_turn), odds in outcomes.items():
+    wanted = _observe_calls(new, learned, messages, start, rules, tools)
+    # The odds of each guess, by its situation and by whether it arose in this turn or before.
+    outcomes = defaultdict[tuple[Key, bool], dict[Call, float]](dict)
+    known, earlier_rules = (
+        KnownValues(tools),
+        [r for r in rules if r.tool in {c.tool for c in wanted}],
+    )
+    for at, message in enumerate(messages if rules else ()):
+        if message["role"] == "assistant":
+            for guess in known.guesses(rules if at >= start else earlier_rules):
+                odds, by_code = wanted.get(guess.call, (0, False))
+                # A read that we guessed does not count as one that the model asked for.
+                if not (by_code and at >= start):
+                    outcomes[key_of(guess), at >= start][guess.call] = odds
+        known.see(message)
+    for (key, is_this_turn), each in outcomes.items():
         # A turn is one observation of a situation, however many guesses it has. Otherwise one
         # conversation with a long list would teach as much as dozens of others.
-        mean = sum(odds) / len(odds)
+        mean = fmean(each.values())
         if is_this_turn:
             new.add(key, seen=1, now=mean)
         elif mean and learned[key]["seen"]:
@@ -157,57 +171,36 @@ def _odds(counts: Mapping[str, float], when: str) -> float:
     return counts[when] / (counts["seen"] + EXTRA_MISSES)
 
 
-def _outcomes(
-    learned: Tallies, messages: Sequence[Message], start: int, rules: list[Rule], tools: ReadTools
-) -> dict[tuple[Key, bool], list[float]]:
-    """For the guesses of each situation, the odds that the model wanted each in this turn. Those
-    that first arose in this turn are kept apart from those of earlier turns."""
-    known, arose = KnownValues(tools), dict[Guess, bool]()
-    made: dict[Call, tuple[int, Any]] = {}  # where each call was first made, and its meta
-    for at, message in enumerate(messages):
-        if message["role"] == "assistant":
-            for guess in known.guesses(rules):
-                arose.setdefault(guess, at >= start)
-            for call in calls_in(message).values():
-                made.setdefault(call, (at, message.get("meta", {})))
-        known.see(message)
-
-    outcomes = defaultdict[tuple[Key, bool], list[float]](list)
-    for guess, is_this_turn in arose.items():
-        at, meta = made.get(guess.call, (-1, {}))
-        odds = float(at >= start)
-        if odds and "by_code" in meta:
-            # A read that we guessed does not count as one that the model asked for. For an earlier
-            # turn, it is worth what the model has been seen to do where the guess was made.
-            if is_this_turn or "guess" not in meta:
-                continue
-            odds = _odds(learned["read", meta["guess"]["rule"], meta["guess"]["situation"]], "now")
-        outcomes[key_of(guess), is_this_turn].append(odds)
-    return outcomes
-
-
 def _observe_calls(
-    new: Tallies, messages: Sequence[Message], start: int, rules: list[Rule], tools: ReadTools
-) -> list[Rule]:
-    """Count the turn's reads, and give rules for those that no known rule explains."""
-    found: list[Rule] = []
+    new: Tallies,
+    learned: Tallies,
+    messages: Sequence[Message],
+    start: int,
+    rules: list[Rule],
+    tools: ReadTools,
+) -> dict[Call, tuple[float, bool]]:
+    """Count the turn's reads, and add to `rules` for those that none explains. Gives each read
+    with the odds that the model wanted it, and whether code made it."""
+    wanted = {}
     for at, message in enumerate(messages[start:], start):
-        meta, calls = message.get("meta", {}), calls_in(message)
+        meta, calls, odds = message.get("meta", {}), calls_in(message), 1.0
         if guess := meta.get("guess"):
-            new.add(("read", guess["rule"], guess["situation"]), made=1)
+            new.add(key := ("read", guess["rule"], guess["situation"]), made=1)
             new.add(("made", guess["rule"]), seen=1, usd=guess["usd"])
-        for call_id, call in () if "by_code" in meta else calls.items():
-            result = next((m for m in messages[at:] if m.get("tool_call_id") == call_id), None)
-            if call.tool not in tools or not result or result.get("meta", {}).get("failed"):
-                continue
-            size = tokens.count(tables.shrink(text_of(result)))
-            new.add(("result", call.tool), seen=1, tokens=size, trips=1 / len(calls))
-            known = KnownValues(tools, messages[:at])
-            its_rules = (rule for rule in (*rules, *found) if rule.tool == call.tool)
-            explained = {*known.made, *(each.call for each in known.guesses(its_rules))}
-            if call not in explained and (rule := known.rule_for(call)) and rule not in rules:
-                found.append(rule)
-    return found
+            odds = _odds(learned[key], "now")
+        for call_id, call in calls.items():
+            wanted[call] = odds, "by_code" in meta
+            result = next((m for m in messages[at:] if m.get("tool_call_id") == call_id), {})
+            is_answered = result and not result.get("meta", {}).get("failed")
+            if call.tool in tools and is_answered and "by_code" not in meta:
+                size = tokens.count(tables.shrink(text_of(result)))
+                new.add(("result", call.tool), seen=1, tokens=size, trips=1 / len(calls))
+                known = KnownValues(tools, messages[:at])
+                guesses = known.guesses(rule for rule in rules if rule.tool == call.tool)
+                is_explained = call in known.made or any(each.call == call for each in guesses)
+                if not is_explained and (rule := known.rule_for(call)) and rule not in rules:
+                    rules.append(rule)
+    return wanted
 
 
 def _carrying(size: float, calls: int, request: float, rates: Rates) -> float:

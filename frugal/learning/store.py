@@ -6,13 +6,11 @@ import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 
 from frugal.learning.guesses import ALWAYS, TYPED, Rule
 from frugal.learning.learner import absorb
-from frugal.learning.schemas import offered
 from frugal.learning.sources import field_mark
 from frugal.learning.tallies import Tallies
 from frugal.storage.database import Database, metadata, upsert
@@ -66,10 +64,6 @@ class LearnedStore:
         if time.monotonic() - self._shops[shop].pooled_at > POOL_SECONDS:
             await self._pool(shop)
         return self._shops[shop].tallies
-
-    async def offered(self, session: Any, tools: Any, request: Any, tier: str) -> Any:
-        known = None if "schemas" in session.settings.without else await self.of(session.who.shop)
-        return offered(known, tools, request, session.models.planning_rates(tier))
 
     async def add(self, shop: str, lessons: Tallies) -> None:
         kept = self._shops[shop]

@@ -43,7 +43,8 @@ class Contexts:
             context = engine.refolded(messages[:cut], saved["summary"])
         # All but the last message are taken as sent before, since the provider may hold them.
         context = engine.truncate(context, messages[context["taken"] : -1])
-        return context | {"sent": saved.get("sent", {})}
+        sent = {name: (read, at, []) for name, (read, at, _) in saved.get("sent", {}).items()}
+        return context | {"sent": sent}
 
     def keep(self, thread: str, context: Context, messages: list[Message]) -> dict[str, Any]:
         """Gives what the checkpoint must hold."""

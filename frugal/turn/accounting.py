@@ -3,31 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frugal.calls import after_call, before_call
-from frugal.context.tokens import schema_tokens
 from frugal.cost.control import in_control_group
-from frugal.cost.meter import Meter, totals
+from frugal.cost.meter import totals
 from frugal.cost.savings import History, PlainAgent, Request
 from frugal.cost.turns import turns
 from frugal.graph.state import State
 from frugal.kit import Kit
 from frugal.messages import Message
-from frugal.session import Session
 from frugal.storage import transcript
 from frugal.storage.database import put
 from frugal.turn.run import Run
-
-
-def note_request(
-    session: Session, kit: Kit, before: Meter, offered: Any, reply: Message, *, passed_up: bool
-) -> Request:
-    """The model call that the `agent` node has just made. `before` is the turn's meter then."""
-    engine, earlier = kit.engine(session.who.shop), totals(before)
-    paid = {name: now and now - earlier[name] for name, now in totals(session.payer.meter).items()}
-    prepared = before_call(engine, session.conversation.context, session.reader(session.payer.tier))
-    session.conversation.context = prepared.context
-    prepared = prepared._replace(held_back=engine.tool_tokens - schema_tokens(offered))
-    return after_call(prepared, reply, paid, passed_up=passed_up)
 
 
 def account(

@@ -1,12 +1,12 @@
 """One step of the agent: the request that a model is sent, and what becomes of its reply."""
 
-import time
 from typing import Any
 
 from frugal.actions import claims
 from frugal.answers.citations import Citations, has_own_words
-from frugal.context.engine import Context
+from frugal.calls import after_call, before_call
 from frugal.context.intake import take
+from frugal.cost.meter import totals
 from frugal.graph.state import Route, State, Update
 from frugal.messages import Message, text_of
 from frugal.models.errors import BadOutput
@@ -14,7 +14,6 @@ from frugal.models.reply import Completion
 from frugal.routing import tiers
 from frugal.storage import transcript
 from frugal.tools.builtin import PASS_UP
-from frugal.turn.accounting import note_request
 from frugal.turn.replies import apologise, say
 from frugal.turn.routing import tier_of
 from frugal.turn.run import Run
@@ -50,13 +49,20 @@ class Step:
         if self._is_last:
             self._session.record("step_limit", {}, OUT_OF_STEPS)
         # Nothing is unread, unless the graph has neither `compress` nor `truncate`.
-        conversation.context = take(conversation.context, await conversation.unread())
-        self.messages = self._request(conversation.context)
-        self._tools = await self._run.kit.learned.offered(
-            self._session, self._engine.tools, self.messages, self.tier
+        context = take(conversation.context, await conversation.unread())
+        learned = None
+        if "schemas" not in self._session.settings.without:
+            learned = await self._run.kit.learned.of(self._session.who.shop)
+        reader = self._session.reader(self.tier)
+        proposal = "".join(each["proposal"] for each in self._run.requests)
+        is_whole = "context" in self._session.settings.without
+        self._prepared = before_call(
+            self._engine, context, reader, learned, proposal, whole=is_whole
         )
+        conversation.context, tools = self._prepared.context, self._prepared.tools
+        self.messages = self._with_pass_up(self._prepared.messages)
         self.options = {
-            "tools": [*self._tools, PASS_UP] if self.tier == "cheap" else self._tools,
+            "tools": [*tools, PASS_UP] if self.tier == "cheap" else tools,
             "tool_choice": "none" if self._is_last else None,
             "prefer": self._state["route"]["model"],
             "on_text": self._citations.on_text,
@@ -71,16 +77,10 @@ class Step:
         # A call that is passed up is not stored, so the strong model decides afresh.
         passed_up = why_pass_up(calls, self.tier, run.kit)
         run.is_incomplete |= not reply.complete
-        run.requests.append(
-            note_request(
-                session,
-                run.kit,
-                self._spent_before,
-                self._tools,
-                reply.message,
-                passed_up=bool(passed_up),
-            )
-        )
+        earlier, now = totals(self._spent_before), totals(session.payer.meter)
+        paid = {name: now[name] and now[name] - earlier[name] for name in now}
+        made = after_call(self._prepared, reply.message, paid, passed_up=bool(passed_up))
+        run.requests.append(made)
         is_counted = not (passed_up or self._only_loads_tools())  # towards `max_steps`
         turn: dict[str, Any] = {
             "steps": self._number if is_counted else max(self._number - 1, 1),
@@ -97,9 +97,7 @@ class Step:
 
         route = self._state["route"]
         reason = tiers.ROUTING_OFF.reason if route["tier"] == "none" else route["reason"]
-        memory: Update = {"last_call": (self.tier, time.time())}
-        if passed_up:
-            memory["passed_up_at"] = session.conversation.length
+        memory = {"passed_up_at": session.conversation.length} if passed_up else {}
         route = Route(tier=self.tier, reason=reason, model=reply.model)
         return {"turn": turn, "memory": memory, "route": route}
 
@@ -142,8 +140,8 @@ class Step:
         self._stream.finish()
         return say(text, cards) | {"id": self._stream.id}
 
-    def _request(self, context: Context) -> list[Message]:
-        system, *conversation = self._engine.request(context)
+    def _with_pass_up(self, request: list[Message]) -> list[Message]:
+        system, *conversation = request
         if self.tier == "cheap":
             system = system | {"content": f"{system['content']}\n{tiers.PASS_UP}"}
         return [system, *conversation]
@@ -152,7 +150,9 @@ class Step:
         """To retry with, when a provider says that the request is too long."""
         engine, context = self._engine, self._session.conversation.context
         half = (engine.explain(context)["tokens"] + engine.system_tokens + engine.tool_tokens) // 2
-        return self._request(engine.truncate(context, [], window=half + QUESTION_TOKENS))
+        return self._with_pass_up(
+            engine.request(engine.truncate(context, window=half + QUESTION_TOKENS))
+        )
 
     def _only_loads_tools(self) -> bool:
         """Whether the last request asked for held-back schemas. A second in a row is a loop."""

@@ -49,7 +49,7 @@ class Thread:
             self.add("tool", content, tool_call_id=each)
         return self
 
-    async def send(self, idle=0, window=None, reader="model"):
+    async def send(self, idle=0, window=None, reader="model", proposal=""):
         self.now += idle
         reader = Reader(reader, self.rates, self.now)
         old, new = self.context, self.transcript[self.context["taken"] :]
@@ -61,7 +61,9 @@ class Thread:
             summary_rates=self.cheap,
             summarise=self.summarise,
         )
-        prepared = before_call(self.engine, self.engine.truncate(context, window=window), reader)
+        prepared = before_call(
+            self.engine, self.engine.truncate(context, window=window), reader, None, proposal
+        )
         self.context = json.loads(json.dumps(prepared.context))
         assert (old, new) == before
         assert self.context["seen"] == len(self.transcript)

@@ -58,7 +58,7 @@ def test_any_history_gives_a_valid_request_within_the_window(thread, history, st
 @given(st.lists(st.tuples(st.sampled_from(["search", "get", ""]), tables), max_size=15))
 def test_the_prefix_is_unchanged_between_folds(thread, turns):
     async def run():
-        t, sent, folds = thread(thread.cached, window=4000), [], 0
+        t, sent, folds = thread(thread.cached._replace(least_prefix=0), window=4000), [], 0
         for tool, result in turns:
             t.add("user", "And now?")
             await (t.use(tool, {}, result) if tool else t).send()
