@@ -35,7 +35,7 @@ def _as_message(value: Any) -> Any:
 def _as_text(content: Any) -> Any:
     """Of content blocks, the agent reads only the words."""
     if isinstance(content, list) and all(isinstance(each, dict) for each in content):
-        return "\n".join(str(each.get("text") or "[attachment]") for each in content)
+        return "\n".join(str(each.get("text", "[attachment]")) for each in content)
     return content
 
 
@@ -142,9 +142,8 @@ class Run(Start):
     def for_server(self) -> dict[str, Any]:
         # Everything is in the database as it happens, so one checkpoint a run is enough.
         fixed = {"durability": "exit", "multitask_strategy": "enqueue", "on_disconnect": "continue"}
-        return (
-            self.model_dump(exclude_none=True, exclude={"input"} if self.command else None) | fixed
-        )
+        unwanted = {"input"} if self.command else None
+        return self.model_dump(exclude_none=True, exclude=unwanted) | fixed
 
 
 class Respond(Body):

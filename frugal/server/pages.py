@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 from zlib import crc32
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
-from frugal.server import looks, tokens, visitors
+from frugal.server import domains, tokens, visitors
 from frugal.server.auth import SECRET
-from frugal.server.hosting import db
+from frugal.server.hosting import any_kit, db, kits, settings
 from frugal.session import VISITOR
 from frugal.settings import SAMPLE_SHOP
 from frugal.storage import limits
@@ -22,9 +22,16 @@ SESSION_SECONDS, SESSIONS_AN_HOUR = 30 * limits.DAY, 30  # of a visitor; from on
 # Logos and cards' pictures are on the shop's own hosts. Replies cannot hold pictures.
 POLICY = "default-src 'self'; img-src * data:; base-uri 'none'; frame-ancestors "
 
+router = APIRouter()
 Shop = Annotated[str, Query(pattern=tokens.SHOP_NAME)]
 
-router = APIRouter()
+
+async def _domain(shop: Shop = SAMPLE_SHOP, graph: str | None = None) -> str:
+    """The domain that `?graph=` names, or else the shop's own."""
+    return (graph and domains.resolve(graph)[1]) or (await domains.of_shop(shop))[0]
+
+
+Domain = Annotated[str, Depends(_domain)]
 
 
 def _file(request: Request, framed_by: str) -> Response:
@@ -44,9 +51,8 @@ def _file(request: Request, framed_by: str) -> Response:
 
 
 @router.get("/chat")
-async def chat(request: Request, shop: Shop = SAMPLE_SHOP, graph: str | None = None) -> Response:
-    sites = looks.page_of(shop, await looks.domain_of_page(shop, graph)).sites
-    return _file(request, " ".join(["'self'", *sites]))
+async def chat(request: Request, domain: Domain, shop: Shop = SAMPLE_SHOP) -> Response:
+    return _file(request, " ".join(["'self'", *visitors.page_of(shop, domain).sites]))
 
 
 @router.get("/desk")
@@ -58,19 +64,39 @@ async def static(request: Request) -> Response:
 
 @router.get("/api/words")
 async def words(language: str = "en") -> Any:
-    return looks.words(language)
+    """The pages' words, in the nearest language that has a file."""
+    locales = any_kit.rules.locales
+    best = locales.best(language)
+    reasons: dict[str, str] = {}  # the desk shows every domain's
+    for kit in kits.values():
+        reasons |= kit.rules.locales.page(best).get("reasons", {})
+    table = locales.page(best) | {"reasons": reasons}
+    return {"language": best, "languages": locales.languages, "words": table}
 
 
 @router.get("/api/page")
-async def page(shop: Shop = SAMPLE_SHOP, graph: str | None = None, language: str = "en") -> Any:
-    domain = await looks.domain_of_page(shop, graph)
-    allowed = await visitors.are_allowed(shop, domain)
-    return looks.look(shop, domain, language) | {"visitors": allowed}
+async def look(domain: Domain, shop: Shop = SAMPLE_SHOP, language: str = "en") -> Any:
+    page, locales = visitors.page_of(shop, domain), kits.get(domain, any_kit).rules.locales
+    usual = locales.page(locales.best(language))
+
+    def in_language(given: Any, default: Any) -> Any:
+        if not isinstance(given, dict):
+            return default if given is None else given
+        wanted = language, language.partition("-")[0], settings.shop(shop).language, *given
+        return next((given[each] for each in wanted if each in given), default)
+
+    samples = usual.get("sample_suggestions", []) if shop == SAMPLE_SHOP else []
+    return page.model_dump(include={"logo", "colour", "sign_in_url"}) | {
+        "domain": domain,
+        "title": in_language(page.title, usual["title"]),
+        "greeting": in_language(page.greeting, usual["greeting"]),
+        "suggestions": in_language(page.suggestions, samples),
+        "visitors": await visitors.are_allowed(shop, domain),
+    }
 
 
 @router.post("/api/visit")
-async def visit(request: Request, shop: Shop = SAMPLE_SHOP, graph: str | None = None) -> Any:
-    domain = await looks.domain_of_page(shop, graph)
+async def visit(request: Request, domain: Domain, shop: Shop = SAMPLE_SHOP) -> Any:
     if not await visitors.are_allowed(shop, domain):
         raise HTTPException(401, visitors.CLOSED)
     address = f"address {visitors.address_of(request)}"

@@ -9,11 +9,12 @@ from ipaddress import IPv6Address, IPv6Network
 from starlette.requests import Request
 
 from frugal.errors import FrugalError
-from frugal.server import bodies, domains, looks
+from frugal.server import bodies, domains
 from frugal.server.auth import SECRET
 from frugal.server.hosting import kits, settings
 from frugal.server.tokens import Claims
 from frugal.session import VISITOR
+from frugal.settings.page import PageSettings
 from frugal.storage.limits import DAY, MINUTE, Limit
 
 CUSTOMER_MESSAGES_A_MINUTE = os.getenv("FRUGAL_RATE_LIMIT") or "60"
@@ -28,10 +29,16 @@ def is_visitor(who: Claims) -> bool:
     return (who.customer or "").startswith(VISITOR)
 
 
+def page_of(shop: str, domain: str) -> PageSettings:
+    """The shop's settings over its domain's."""
+    own = settings.shop(shop).page.model_dump(exclude_unset=True)
+    return settings.domain(domain).page.model_copy(update=own)
+
+
 async def are_allowed(shop: str, domain: str) -> bool:
     # A domain's setting must not open every made-up shop name, each with limits of its own.
     is_known = shop in settings.shops or shop == domain
-    is_open = is_known and looks.page_of(shop, domain).visitors
+    is_open = is_known and page_of(shop, domain).visitors
     return is_open and domain in await domains.of_shop(shop)
 
 
@@ -56,7 +63,7 @@ def limits_of(who: Claims, request: bodies.Body, is_handed_off: bool) -> list[Li
         return [Limit(name, int(CUSTOMER_MESSAGES_A_MINUTE), MINUTE)]
     if not isinstance(request, bodies.Start):  # a new thread
         return [Limit(name, MESSAGES_A_MINUTE, MINUTE), Limit(name, MESSAGES_A_DAY, DAY)]
-    most, kind = looks.page_of(who.shop, domain).visitor_messages_a_day, "visitors"
+    most, kind = page_of(who.shop, domain).visitor_messages_a_day, "visitors"
     says, messages = kits[domain].rules.says, request.input.messages
     asks = [each.is_hand_off or says("wants_person", each.content) for each in messages]
     if is_handed_off or (asks and all(asks)):

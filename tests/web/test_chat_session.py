@@ -145,6 +145,19 @@ def test_signing_out_or_in_as_another_reaches_every_tab(server, person, visit):
         assert stored(tab) == ""
 
 
+def test_a_page_whose_tag_has_lost_its_token_signs_every_tab_out(server, site, person, visit):
+    token = person(shop="tea").token()
+    page = visit(embed(site, server, f'data-shop="tea" data-token="{token}"'))
+    chat = open_panel(page)
+    write(chat, "hello")
+    expect(answers(chat)).to_have_count(1)
+    chat.locator("#text").fill("a secret")
+    other = page.new_tab(embed(site, server))
+    expect(chat.get_by_role("heading", level=2)).to_be_visible()
+    expect(chat.locator("#text")).to_have_value("")
+    assert stored(page) == stored(other) == ""
+
+
 def test_two_new_tabs_are_one_visitor(server, site, visit):
     page, held = visit(embed(site, server)), []
     other = page.new_tab(page.url)

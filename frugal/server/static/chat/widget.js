@@ -41,7 +41,7 @@
   root.adoptedStyleSheets = [styles];
 
   // Drafts and a visitor's session are kept in this site's storage, if it has any.
-  const OPEN = 'frugal ["open"]';
+  const [OPEN, HAD_TOKEN] = ['frugal ["open"]', 'frugal ["had a token"]'];
   const isOurs = (name) => name.startsWith("frugal [") && !name.includes('"desk"');
   function stored(area) {
     try {
@@ -97,9 +97,10 @@
     for (const area of AREAS) Object.keys(stored(area)).forEach((name) => store(area, name, null));
   }
 
-  // A tag that had a token and now has none is a sign-out.
+  // A tag that had a token on the last page, and has none on this one, is a sign-out.
   function useTag({ token }) {
-    if (token || tagToken) signIn(token);
+    if (token || tagToken || stored("localStorage")[HAD_TOKEN]) signIn(token);
+    if (token) store("localStorage", HAD_TOKEN, "true");
     tagToken = token;
   }
 

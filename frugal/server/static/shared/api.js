@@ -2,7 +2,7 @@ import { browser, tab } from "./store.js";
 
 export const session = { token: null, hasEnded: false };
 
-const signOuts = new BroadcastChannel("frugal sign-out");
+const signOuts = () => new BroadcastChannel("frugal sign-out");
 
 // Calls `use(token)` now, and again whenever the user signs in, in this tab or another. A token
 // comes in the address's fragment, which browsers send to no server.
@@ -18,14 +18,14 @@ export function watchToken(page, use) {
   };
   addEventListener("hashchange", fromAddress);
   addEventListener("storage", () => current() !== session.token && use(current()));
-  signOuts.onmessage = ({ data }) => data === page && forget(page);
+  signOuts().onmessage = ({ data }) => data === page && forget(page);
   fromAddress();
 }
 
 export const keepToken = (page, token) => browser.set("token", page, token);
 
 export function signOut(page) {
-  signOuts.postMessage(page);
+  signOuts().postMessage(page);
   forget(page);
 }
 
