@@ -108,12 +108,12 @@ def _checked(message: AnyMessage, state: State, run: Run) -> Message:
         each if isinstance(each, str) else str(each.get("text", "[attachment]")) for each in blocks
     )
     limit = session.settings.max_message_chars
-    extras, said = message.additional_kwargs, []
+    extras, earlier = message.additional_kwargs, []
     if not state["memory"]["language"]:  # a new thread, or one that has lost its checkpoint
         session.language = extras.get("language") or session.language
-        said = [text_of(each) for _, each in reversed(session.conversation.latest("user", 3))]
+        earlier = [text_of(each) for _, each in reversed(session.conversation.latest("user", 3))]
     # A button's words are in the browser's language, which need not be the conversation's.
-    for each in said if extras.get("answer") else [*said, text]:
+    for each in earlier if extras.get("answer") else [*earlier, text]:
         session.language = session.rules.language_of(each[:limit], session.language)
     if len(text) > limit:
         languages = session.language, "en"  # the customer reads it, and so does the operator
