@@ -67,6 +67,7 @@ class _Attempt:
 
     async def run(self, retried_by: str) -> Outcome | None:
         action, is_missing_tools = self.action, await self.kit.connect()
+        self.session.tools = self.kit.tools  # a new process has only now listed its servers
         tool = self.kit.tools.get(action["tool"])
         # An older release did not note the server, which is in no doubt only when all are up.
         is_any_server = action["server"] is None and not is_missing_tools
