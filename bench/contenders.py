@@ -28,6 +28,7 @@ from frugal.middleware import FrugalMiddleware
 from frugal.models.endpoints import STAND_IN
 from frugal.session import Identity
 from frugal.settings import SAMPLE_SHOP, Settings
+from frugal.shop.store import catalog
 from frugal.testing import BASE_URL, StandIn
 from frugal.turn.local import Agent
 
@@ -105,6 +106,8 @@ def _sender(who: str | Peer, agent: Agent, provider: StandIn, durability: Durabi
     async def send(text: str, customer: Identity, thread: str) -> str:
         if who == CHAT:
             return str((await agent.chat(text, customer, thread))["reply"])
+        if isinstance(who, Peer):  # as our turn does, so that its tools save the same queries
+            await agent.kit.db.run(catalog.refresh, SAMPLE_SHOP)
         state = await graph.ainvoke(
             {"messages": [{"role": "user", "content": text}]},
             {"configurable": {"thread_id": thread, "customer": customer.customer}},

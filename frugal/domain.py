@@ -1,9 +1,11 @@
-"""What a folder under `app/domains/` gives the graph. Only the first two fields are required."""
+"""What a folder under `app/domains/` gives the graph."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import sqlalchemy as sa
 
 from frugal import project
 from frugal.errors import FrugalError
@@ -45,6 +47,8 @@ class Demo:
 
 @dataclass(frozen=True)
 class Domain:
+    """A business, as the agent knows it. Only the prompt and the tools are required."""
+
     prompt: str
     tools: Registry
     rules: Sequence[Path] = ()  # TOML files of patterns, routes, marks and phrases
@@ -57,6 +61,8 @@ class Domain:
     snapshot: Callable[[Session], Awaitable[str]] | None = None
     # The ids that the customer's message may name, so that none is masked as a payment card.
     known_ids: Callable[[Session, str], Awaitable[Sequence[str]]] | None = None
+    # Runs in the transaction that starts each turn, to bring copies of a shop's data up to date.
+    refresh: Callable[[sa.Connection, str], None] | None = None
     # Fills the sample shop, unless it is filled already.
     seed: Callable[[Database], None] | None = None
     demo: Demo | None = None

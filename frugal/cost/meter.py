@@ -91,6 +91,7 @@ def total(name: str, *meters: Meter) -> int:
 
 
 def totals(meter: Meter) -> dict[str, Any]:
+    """Calls, tokens and `usd`, which is None if any price is unknown."""
     return {
         "model_calls": total("calls", meter),
         **{name: total(name, meter) for name in ("input_tokens", "cached_tokens", "output_tokens")},

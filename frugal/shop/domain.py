@@ -10,6 +10,7 @@ from frugal.shop import sample
 from frugal.shop.backend import Store, backend_of
 from frugal.shop.cards import cards
 from frugal.shop.lookup import lookup
+from frugal.shop.store import catalog
 from frugal.tools.registry import Registry
 
 RULES = Path(__file__).with_name("rules.toml")
@@ -31,6 +32,7 @@ def shop_domain(
         cards=cards,
         snapshot=snapshot,
         known_ids=_known_ids,
+        refresh=catalog.refresh,
         seed=sample.seed,
         demo=Demo("A sale day in the sample shop", _sale_day),
     )

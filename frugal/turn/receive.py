@@ -10,7 +10,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from frugal.conversations import threads
 from frugal.errors import FrugalError
-from frugal.graph.state import Route, State, Update, new_turn
+from frugal.graph.state import RECENT_MESSAGES, Route, State, Update, new_turn
 from frugal.messages import Message, text_of
 from frugal.session import Session
 from frugal.storage import transcript
@@ -75,7 +75,8 @@ def _making_room(state: State, run: Run, arrived: int) -> Update:
     """Each node's checkpoint holds a copy of `messages`, so the older ones leave it."""
     if run.is_served or run.is_stateless:
         return {}
-    older = state["messages"][: -max(run.session.settings.messages_kept - 1, arrived)]
+    kept = run.session.settings.messages_kept
+    older = state["messages"][-RECENT_MESSAGES : -max(kept - 1, arrived)]
     return {"messages": [RemoveMessage(str(each.id)) for each in older]} if older else {}
 
 

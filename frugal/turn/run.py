@@ -72,11 +72,12 @@ class Run:
         """Load the conversation, on the branch that this state belongs to."""
         session = self.session
         self.kit.knowledge.refresh(connection, session.who.shop)
+        if self.kit.domain.refresh:
+            self.kit.domain.refresh(connection, session.who.shop)
         if row := threads.find(connection, **session.place):
             if session.who.role == "customer" and row["visitor"] == (session.who.customer or ""):
-                session.who = replace(
-                    session.who, customer=row["customer"]
-                )  # a tool signed them in
+                # A tool has signed this visitor in.
+                session.who = replace(session.who, customer=row["customer"])
             threads.check_owner(row, session.who, session.domain)
             if self.follows_forks and branches.check_out(connection, session, state, row):
                 row = threads.require(connection, **session.place)

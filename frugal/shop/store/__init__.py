@@ -1,12 +1,13 @@
 """The built-in Backend: what `frugal import` has put in the database."""
 
 import asyncio
+import time
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from frugal.shop.rows import Row
-from frugal.shop.store import catalog, orders
+from frugal.shop.store import catalog, offers, orders
 from frugal.storage.database import Database
 
 
@@ -24,11 +25,15 @@ class Store:
         )
 
     async def product(self, product_id: str) -> Row | None:
-        """Products that are asked for at once, as a reply's cards are, share one query."""
-        if not self._asked:
-            self._reading = asyncio.ensure_future(self._read_asked())
-        self._asked.append(product_id.strip())
-        return (await asyncio.shield(self._reading)).get(product_id.strip())
+        copy, product_id = catalog.trusted_copy(self._db, self._shop), product_id.strip()
+        known = copy.products if copy and len(copy.products) < catalog.PRODUCTS_KEPT else {}
+        if product_id not in known:
+            # Products that are asked for at once, as a reply's cards are, share one query.
+            if not self._asked:
+                self._reading = asyncio.ensure_future(self._read_asked())
+            self._asked.append(product_id)
+            known |= await asyncio.shield(self._reading)
+        return offers.shown(known[product_id], time.time()) if product_id in known else None
 
     async def _read_asked(self) -> dict[str, Row]:
         ids, self._asked = self._asked, []

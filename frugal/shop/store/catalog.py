@@ -3,7 +3,10 @@
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import orjson
 import sqlalchemy as sa
@@ -15,10 +18,44 @@ from frugal.shop.store import offers, versions
 from frugal.shop.store.tables import TABLES_OF, index_pieces, products
 from frugal.storage.database import Database
 
+TRUST_SECONDS = 30  # about as long as a turn can take
+PRODUCTS_KEPT = 10_000
+
+
+@dataclass
+class Copy:
+    """What this process holds of one version of a shop's catalogue."""
+
+    version: str
+    trusted_until: float = 0  # until then, it is not compared with the live version again
+    products: dict[str, Row] = field(default_factory=dict)  # as stored, those read so far
+    searcher: Any = None
+    opening: Lock = field(default_factory=Lock)  # so that the index is copied once
+
+
+_copies: WeakKeyDictionary[sa.Engine, dict[str, Copy]] = WeakKeyDictionary()
+
+
+def live_copy(connection: sa.Connection, shop: str) -> Copy:
+    copies, live = _copies.setdefault(connection.engine, {}), version(connection, shop)
+    if shop not in copies or copies[shop].version != live:
+        copies[shop] = Copy(live)
+    return copies[shop]
+
+
+def refresh(connection: sa.Connection, shop: str) -> None:
+    """A turn checks the version as it starts, and its searches and cards then need not."""
+    live_copy(connection, shop).trusted_until = time.monotonic() + TRUST_SECONDS
+
+
+def trusted_copy(db: Database, shop: str) -> Copy | None:
+    copy = _copies.get(db.engine, {}).get(shop)
+    return copy if copy and time.monotonic() < copy.trusted_until else None
+
 
 def version(connection: sa.Connection, shop: str) -> str:
     """Of what is stored. Empty for a shop that has no catalogue."""
-    return str(versions.current(connection, shop, "catalog")["version"])
+    return connection.scalar(_VERSION, {"shop": shop}) or ""
 
 
 def version_now(connection: sa.Connection, shop: str) -> str:
@@ -29,9 +66,9 @@ def version_now(connection: sa.Connection, shop: str) -> str:
 
 
 def named(connection: sa.Connection, shop: str, ids: Iterable[str]) -> dict[str, Row]:
+    """As stored."""
     found = connection.execute(_NAMED, {"shop": shop, "ids": [i for i in ids if "\0" not in i]})
-    shown = {row.id: offers.shown(orjson.loads(row.data), time.time()) for row in found}
-    return {id_: row for id_, row in shown.items() if row}
+    return {row.id: orjson.loads(row.data) for row in found}
 
 
 def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
@@ -72,6 +109,7 @@ def publish(
         for batch in batches(contents[table], size)
     )
     versions.publish(db, shop, "catalog", written, after, is_sample=is_sample, details=details)
+    _copies.get(db.engine, {}).pop(shop, None)
 
 
 def _live(table: sa.Table, shop: Any) -> sa.Select[Any, Any]:
@@ -79,6 +117,7 @@ def _live(table: sa.Table, shop: Any) -> sa.Select[Any, Any]:
     return query.where(table.c.version == versions.live(shop, "catalog")).order_by(table.c.id)
 
 
+_VERSION = sa.select(versions.live(sa.bindparam("shop"), "catalog"))
 _NAMED = _live(products, sa.bindparam("shop")).where(
     products.c.id.in_(sa.bindparam("ids", expanding=True))
 )

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 from itertools import chain
-from threading import Lock
-from weakref import WeakKeyDictionary
 
 import orjson
 from tantivy import Document, FieldType, Occur, Query, Searcher
@@ -22,22 +20,18 @@ from frugal.storage.database import Database
 QUERY_CHARS = 200  # the rest of a query is not searched
 FEW = 5
 
-# This process's copy of each shop's index, with its version.
-_copies: WeakKeyDictionary[Database, dict[str, tuple[str, Searcher]]] = WeakKeyDictionary()
-_locks: dict[str, Lock] = {}  # by shop, so that an index is copied once
-
 
 def searcher(db: Database, shop: str) -> Searcher:
-    copies = _copies.setdefault(db, {})
-    with _locks.setdefault(shop, Lock()), db.begin() as connection:
-        version = catalog.version(connection, shop)
-        if shop not in copies or copies[shop][0] != version:
+    copy = catalog.trusted_copy(db, shop)
+    if not (copy and copy.searcher):
+        with db.begin() as connection, (copy := catalog.live_copy(connection, shop)).opening:
 
             def anew() -> Iterator[Document]:
                 return documents([*catalog.everything(connection, shop).values()])
 
-            copies[shop] = version, FORMAT.open(catalog.pieces(connection, shop), anew)
-        return copies[shop][1]
+            copy.searcher = copy.searcher or FORMAT.open(catalog.pieces(connection, shop), anew)
+    opened: Searcher = copy.searcher
+    return opened
 
 
 @cache

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -26,7 +27,7 @@ def current(connection: sa.Connection, shop: str, kind: str) -> Row:
     return {"version": version, "is_sample": is_sample, "details": details or {}}
 
 
-def live(shop: str, kind: str) -> sa.ScalarSelect[str]:
+def live(shop: Any, kind: str) -> sa.ScalarSelect[str]:
     """As a subquery, so that one statement sees one whole version whatever an import does."""
     return sa.select(imports.c.version).filter_by(shop=shop, kind=kind).scalar_subquery()
 
