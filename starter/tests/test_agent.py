@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
 from frugal import Identity, totals
 from graphs.agent import build_graph
-from langgraph.checkpoint.memory import InMemorySaver
 
 DOMAINS = [path.parent.name for path in Path(__file__).parents[1].glob("app/domains/*/domain.py")]
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from frugal.evals.cases import load_cases
 from frugal.evals.suite import run_case
 
