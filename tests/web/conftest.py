@@ -27,6 +27,7 @@ from frugal.testing import StandIn, for_domain
 from frugal.testing.provider import error
 
 HERE = Path(__file__).parent
+QUICK = {"PYTHONPATH": f"{ROOT}{os.pathsep}{HERE}", "LOG_LEVEL": "WARNING"}  # see sitecustomize.py
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
 TOML = """
@@ -123,7 +124,7 @@ def running(tmp_path_factory, site):
     (folder / "hotel.md").write_text("You are a hotel's front desk.")
     with (
         provider.serve() as url,
-        dev_server(folder, OPENAI_BASE_URL=url, PYTHONPATH=f"{ROOT}{os.pathsep}{HERE}") as started,
+        dev_server(folder, OPENAI_BASE_URL=url, **QUICK) as started,
         httpx.Client(base_url=started.url, timeout=60, trust_env=False) as started.http,
         closing(Database(f"sqlite:///{folder}/.frugal/frugal.db")) as db,
     ):
@@ -223,7 +224,7 @@ def browser():
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:
         expect.set_options(timeout=10_000)
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[offline])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[offline, "--disable-gpu"])
 
 
 @pytest.fixture

@@ -21,13 +21,13 @@ def test_withdraw_takes_effect_while_an_answer_is_being_written(server, person, 
     write(page, STORY)
     page.until(lambda: server.provider.held)
     press(page, WITHDRAW)
-    expect(answers(page).last).to_contain_text("Withdrawn")
+    expect(answers(page).last).to_contain_text("is withdrawn")
     assert customer.statuses() == ["withdrawn"]
     expect(page.locator("#send")).to_be_disabled()
     server.provider.words = "Once upon a time."
     server.provider.may_answer.set()
     expect(answers(page).last).to_have_text("Once upon a time.")
-    expect(answers(page).filter(has_text="Withdrawn")).to_have_count(1)
+    expect(answers(page).filter(has_text="is withdrawn")).to_have_count(1)
 
 
 def test_withdraw_offline_stays_marked_and_goes_when_it_can(person, visit):
