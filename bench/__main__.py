@@ -12,7 +12,8 @@ import typer
 from bench import bill, faq, interfaces, search, speed
 from bench.recorded.__main__ import main as play_recorded
 from bench.traffic import Row
-from frugal.cli.options import AsJson, note, print_rows
+from frugal.cli.options import AsJson
+from frugal.cli.output import note, print_rows
 
 SHARED = Path("../shared/data")
 DATA_HELP = f"Logs, catalogues and FAQs. By default {SHARED}, if it exists."

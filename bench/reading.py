@@ -20,7 +20,7 @@ import typer
 
 from frugal.actions.records import leaves
 from frugal.cli.evals import terminal_runner
-from frugal.cli.options import note
+from frugal.cli.output import note
 from frugal.context import tables, tokens
 from frugal.context.engine import Engine, empty_context
 from frugal.cost.control import mean_interval, share_interval

@@ -10,7 +10,8 @@ import typer
 
 from bench.recorded import agents
 from bench.recorded.playback import Playback, Provider, Recording
-from frugal.cli.options import AsJson, note, print_rows
+from frugal.cli.options import AsJson
+from frugal.cli.output import note, print_rows
 from frugal.context import tokens
 from frugal.errors import FrugalError
 from frugal.replay import logs

@@ -1,18 +1,54 @@
 """The `frugal` command."""
 
 import sys
-from importlib import import_module
 from io import TextIOWrapper
-from pkgutil import iter_modules
-from typing import Annotated, cast
+from pkgutil import resolve_name
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperGroup
 
 from frugal import project
-from frugal.cli.options import printable
+from frugal.cli.output import printable
 from frugal.errors import FrugalError
 
+# Where in this package each command is, as a function or a Typer, and its line in `--help`.
+COMMANDS = {
+    "init": ("init:init", "Write a project of your own."),
+    "demo": ("demo:demo", "Play a sample conversation, and show what it costs."),
+    "chat": ("chat:chat", "Talk to the agent."),
+    "ask": ("ask:ask", "Answer a file of questions."),
+    "route": ("route:route", "Show which tier would take each message, and why."),
+    "import": ("importing:import_file", "Bring a shop's data in from a file."),
+    "doctor": ("doctor:doctor", "Check the settings, tools, `notify` and models."),
+    "eval": ("evals:evaluate", "Run cases in a scratch copy of the shop."),
+    "replay": ("replay:replay", "Show what would be saved on recorded conversations."),
+    "serve": ("serve:serve", "Serve the project on LangGraph's development server."),
+    "token": ("token:token", "Issue a token for the server and its pages."),
+    "approvals": ("staff:approvals", "Decide the actions that wait for staff."),
+    "tickets": ("staff:tickets", "Answer the conversations that were handed off."),
+    "threads": ("threads:threads", "List, show, export and expire conversations."),
+    "forget": ("threads:forget", "Remove a customer's conversations."),
+    "costs": ("costs:costs", "Show what was spent and saved."),
+    "learned": ("learned:learned", "Show what was learned from a shop's conversations."),
+}
+PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 CHECK = "Check FRUGAL_HOME, FRUGAL_DATABASE_URL and any path given."
+
+
+class _LazyGroup(TyperGroup):
+    """Imports a command only when it is run, so that `frugal --help` is instant."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (name := args[0]) in COMMANDS:
+            found = resolve_name(f"{__name__}.{COMMANDS[name][0]}")
+            holder = typer.Typer(**PLAIN)
+            if isinstance(found, typer.Typer):
+                holder.add_typer(found, name=name)
+            else:
+                holder.command(name)(found)
+            self.add_command(typer.main.get_group(holder).commands[name])
+        return super().resolve_command(ctx, args)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -32,19 +68,13 @@ def _options(
 
 
 def build() -> typer.Typer:
-    """Each module of this package that has `commands` adds them, and so does each domain's
-    `commands.py`."""
-    cli = typer.Typer(
-        callback=_options,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    modules = [import_module(f"{__name__}.{each.name}") for each in iter_modules(__path__)]
-    for module in modules + project.parts("commands"):
-        if commands := getattr(module, "commands", None):
-            cli.add_typer(commands)
+    """The library's commands, and the `commands` in each domain's `commands.py`."""
+    cli = typer.Typer(cls=_LazyGroup, callback=_options, no_args_is_help=True, **PLAIN)
+    cli.pretty_exceptions_enable = False
+    for name, (_, summary) in COMMANDS.items():
+        cli.command(name, help=summary)(lambda: None)  # replaced when it is run
+    for module in project.parts("commands"):
+        cli.add_typer(module.commands)
     return cli
 
 

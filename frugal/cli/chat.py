@@ -1,48 +1,31 @@
 """`frugal chat`: interactive, one-shot or piped."""
 
+import asyncio
 import secrets
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import AsyncExitStack
+from typing import Annotated, Any
 
 import typer
 
-from frugal.cli.options import (
-    AsJson,
-    Customer,
-    DomainName,
-    Shop,
-    dollars,
-    note,
-    print_json,
-    printable,
-)
+from frugal.cli.options import AsJson, Customer, DomainName, Shop
+from frugal.cli.output import dollars, note, print_json, print_text, printable
 from frugal.errors import FrugalError
-
-if TYPE_CHECKING:
-    from frugal.session import Identity
-    from frugal.turn.local import Agent
-
-commands = typer.Typer()
+from frugal.session import Identity
+from frugal.settings import load_settings
+from frugal.turn.local import Agent, open_agent
 
 STAND_IN = (
     "No provider is set, so a rule-based stand-in answers. It is not a language model, and its "
     "costs are simulated. Set OPENAI_API_KEY in .env for a real one."
 )
-NOTHING_SPENT = {
-    "model_calls": 0,
-    "input_tokens": 0,
-    "cached_tokens": 0,
-    "output_tokens": 0,
-    "usd": 0,
-}
+COUNTS = "model_calls", "input_tokens", "cached_tokens", "output_tokens", "usd"
+REFUSED = {"reply": "", "tier": "none", "pending": None} | dict.fromkeys(COUNTS, 0)
 
 
-@commands.command()
 def chat(
-    message: Annotated[
-        str | None, typer.Argument(help="Without one, each input line is one.")
-    ] = None,
+    message: Annotated[str | None, typer.Argument(help="Or a message a line, on stdin.")] = None,
     thread: Annotated[str | None, typer.Option(help="Name a thread, or go on with one.")] = None,
     customer: Customer = None,
     shop: Shop = "sample",
@@ -50,12 +33,6 @@ def chat(
     as_json: AsJson = False,
 ) -> None:
     """Talk to the agent."""
-    import asyncio
-    from contextlib import AsyncExitStack
-
-    from frugal.settings import load_settings
-    from frugal.turn.local import open_agent
-
     settings, thread, failed = load_settings(), thread or secrets.token_hex(4), False
     # Input is read between runs of the loop, so that Ctrl-C works at the prompt.
     with asyncio.Runner() as loop:
@@ -92,31 +69,25 @@ def _lines() -> Iterator[str]:
 
 
 async def _turn(
-    agent: "Agent", text: str, who: "Identity", thread: str, as_json: bool
+    agent: Agent, text: str, who: Identity, thread: str, as_json: bool
 ) -> dict[str, Any]:
     printer = _Printer() if sys.stdout.isatty() and not as_json else None
     try:
         report = await agent.chat(text, who, thread, printer)
     except FrugalError as refusal:
-        report = {
-            "reply": "",
-            "tier": "none",
-            **NOTHING_SPENT,
-            "pending": None,
-            "error": str(refusal),
-        }
+        report = REFUSED | {"error": str(refusal)}
     if as_json:
         print_json(report)
     elif printer:
         printer.end_message()
     elif said := "\n".join(filter(None, [*report.get("notices", ()), report["reply"]])):
-        print(printable(said), flush=True)
+        print_text(said)
     if "full" in report:
-        note(f"[{cost_line(report)}; thread {thread}]")
+        note(f"[{_cost_line(report)}; thread {thread}]")
     return report
 
 
-def cost_line(report: dict[str, Any]) -> str:
+def _cost_line(report: dict[str, Any]) -> str:
     spent = (
         f"{report['model_calls']} calls, {report['input_tokens']} in "
         f"({report['cached_tokens']} cached), {report['output_tokens']} out"
@@ -137,7 +108,7 @@ class _Printer:
         if message_id != self._message:
             self.end_message()
         self._message = message_id
-        print(printable(text), end="", flush=True)
+        print_text(text, end="")
 
     def end_message(self) -> None:
         if self._message:

@@ -4,25 +4,27 @@ import csv
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from frugal.cli.options import AsJson, database, dollars, note, print_rows, printable
+from frugal.cache import cache
+from frugal.cli.options import AsJson, OnlyShop, database
+from frugal.cli.output import dollars, note, print_rows, printable
+from frugal.conversations import outcomes
+from frugal.cost import budget, report_month, reports
 from frugal.errors import FrugalError
+from frugal.settings import load_settings
 
-if TYPE_CHECKING:
-    from frugal.cost.report_month import Tokens
-
-commands, group = typer.Typer(), typer.Typer()
-commands.add_typer(group, name="costs")
+costs = typer.Typer()
 
 Row = dict[str, Any]
-AnyShop = Annotated[str | None, typer.Option("--shop", help="Only this shop.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Counts = Annotated[
-    str | None, typer.Option(metavar="INPUT,CACHED,OUTPUT", help="Tokens of one conversation.")
+    str | None,
+    typer.Option(metavar="INPUT,CACHED,OUTPUT", help="Of a conversation, such as 9000,6000,400."),
 ]
+Days = Annotated[int | None, typer.Option(min=1, max=36_500, help="Only the last whole days.")]
 COMPARED = (
     "gpt-6-luna",
     "gpt-6.1-sol",
@@ -30,16 +32,15 @@ COMPARED = (
     "deepseek-flash",
     "gemini-3.5-flash-lite",
 )
+SAVINGS = "The bill with the full history, and what each layer saved, as estimates"
 SIMULATED = "Calls to the stand-in provider are included. Their costs are simulated."
 
 
-@group.callback(invoke_without_command=True)
-def costs(
+@costs.callback(invoke_without_command=True)
+def report(
     context: typer.Context,
-    shop: AnyShop = None,
-    days: Annotated[
-        int | None, typer.Option(min=1, max=36_500, help="Only so many whole days, up to today.")
-    ] = None,
+    shop: OnlyShop = None,
+    days: Days = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
 ) -> None:
@@ -48,33 +49,24 @@ def costs(
         if shop or days or as_json or as_csv:
             raise FrugalError("Put the options after `project`.")
         return
-    from frugal.cache import cache
-    from frugal.conversations import outcomes
-    from frugal.cost import budget, reports
-    from frugal.settings import load_settings
 
-    since = (
-        reports.last_days(days, budget.budget_of(load_settings(), shop or "")).since if days else 0
-    )
+    limits = budget.budget_of(load_settings(), shop or "")
+    since = reports.last_days(days, limits).since if days else 0
     with database() as connection:
         rows, cached = outcomes.report(connection, shop, since), cache.stats(connection, shop)
     if as_json or as_csv:
         _print(rows, as_json, as_csv)
     else:
-        _print([_spent(row) for row in rows if "calls" in row])
+        print_rows([_spent(row) for row in rows if "calls" in row])
         for title, heading, shown in (
-            (
-                "The bill with the full history, and what each layer saved, as estimates",
-                "estimate|saved",
-                _saved,
-            ),
+            (SAVINGS, "estimate|saved", _saved),
             ("How conversations ended", "ended", _ending),
             ("What the agent could not answer", "unanswered", _unanswered),
             ("Beside the control group, with 95% intervals", "arm", _arm),
         ):
             if table := [shown(row) for row in rows if re.match(heading, row["by"])]:
                 print(f"\n{title}:")
-                _print(table)
+                print_rows(table)
     note(f"Answer cache, over all time: {cached['hits']} hits, {cached['misses']} misses.")
     if estimated := rows[0]["estimated_calls"]:
         note(f"{estimated} calls came without full usage, so their tokens are estimates.")
@@ -82,20 +74,17 @@ def costs(
         note(SIMULATED)
 
 
-@group.command()
+@costs.command()
 def project(
     conversations: Annotated[int, typer.Option(min=1, help="In a month.")],
     model: Annotated[list[str] | None, typer.Option(help="Price this model. Repeatable.")] = None,
     before: Counts = None,
     after: Counts = None,
-    shop: AnyShop = None,
+    shop: OnlyShop = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
 ) -> None:
     """Project a month's bill on several models, with the full history and with this agent."""
-    from frugal.cost import report_month, reports
-    from frugal.settings import load_settings
-
     if before or after:
         sizes = _tokens("--before", before), _tokens("--after", after)
     else:
@@ -115,15 +104,11 @@ def project(
             note(f'The price of {row["model"]} is unknown. Add [models.prices."{row["model"]}"].')
 
 
-def _tokens(option: str, text: str | None) -> "Tokens":
-    from frugal.cost.report_month import Tokens
-
+def _tokens(option: str, text: str | None) -> report_month.Tokens:
     found = re.fullmatch(r"(\d{1,12}),(\d{1,12}),(\d{1,12})", (text or "").replace(" ", ""))
     if not found or int(found[2]) > int(found[1]):
-        raise FrugalError(
-            f"{option} takes INPUT,CACHED,OUTPUT, such as 9000,6000,400. INPUT includes CACHED."
-        )
-    return Tokens(*map(int, found.groups()))
+        raise FrugalError(f"{option} takes INPUT,CACHED,OUTPUT, with CACHED a part of INPUT.")
+    return report_month.Tokens(*map(int, found.groups()))
 
 
 def _is_simulated(spent: Sequence[Row]) -> bool:
@@ -171,7 +156,7 @@ def _arm(row: Row) -> Row:
     }
 
 
-def _print(rows: Sequence[Row], as_json: bool = False, as_csv: bool = False) -> None:
+def _print(rows: Sequence[Row], as_json: bool, as_csv: bool) -> None:
     columns = list(dict.fromkeys(name for row in rows for name in row))
     if not as_csv:
         print_rows(rows, columns, as_json)

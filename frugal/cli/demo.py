@@ -2,19 +2,26 @@
 
 from collections import Counter
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.table import Column, Table
 
-from frugal.cli.options import AsJson, DomainName, dollars, note, print_json, printable
+from frugal.cache import cache
+from frugal.cli.options import AsJson, DomainName, synchronous
+from frugal.cli.output import dollars, note, print_json, printable
+from frugal.context import tokens
+from frugal.cost import savings
 from frugal.errors import FrugalError
-
-if TYPE_CHECKING:
-    from frugal.kit import Kit
-    from frugal.session import Session
-    from frugal.settings import Settings
-
-commands = typer.Typer()
+from frugal.evals.scratch import scratch_agent
+from frugal.kit import Kit
+from frugal.models import endpoints
+from frugal.session import Session
+from frugal.settings import SAMPLE_SHOP, load_settings
+from frugal.settings.models import Budget
+from frugal.storage import transcript
+from frugal.turn.accounting import as_written
 
 Live = Annotated[bool, typer.Option("--live", help="Use your provider, which costs money.")]
 Report = dict[str, Any]
@@ -37,28 +44,15 @@ COUNTS = (
 WIDEST, INDENT = 120, "   "
 
 
-@commands.command()
-def demo(domain: DomainName = "", live: Live = False, as_json: AsJson = False) -> None:
+@synchronous
+async def demo(domain: DomainName = "", live: Live = False, as_json: AsJson = False) -> None:
     """Play a conversation on sample data, and show what it costs."""
-    import asyncio
-
-    from frugal.models.endpoints import STAND_IN as PROVIDER
-    from frugal.settings import load_settings
-    from frugal.settings.models import Budget
-
     settings = load_settings()
     apart: dict[str, Any] = {"shops": {}, "domains": {}}
     if not live:  # simulated spending must not set off a real alert either
-        models = settings.models.model_copy(update={"provider": PROVIDER})
+        models = settings.models.model_copy(update={"provider": endpoints.STAND_IN})
         apart |= {"models": models, "budget": Budget()}
-    asyncio.run(_play(settings.model_copy(update=apart), domain, live, as_json))
-
-
-async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) -> None:
-    from frugal.evals.scratch import scratch_agent
-    from frugal.settings import SAMPLE_SHOP
-
-    async with scratch_agent(settings, domain) as agent:
+    async with scratch_agent(settings.model_copy(update=apart), domain) as agent:
         kit, turns, before = agent.kit, [], Counter[str]()
         if kit.domain.demo is None:
             raise FrugalError(f"The domain {domain!r} has no demo. Give its Domain a `demo`.")
@@ -82,13 +76,7 @@ async def _play(settings: "Settings", domain: str, live: bool, as_json: bool) ->
         print_json({"totals": totals}) if as_json else _show_totals(totals)
 
 
-async def _totals(kit: "Kit", session: "Session", turns: list[Report]) -> Report:
-    from frugal.cache import cache
-    from frugal.context import tokens
-    from frugal.cost import savings
-    from frugal.storage import transcript
-    from frugal.turn.accounting import as_written
-
+async def _totals(kit: Kit, session: Session, turns: list[Report]) -> Report:
     shop, strong = session.who.shop, session.models.rates("strong")
     counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"
     totals = {name: sum(turn[name] for turn in turns) for name in counts}
@@ -168,9 +156,6 @@ def _show_totals(totals: Report) -> None:
 
 def _row(text: str, *figures: str, margin: str = "", style: str = "", brief: bool = False) -> None:
     """Text that wraps beside its margin, with any figures at the right edge."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
     console = Console(markup=False, emoji=False, highlight=False)
     words = Column(ratio=1, no_wrap=brief, overflow="ellipsis" if brief else "fold")
     right = [Column(justify="right", width=width) for width in (8, 14, 14)[3 - len(figures) :]]

@@ -1,85 +1,75 @@
 """`frugal doctor`."""
 
 import secrets
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator
+from contextlib import aclosing, closing
 
 import typer
 
-from frugal.cli.options import AsJson, print_json, printable
+from frugal import notifications
+from frugal.cli.options import AsJson, open_kit, synchronous
+from frugal.cli.output import print_result
+from frugal.context import tokens
+from frugal.domain import domain_names
 from frugal.errors import FrugalError
+from frugal.models.client import Models
+from frugal.models.doctor import Finding, examine, finding
+from frugal.settings import Settings, load_settings
+from frugal.storage.database import Database
 
-if TYPE_CHECKING:
-    from frugal.models.doctor import Finding
+Findings = AsyncIterator[tuple[str, Finding]]  # each with its subject
 
-commands = typer.Typer()
+ESTIMATED = "Counts are estimates. Set TIKTOKEN_CACHE_DIR to a folder that holds o200k_base."
+NO_PROVIDER = "None is set, so the rule-based stand-in answers. Set OPENAI_API_KEY in .env."
 
 
-@commands.command()
-def doctor(as_json: AsJson = False) -> None:
+@synchronous
+async def doctor(as_json: AsJson = False) -> None:
     """Check the settings, tools, `notify` and models. It makes three paid calls to each model."""
-    import asyncio
-    from contextlib import closing
+    settings, has_failed = load_settings(), False
+    for check in _setup, _tools, _notify:
+        async for subject, found in check(settings):
+            has_failed |= found.status == "fail"
+            line = f"{found.status:4}  {subject}  {found.check}: {found.detail}"
+            print_result({"subject": subject, **found._asdict()}, line, as_json)
+    raise typer.Exit(has_failed)
 
-    from frugal import notifications
-    from frugal.context import tokens
-    from frugal.domain import domain_names
-    from frugal.kit import Kit
-    from frugal.models.client import Models
-    from frugal.models.doctor import Finding, examine, finding
-    from frugal.settings import load_settings
-    from frugal.storage.database import Database
 
-    statuses = set()
-
-    def show(subject: str, found: "Finding") -> None:
-        statuses.add(found.status)
-        if as_json:
-            print_json({"subject": subject, **found._asdict()})
-        else:
-            print(
-                printable(f"{found.status:4}  {subject}  {found.check}: {found.detail}"), flush=True
-            )
-
-    async def try_models() -> None:
-        try:
+async def _setup(settings: Settings) -> Findings:
+    with closing(Database(settings.database)) as db:
+        async with aclosing(Models(settings, db)) as models:
+            with db.begin():
+                yield "setup", Finding("ok", "settings", "They are valid, and the database opens")
+            yield "setup", finding("tokenizer", tokens.load(), "o200k_base is loaded", ESTIMATED)
+            if models.is_stand_in:
+                yield "setup", Finding("warn", "provider", NO_PROVIDER)
+                return
             for endpoint in models.endpoints:
                 async for found in examine(models, endpoint):
-                    show(endpoint.name, found)
-        finally:
-            await models.aclose()
+                    yield endpoint.name, found
 
-    async def list_tools(kit: Kit) -> None:
-        missing = await kit.connect()
-        await kit.aclose()
-        for remark in kit.toolbox.remarks:
-            if remark[0] != "fail":
-                show(kit.name, Finding(*remark))
-        if missing:
-            raise FrugalError(missing)
 
-    settings = load_settings()
-    with closing(Database(settings.database)) as db:
-        models = Models(settings, db)
-        with db.begin():
-            show("setup", Finding("ok", "settings", "They are valid, and the database opens"))
-        cure = "Counts are estimates. Set TIKTOKEN_CACHE_DIR to a folder that holds o200k_base."
-        show("setup", finding("tokenizer", tokens.load(), "o200k_base is loaded", cure))
-        if models.is_stand_in:
-            cure = "None is set, so the rule-based stand-in answers. Set OPENAI_API_KEY in .env."
-            show("setup", Finding("warn", "provider", cure))
-        else:
-            asyncio.run(try_models())
+async def _tools(settings: Settings) -> Findings:
     for domain in domain_names(settings):
         try:
-            asyncio.run(list_tools(Kit(settings, domain)))
+            async with open_kit(domain) as kit:
+                missing = await kit.connect()
         except FrugalError as error:
-            show(domain, Finding("fail", "tools", str(error)))
+            missing = str(error)
+        else:
+            for remark in kit.toolbox.remarks:
+                if remark[0] != "fail":
+                    yield domain, Finding(*remark)
+        if missing:
+            yield domain, Finding("fail", "tools", missing)
+
+
+async def _notify(settings: Settings) -> Findings:
     for shop, own in settings.shops.items():
         for number, address in enumerate(own.notify, 1):
             text, check = f"Shop {shop}: a test from `frugal doctor`.", f"notify {number}"
             try:
                 notifications.send(settings, address, secrets.token_hex(16), shop, "test", text, {})
-                show(shop, Finding("ok", check, f"It took a test, linked to {settings.public_url}"))
+                yield shop, Finding("ok", check, f"It took a test, linked to {settings.public_url}")
             except FrugalError as error:
-                show(shop, Finding("fail", check, str(error)))
-    raise typer.Exit("fail" in statuses)
+                yield shop, Finding("fail", check, str(error))

@@ -1,31 +1,29 @@
 """`frugal eval`."""
 
+import asyncio
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from frugal.cli import options
-from frugal.cli.options import AsJson, Customer, DomainName, Shop, note, print_json, printable
+from frugal.cli.options import AsJson, Customer, DomainName, Shop, database
+from frugal.cli.output import note, print_result, print_text
 from frugal.errors import FrugalError
-
-if TYPE_CHECKING:
-    from frugal.evals.runner import Runner
-
-commands = typer.Typer()
+from frugal.evals import report
+from frugal.evals.cases import load_cases
+from frugal.evals.from_thread import case_from
+from frugal.evals.runner import Runner
+from frugal.evals.suite import OWN, Suite, compared
+from frugal.settings import load_settings
 
 Cases = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file of cases, or a folder.")]
 Against = Annotated[
-    str | None,
-    typer.Option(metavar="FILE|no-savings", help="Compare with these changes to the settings."),
+    str | None, typer.Option(metavar="FILE|no-savings", help="Compare with these settings.")
 ]
-FromThread = Annotated[
-    str | None, typer.Option(metavar="THREAD", help="Write FILE from this stored thread instead.")
-]
+FromThread = Annotated[str | None, typer.Option(metavar="THREAD", help="Write FILE from this.")]
 
 
-@commands.command("eval")
 def evaluate(
     path: Cases,
     against: Against = None,
@@ -42,12 +40,6 @@ def evaluate(
     if from_thread is not None:
         _write_case(path, shop, from_thread)
         return
-    import asyncio
-
-    from frugal.evals import report
-    from frugal.evals.cases import load_cases
-    from frugal.evals.suite import OWN, Suite, compared
-    from frugal.settings import load_settings
 
     cases = load_cases(path, shop=shop, domain=domain, customer=customer)
     if not (cases := [case for case in cases if only.casefold() in case.name.casefold()]):
@@ -58,25 +50,22 @@ def evaluate(
     shown = [OWN, against] if against else [OWN]
     rows = {name: [report.case_row(results[name][s], repeat) for s in shown] for name in results}
     for name, (row, *others) in rows.items():
-        if as_json:
-            print_json({"name": name, **row, **({"against": others[0]} if others else {})})
-        else:
-            _print_case(name, dict(zip(shown, rows[name], strict=True)))
-    tell = note if as_json else print
+        value = {"name": name, **row, **({"against": others[0]} if others else {})}
+        print_result(value, _case_text(name, dict(zip(shown, rows[name], strict=True))), as_json)
+    tell = note if as_json else print_text
     for line in report.summary(results):
         tell(line)
     if against:
         differ = [name for name, (one, other) in rows.items() if one["passes"] != other["passes"]]
-        tell(printable(f"Cases that differ: {', '.join(differ) or 'none'}."))
+        tell(f"Cases that differ: {', '.join(differ) or 'none'}.")
     if runner.stopped:
         raise FrugalError(f"Stopped early. {runner.stopped}")
     if not all(row["passed"] for each in rows.values() for row in each):
         raise typer.Exit(1)
 
 
-def terminal_runner(cap: float) -> "Runner":
+def terminal_runner(cap: float) -> Runner:
     """It shows progress on stderr, and asks before it spends if a person is there."""
-    from frugal.evals.runner import Runner
 
     def confirm() -> None:
         if sys.stdin.isatty():
@@ -87,22 +76,21 @@ def terminal_runner(cap: float) -> "Runner":
     return Runner(cap, note, confirm)
 
 
-def _print_case(name: str, by_setting: dict[str, dict[str, Any]]) -> None:
+def _case_text(name: str, by_setting: dict[str, dict[str, Any]]) -> str:
     rows = by_setting.values()
     verdict = "pass" if all(row["passed"] for row in rows) else "FAIL"
     cells = [f"{r['passes']}/{r['runs']} ${r['usd']:.6f} {r['seconds']:5.2f}s" for r in rows]
-    print(printable(f"{verdict}  {' | '.join(cells)}  {name}"))
+    text = f"{verdict}  {' | '.join(cells)}  {name}"
     for setting, row in by_setting.items():
         for line in (*row["failures"], *row["notes"]):
-            print(printable(f"      {setting}: {line}" if len(rows) > 1 else f"      {line}"))
+            text += f"\n      {setting}: {line}" if len(rows) > 1 else f"\n      {line}"
+    return text
 
 
 def _write_case(path: Path, shop: str, thread: str) -> None:
-    from frugal.evals.from_thread import case_from
-
     if path.exists():
         raise FrugalError(f"{path} exists. Name a new file.")
-    with options.database() as connection:
+    with database() as connection:
         text = case_from(connection, shop, thread)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, "utf-8")

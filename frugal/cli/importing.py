@@ -5,57 +5,44 @@ The library's are in `frugal.knowledge.importing`. A domain adds its own with `I
 notes to print.
 """
 
+import asyncio
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from frugal import project
-from frugal.cli.options import AsJson, Shop, note, print_json, printable
+from frugal.cli.options import AsJson, Shop
+from frugal.cli.output import note, print_result
 from frugal.errors import FrugalError
+from frugal.files.importing import ImportJob
+from frugal.knowledge.importing import IMPORTERS
+from frugal.settings import Settings, load_settings
+from frugal.storage.database import Database
 
-if TYPE_CHECKING:
-    from frugal.settings import Settings
-    from frugal.storage.database import Database
-
-commands = typer.Typer()
+Maps = Annotated[
+    list[str] | None, typer.Option("--map", metavar="FIELD=COLUMN", help="Where a field is.")
+]
+Show = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Let customers see it.")]
+Hide = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out.")]
 
 SKIPS_SHOWN = 50
 WEB = "http://", "https://"
 
 
-@commands.command("import")
 def import_file(
     kind: Annotated[str, typer.Argument(help="faq, docs, or a kind that a domain offers.")],
     file: Annotated[str, typer.Argument(help="A table; for docs, a file, a folder or a URL.")],
     shop: Shop = "sample",
-    maps: Annotated[
-        list[str] | None,
-        typer.Option("--map", metavar="FIELD=COLUMN", help="Say which column holds a field."),
-    ] = None,
-    show: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Let customers see this column.")
-    ] = None,
-    hide: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out.")
-    ] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Remove what is stored and is not in the file.")
-    ] = False,
-    base_url: Annotated[
-        str, typer.Option(metavar="URL", help="Where the docs' files are published.")
-    ] = "",
+    maps: Maps = None,
+    show: Show = None,
+    hide: Hide = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Remove what is not in it.")] = False,
+    base_url: Annotated[str, typer.Option(metavar="URL", help="Where docs are published.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Bring a shop's data in from a file, wholly or not at all."""
-    import asyncio
-
-    from frugal.files.importing import ImportJob
-    from frugal.knowledge.importing import IMPORTERS
-    from frugal.settings import load_settings
-    from frugal.storage.database import Database
-
     if any("=" not in each for each in maps or []):
         raise FrugalError("Write --map as FIELD=COLUMN, such as --map 'title=Long name'.")
     if not shop.strip():
@@ -88,19 +75,18 @@ def import_file(
             asyncio.run(_embed(db, settings, shop))
     skipped = len(report.skipped) + report.unlisted
     for where, reason in report.skipped[:SKIPS_SHOWN]:
-        note(printable(f"Skipped {where}: {reason}."))
+        note(f"Skipped {where}: {reason}.")
     if skipped > SKIPS_SHOWN and not as_json:
         note("More were skipped; --json lists them.")
     for text in report.notes:
-        note(printable(text))
-    if as_json:
-        rows = [{"where": where, "reason": reason} for where, reason in report.skipped]
-        print_json({"imported": report.imported, "skipped": skipped, "skipped_rows": rows})
-    else:
-        print(f"Imported {report.imported:,} into {shop}; skipped: {skipped:,}.")
+        note(text)
+    rows = [{"where": where, "reason": reason} for where, reason in report.skipped]
+    result = {"imported": report.imported, "skipped": skipped, "skipped_rows": rows}
+    line = f"Imported {report.imported:,} into {shop}; skipped: {skipped:,}."
+    print_result(result, line, as_json)
 
 
-async def _embed(db: "Database", settings: "Settings", shop: str) -> None:
+async def _embed(db: Database, settings: Settings, shop: str) -> None:
     from frugal.knowledge.base import KnowledgeBase
     from frugal.models.client import Models
 

@@ -2,16 +2,16 @@
 
 import json
 import shutil
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import typer
 
 from frugal import project
-from frugal.cli.options import note
+from frugal.cli.output import note
 from frugal.errors import FrugalError
-
-commands = typer.Typer()
 
 # A new project has these as the library's own repository has them, and all that is in starter/.
 SHARED = (
@@ -22,15 +22,10 @@ SHARED = (
 BLANK = "app/domains/support"  # of starter/, where it takes the shop's place
 
 
-@commands.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is created.")],
-    blank: Annotated[
-        bool, typer.Option("--blank", help="A prompt and no tools, in place of the shop.")
-    ] = False,
-    example: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Add this sample domain too.")
-    ] = None,
+    blank: Annotated[bool, typer.Option("--blank", help="Only a prompt, and no shop.")] = False,
+    example: Annotated[str, typer.Option(metavar="NAME", help="Add this sample domain too.")] = "",
 ) -> None:
     """Write a project of your own: the graph, a domain, tests and the files to deploy it."""
     source, starter = project.BUNDLED, project.BUNDLED / "starter"
@@ -67,10 +62,7 @@ def _files(root: Path, *names: str) -> dict[Path, Path]:
 
 def _library_url(folder: Path) -> str:
     """Where this very library is found. By its name alone, pip could find a stranger's package."""
-    from importlib.metadata import distribution
-    from zipfile import ZIP_DEFLATED, ZipFile
-
-    installed = distribution("frugal-agent")
+    installed = metadata.distribution("frugal-agent")
     origin = json.loads(installed.read_text("direct_url.json") or '{"url": "file:"}')
     url: str = origin["url"]
     if vcs := origin.get("vcs_info"):

@@ -1,38 +1,32 @@
 """`frugal replay`."""
 
+import asyncio
+import io
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import progress
+from rich.console import Console
 
-from frugal.cli.evals import terminal_runner
-from frugal.cli.options import AsJson, DomainName, dollars, note, print_json, print_rows, printable
+from frugal.cli.options import AsJson, DomainName
+from frugal.cli.output import dollars, note, print_json, print_rows, print_text
 from frugal.errors import FrugalError
 from frugal.rates import Rates
-
-commands = typer.Typer()
+from frugal.replay.run import make_setup, replay_log
+from frugal.settings import load_settings
 
 Prices = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FRESH,CACHED,OUTPUT",
-        help="USD a million tokens. By default, the strong tier's.",
-    ),
+    str | None, typer.Option(metavar="FRESH,CACHED,OUTPUT", help="USD a million tokens.")
 ]
-Ranked = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TOOL", help="A tool that returns rows, best first. May be repeated."),
-]
+Ranked = Annotated[list[str] | None, typer.Option(metavar="TOOL", help="Its rows are best first.")]
 SHOWN_LOSSES = 20
 
 
-@commands.command()
 def replay(
-    logs: Annotated[
-        Path, typer.Argument(help="Chats or traces, as JSON or JSON Lines, gzipped or not.")
-    ],
+    logs: Annotated[Path, typer.Argument(help="Chats or traces, as JSON or JSON Lines.")],
     prices: Prices = None,
     ranked: Ranked = None,
     dump: Annotated[Path | None, typer.Option(help="Write every request here.")] = None,
@@ -45,15 +39,11 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Show what the context engine would save on recorded conversations."""
-    import asyncio
-
-    from frugal.replay.run import make_setup, replay_log
-    from frugal.settings import load_settings
-
     settings = load_settings()
     setup = make_setup(settings, _rates(prices), ranked or (), domain)
     tester = None
     if live:
+        from frugal.cli.evals import terminal_runner  # these two load the whole agent
         from frugal.replay.live import Live
 
         tester = Live(settings, terminal_runner(cap), sample, tier)
@@ -62,7 +52,7 @@ def replay(
         raise FrugalError("The log, --dump and --html must be different files.")
     try:
         with ExitStack() as stack:
-            file = _with_progress(stack, logs)
+            file = io.BufferedReader(stack.enter_context(_with_progress(logs)))
             out, page = (
                 stack.enter_context(p.open("w", encoding="utf-8")) if p else None
                 for p in (dump, html)
@@ -95,17 +85,10 @@ def _rates(text: str | None) -> Rates | None:
     return Rates(*numbers)
 
 
-def _with_progress(stack: ExitStack, path: Path) -> Any:
-    if not (sys.stderr.isatty() and path.is_file()):
-        return stack.enter_context(path.open("rb"))
-    import io
-
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    raw: Any = progress.open(path, "rb", description="Replaying", console=console, transient=True)
-    return io.BufferedReader(stack.enter_context(raw))
+def _with_progress(path: Path) -> Any:
+    """Opens the file. A terminal is shown how much of it has been read."""
+    shown: Any = {"description": "Replaying", "console": Console(stderr=True), "transient": True}
+    return progress.open(path, "rb", disable=not (sys.stderr.isatty() and path.is_file()), **shown)
 
 
 def _print_totals(totals: dict[str, Any]) -> None:
@@ -123,7 +106,7 @@ def _print_totals(totals: dict[str, Any]) -> None:
     print(f"{totals['whole_pct']}% of requests held every value that the recorded reply used.")
     for loss in totals["losses"][:SHOWN_LOSSES]:
         values_lost = ", ".join(loss["values"][:6])
-        print(printable(f"  {loss['conversation']}, step {loss['step']}, lacked: {values_lost}"))
+        print_text(f"  {loss['conversation']}, step {loss['step']}, lacked: {values_lost}")
     if (more := totals["steps_not_whole"] - SHOWN_LOSSES) > 0:
         print(f"  and {more:,} more, which --html marks")
     if not totals["exact_tokens"]:
@@ -140,6 +123,6 @@ def _print_live(live: dict[str, Any]) -> None:
             (label, f"{live[f'{run}_calls_pct']}%", f"{live[f'{run}_values_pct']}%")
             for run, label in runs.items()
         ]
-        print_rows([dict(zip(columns, row, strict=True)) for row in rows], columns, as_json=False)
+        print_rows([dict(zip(columns, row, strict=True)) for row in rows])
     if live["stopped"]:
         print(f"Stopped early. {live['stopped']}")

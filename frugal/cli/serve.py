@@ -3,28 +3,23 @@
 import json
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from frugal import project
+from frugal.domain import domain_names, load_domain
 from frugal.errors import FrugalError
+from frugal.settings import load_settings
 
-commands = typer.Typer()
 
-
-@commands.command()
 def serve(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 2024,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Serve the project in the working folder, on LangGraph's development server."""
-    from importlib.util import find_spec
-
-    from frugal.domain import domain_names, load_domain
-    from frugal.settings import load_settings
-
     if not all(map(find_spec, ("langgraph_api", "fastapi", "prometheus_client"))):
         raise FrugalError(
             "The server comes with the `serve` extra. To add it: "

@@ -2,41 +2,39 @@
 
 import getpass
 import json
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
-from frugal.cli.options import AsJson, Shop, database, print_json, print_rows, printable
+from frugal import project
+from frugal.actions import actions, staff
+from frugal.actions.tickets import queue as open_tickets
+from frugal.cli.options import AsJson, OnlyShop, Shop, database, open_kit, synchronous
+from frugal.cli.output import print_json, print_result, print_rows, print_text
 from frugal.errors import FrugalError
+from frugal.locales import Locales
 
-if TYPE_CHECKING:
-    from frugal.kit import Kit
-
-T = TypeVar("T")
-
-commands = typer.Typer()
 approvals = typer.Typer(no_args_is_help=True, help="Actions that wait for staff.")
 tickets = typer.Typer(no_args_is_help=True, help="Conversations that were handed off to staff.")
-commands.add_typer(approvals, name="approvals")
-commands.add_typer(tickets, name="tickets")
 
-OnlyShop = Annotated[str | None, typer.Option("--shop", help="Only this shop's.")]
-Staff = Annotated[str | None, typer.Option("--by", help="Your name, for the record.")]
+_json = partial(json.dumps, ensure_ascii=False)
+
+Case = dict[str, Any]  # an action or a ticket
+By = Annotated[
+    str, typer.Option(callback=lambda name: name or getpass.getuser(), help="Your name.")
+]
 ActionId = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @approvals.command("list")
 def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """What waits, and any action that a crash left half-way."""
-    from frugal.actions import actions
-    from frugal.locales import Locales
-
     with database() as connection:
         found = actions.queue(connection, **({"shop": shop} if shop else {}))
     labels = Locales().page("en")
     for action in found:
-        action["call"] = f"{action['tool']} {json.dumps(action['arguments'], ensure_ascii=False)}"
+        action["call"] = f"{action['tool']} {_json(action['arguments'])}"
         reasons = action["reasons"] or ()
         action["why"] = "\n".join(labels[f"why_{each['code']}"].format(**each) for each in reasons)
     fields = "id", "shop", "customer", "status", "text", "call", "why", "record", "said_since"
@@ -44,38 +42,32 @@ def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 
 
 @approvals.command()
-def approve(
-    id_: ActionId, shop: OnlyShop = None, by: Staff = None, as_json: AsJson = False
-) -> None:
+def approve(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
     """Approve an action, and carry it out."""
-    _settle(_action(id_, shop), by or getpass.getuser(), True, as_json)
+    _settle(_action(id_, shop), by, as_json, yes=True)
 
 
 @approvals.command()
-def retry(id_: ActionId, shop: OnlyShop = None, by: Staff = None, as_json: AsJson = False) -> None:
+def retry(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
     """Run an action again whose outcome is unknown, once you have seen that it had no effect."""
-    _settle(_action(id_, shop), by or getpass.getuser(), True, as_json, retry=True)
+    _settle(_action(id_, shop), by, as_json, yes=True, retry=True)
 
 
 @approvals.command()
-def reject(id_: ActionId, shop: OnlyShop = None, by: Staff = None, as_json: AsJson = False) -> None:
+def reject(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
     """Reject an action."""
-    _settle(_action(id_, shop), by or getpass.getuser(), False, as_json)
+    _settle(_action(id_, shop), by, as_json, yes=False)
 
 
 @approvals.command()
 def audit(id_: ActionId, shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Each step of an action, and who took it."""
-    from frugal.actions import actions
-
     action = _action(id_, shop)
     with database() as connection:
         print_rows(actions.trail(connection, action), ["at", "status", "actor", "detail"], as_json)
 
 
-def _action(id_: str, shop: str | None) -> dict[str, Any]:
-    from frugal.actions import actions
-
+def _action(id_: str, shop: str | None) -> Case:
     with database() as connection:
         for action in actions.find(connection, id=id_):
             if shop in (None, action["shop"]):
@@ -83,12 +75,12 @@ def _action(id_: str, shop: str | None) -> dict[str, Any]:
     raise FrugalError(f"There is no action {id_!r}. See `frugal approvals list`.")
 
 
-def _settle(
-    action: dict[str, Any], staff: str, yes: bool, as_json: bool, retry: bool = False
-) -> None:
-    from frugal.actions.approvals import settle
+@synchronous
+async def _settle(action: Case, name: str, as_json: bool, yes: bool, retry: bool = False) -> None:
+    from frugal.actions.approvals import settle  # with the whole agent, which a list does not need
 
-    after = _with_kit(action["domain"], lambda kit: settle(kit, action, staff, yes, retry))
+    async with open_kit(action["domain"]) as kit:
+        after = await settle(kit, action, name, yes, retry)
     if as_json:
         print_json(after)
     by = f" by {after['decided_by']}" if after["decided_by"] and not after["applied"] else ""
@@ -106,91 +98,52 @@ def _settle(
         )
     if not as_json:
         again = " already" if action["status"] == after["status"] else ""
-        print(printable(f"{after['status']}{again}{by}: {after['text']}"))
+        print_text(f"{after['status']}{again}{by}: {after['text']}")
 
 
 @tickets.command("list")
 def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Open tickets, oldest first."""
-    from frugal.actions.tickets import queue
-
     with database() as connection:
-        found = queue(connection, shop)
-    fields = (
-        "thread",
-        "shop",
-        "customer",
-        "email",
-        "taken_by",
-        "reason",
-        "summary",
-        "facts",
-        "actions",
-    )
-    _print_cases(found, fields, as_json)
+        found = open_tickets(connection, shop)
+    about = "thread", "shop", "customer", "email", "taken_by"
+    _print_cases(found, (*about, "reason", "summary", "facts", "actions"), as_json)
 
 
 @tickets.command()
-def reply(thread: str, text: str, shop: Shop = "sample", by: Staff = None) -> None:
+def reply(thread: str, text: str, shop: Shop = "sample", by: By = "") -> None:
     """Write to the customer, in any thread."""
-    from frugal.actions.staff import answer
-
     with database() as connection:
-        answer(connection, shop, thread, by or getpass.getuser(), text)
+        staff.answer(connection, shop, thread, by, text)
 
 
 @tickets.command()
-def take(thread: str, shop: Shop = "sample", by: Staff = None) -> None:
+def take(thread: str, shop: Shop = "sample", by: By = "") -> None:
     """Show your colleagues that you are on a thread."""
-    from frugal.actions import staff
-
-    name = by or getpass.getuser()
     with database() as connection:
-        if (holder := staff.take(connection, shop, thread, name)) != name:
+        if (holder := staff.take(connection, shop, thread, by)) != by:
             raise FrugalError(f"{holder!r} has taken this thread already.")
 
 
 @tickets.command()
-def close(thread: str, shop: Shop = "sample", by: Staff = None) -> None:
+@synchronous
+async def close(thread: str, shop: Shop = "sample", by: By = "") -> None:
     """Hand the thread back to the agent, which answers any question that is still open."""
-    from frugal import project
     from frugal.conversations import desk, threads
     from frugal.storage.locks import hold
     from frugal.turn.run import checkpoint_name
 
     with database() as connection:
         domain = threads.require(connection, shop, thread)["domain"]
-
-    async def run(kit: "Kit") -> None:
-        graph = project.load("graphs.agent").wire(kit)
-        async with hold(kit.db, checkpoint_name(shop, thread)):  # as a turn does
-            await desk.hand_back(kit, graph, shop, thread, staff=by or getpass.getuser())
-
-    _with_kit(domain, run)
+    async with open_kit(domain) as kit, hold(kit.db, checkpoint_name(shop, thread)):  # as a turn
+        await desk.hand_back(kit, project.load("graphs.agent").wire(kit), shop, thread, staff=by)
 
 
-def _with_kit(domain: str, work: Callable[["Kit"], Awaitable[T]]) -> T:
-    import asyncio
-    from contextlib import aclosing
-
-    from frugal.kit import Kit
-    from frugal.settings import load_settings
-
-    async def run() -> T:
-        async with aclosing(Kit(load_settings(), domain)) as kit:
-            return await work(kit)
-
-    return asyncio.run(run())
-
-
-def _print_cases(cases: list[dict[str, Any]], fields: tuple[str, ...], as_json: bool) -> None:
+def _print_cases(cases: list[Case], fields: tuple[str, ...], as_json: bool) -> None:
     """A block for each, as they hold too much text for a table."""
     for case in cases:
-        if as_json:
-            print_json(case)
-            continue
-        for name in (name for name in fields if case[name]):
-            value = case[name]
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            print(f"{name:<11}" + printable(text).replace("\n", "\n" + " " * 11))
-        print()
+        block = ""
+        for name in filter(case.get, fields):
+            text = case[name] if isinstance(case[name], str) else _json(case[name])
+            block += f"{name:<11}" + text.replace("\n", "\n" + " " * 11) + "\n"
+        print_result(case, block, as_json)

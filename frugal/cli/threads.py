@@ -1,20 +1,22 @@
 """`frugal threads` and `frugal forget`: stored conversations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import cache, partial
+from typing import Annotated, Any
 
 import typer
 
-from frugal.cli.options import AsJson, Shop, database, note, print_json, print_rows, printable
+import frugal  # which loads the whole agent only when `open_agent` is used
+from frugal.actions import actions
+from frugal.cli.options import AsJson, Shop, database, open_kit, synchronous
+from frugal.cli.output import note, print_json, print_result, print_rows
+from frugal.conversations import erasure, retention
+from frugal.conversations.threads import listing, require
 from frugal.errors import FrugalError
+from frugal.settings import load_settings
+from frugal.storage import transcript
 
-if TYPE_CHECKING:
-    from frugal.conversations.erasure import DeleteCheckpoints
-    from frugal.turn.local import Agent
-
-commands = typer.Typer()
 threads = typer.Typer(help="List, show, export and expire conversations.")
-commands.add_typer(threads, name="threads")
 
 Server = Annotated[str | None, typer.Option(metavar="URL", help="Its checkpoints go too.")]
 OnlyCustomer = Annotated[str | None, typer.Option("--customer", help="Only this customer's.")]
@@ -33,8 +35,6 @@ def list_threads(
     shop: Shop = "sample", customer: OnlyCustomer = None, as_json: AsJson = False
 ) -> None:
     """A shop's threads, latest first."""
-    from frugal.conversations.threads import listing
-
     with database() as connection:
         found = listing(connection, shop, customer)
     print_rows(found, ["thread", "domain", "customer", "length", "updated", "handed_off"], as_json)
@@ -43,24 +43,15 @@ def list_threads(
 @threads.command()
 def show(thread: str, shop: Shop = "sample", as_json: AsJson = False) -> None:
     """A thread's whole transcript."""
-    from frugal.conversations.threads import require
-    from frugal.storage import transcript
-
     with database() as connection:
         require(connection, shop, thread)
         messages = transcript.read(connection, shop, thread)
     for message in messages:
-        if as_json:
-            print_json(message)
-            continue
         speaker = "staff" if "staff" in message.get("meta", {}) else message["role"]
-        calls = (
-            f"{c['function']['name']}({c['function']['arguments']})"
-            for c in message.get("tool_calls", ())
-        )
-        print(
-            f"{speaker}: {printable(' '.join([transcript.for_customer(message), *calls]).strip())}"
-        )
+        called = (call["function"] for call in message.get("tool_calls", ()))
+        calls = ["{name}({arguments})".format_map(each) for each in called]
+        said = " ".join([transcript.for_customer(message), *calls]).strip()
+        print_result(message, f"{speaker}: {said}", as_json)
 
 
 @threads.command()
@@ -70,73 +61,50 @@ def export(
     customer: OnlyCustomer = None,
 ) -> None:
     """Threads as JSON Lines, in the form that `frugal replay` reads."""
-    import asyncio
-    from contextlib import aclosing
-    from functools import cache
-
-    from frugal.conversations.threads import listing, require
-    from frugal.kit import Kit
-    from frugal.settings import load_settings
-    from frugal.storage import transcript
-
-    @cache
-    def prefix(domain: str) -> tuple[str, Sequence[dict[str, Any]]]:
-        async def read() -> tuple[str, Sequence[dict[str, Any]]]:
-            async with aclosing(Kit(load_settings(), domain)) as kit:
-                await kit.prepare_run(shop)
-                engine = kit.engine(shop)
-                return engine.system, engine.tools
-
-        return asyncio.run(read())
-
+    engine_of = cache(_engine)
     with database() as connection:
         named = [require(connection, shop, name) for name in names or ()]
         chosen = named or listing(connection, shop, customer)
         note(f"{len(chosen)} threads of shop {shop!r}.")
         for thread in chosen:
-            system, tools = prefix(thread["domain"])
+            engine = engine_of(thread["domain"], shop)
             stored = transcript.read(connection, shop, thread["thread"])
             said = (each for each in stored if transcript.kind_of(each) != "abandoned")
-            messages = [{"role": "system", "content": system}, *map(transcript.for_model, said)]
-            print_json({"id": thread["thread"], "messages": messages, "tools": tools})
+            system = {"role": "system", "content": engine.system}
+            messages = [system, *map(transcript.for_model, said)]
+            print_json({"id": thread["thread"], "messages": messages, "tools": engine.tools})
 
 
-@commands.command()
-def forget(
+@synchronous
+async def _engine(domain: str, shop: str) -> Any:
+    """It holds the system prompt and the tools, as a turn would have them."""
+    async with open_kit(domain) as kit:
+        await kit.prepare_run(shop)
+        return kit.engine(shop)
+
+
+@synchronous
+async def forget(
     customer: Annotated[str, typer.Option(help="Whose conversations to remove.")],
     shop: Shop = "sample",
     server: Server = None,
     as_json: AsJson = False,
 ) -> None:
     """Remove a customer's conversations and all that derives from them. Cost totals stay."""
-    import asyncio
+    async with frugal.open_agent(settings := load_settings()) as agent:
+        db = agent.kit.db
+        for action in await db.run(actions.queue, shop=shop, customer=customer):
+            if action["status"] not in actions.UNDECIDED:
+                cure = "Settle it first: see `frugal approvals list`."
+                raise FrugalError(f"Action {action['id']} is half done. {cure}")
+            note(f"Withdrawn before staff had decided: {action['text']}")
+        forgotten = [each["thread"] for each in await db.run(listing, shop, customer)]
+        left = [t for t in forgotten if not (server or await agent.has_checkpoint(shop, t))]
+        if server:
+            from frugal.server.forget import forget_on_server  # it needs the `serve` extra
 
-    from frugal.actions import actions
-    from frugal.conversations import erasure
-    from frugal.conversations.threads import listing
-    from frugal.settings import load_settings
-    from frugal.turn.local import open_agent
-
-    async def run() -> tuple[list[str], list[str]]:
-        async with open_agent(settings := load_settings()) as agent:
-            db = agent.kit.db
-            for action in await db.run(actions.queue, shop=shop, customer=customer):
-                if action["status"] not in actions.UNDECIDED:
-                    raise FrugalError(
-                        f"Action {action['id']} is half done. Settle it first: see "
-                        "`frugal approvals list`."
-                    )
-                note(f"Withdrawn before staff had decided: {printable(action['text'])}")
-            names = [each["thread"] for each in await db.run(listing, shop, customer)]
-            left = [each for each in names if not await agent.has_checkpoint(shop, each)]
-            if server:
-                from frugal.server.forget import forget_on_server
-
-                await forget_on_server(server, settings.home, shop, customer)
-            await erasure.erase(db, shop, names, _deleter(agent, server))
-            return names, [] if server else left
-
-    forgotten, left = asyncio.run(run())
+            await forget_on_server(server, settings.home, shop, customer)
+        await erasure.erase(db, shop, forgotten, partial(_delete_checkpoints, agent, server))
     if as_json:
         print_json({"threads": forgotten, "left_on_server": left})
     note(f"Removed {len(forgotten)} threads of {customer!r} in shop {shop!r}.")
@@ -148,33 +116,26 @@ def forget(
 
 
 @threads.command()
-def expire(server: Server = None, as_json: AsJson = False) -> None:
+@synchronous
+async def expire(server: Server = None, as_json: AsJson = False) -> None:
     """Delete the threads that are older than their shop's keep_days, in every shop."""
-    import asyncio
-
-    from frugal.conversations import retention
-    from frugal.settings import load_settings
-    from frugal.turn.local import open_agent
-
     settings = load_settings()
     if not any(shop.keep_days for shop in settings.shops.values()):
         raise FrugalError("No shop has keep_days. Set it under [shops.NAME] in frugal.toml.")
 
-    async def run() -> dict[str, int]:
-        # Opened with no shops, or it would expire the terminal's threads before they are counted.
-        async with open_agent(settings.model_copy(update={"shops": {}})) as agent:
-            return await retention.expire(agent.kit.db, settings, _deleter(agent, server))
+    # Opened with no shops, or it would expire the terminal's threads before they are counted.
+    async with frugal.open_agent(settings.model_copy(update={"shops": {}})) as agent:
+        delete = partial(_delete_checkpoints, agent, server)
+        counts = await retention.expire(agent.kit.db, settings, delete)
+    rows = [{"shop": shop, "deleted": count} for shop, count in counts.items()]
+    print_rows(rows, ["shop", "deleted"], as_json)
 
-    counts = [{"shop": shop, "deleted": count} for shop, count in asyncio.run(run()).items()]
-    print_rows(counts, ["shop", "deleted"], as_json)
 
+async def _delete_checkpoints(
+    agent: Any, server: str | None, shop: str, names: Sequence[str]
+) -> None:
+    await agent.delete_checkpoints(shop, names)
+    if server:
+        from frugal.server.forget import delete_on_server
 
-def _deleter(agent: "Agent", server: str | None) -> "DeleteCheckpoints":
-    async def delete_checkpoints(shop: str, names: Sequence[str]) -> None:
-        await agent.delete_checkpoints(shop, names)
-        if server:
-            from frugal.server.forget import delete_on_server
-
-            await delete_on_server(server, agent.kit.settings.home, shop, names)
-
-    return delete_checkpoints
+        await delete_on_server(server, agent.kit.settings.home, shop, names)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from frugal.cli.options import AsJson, DomainName, Shop, note, print_json, printable
+from frugal.cli.options import AsJson, DomainName, Shop
+from frugal.cli.output import note, print_json, printable
 from frugal.errors import FrugalError
 
 commands = typer.Typer()
