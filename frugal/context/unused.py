@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from frugal.context import view
+from frugal.context.tokens import media_blocks
 from frugal.context.view import Entry
 from frugal.messages import tool_call
 
@@ -21,6 +22,7 @@ def places(entries: Sequence[Entry], proposal: str) -> Iterator[int]:
         place: view.entry_text(each)
         for place, each in enumerate(entries)
         if view.is_result(each) and each["tokens"] > LEAST_TOKENS
+        if not media_blocks(each["message"])
     }
     latest: dict[str, set[str]] = {}  # the lines of each record, by its first line
     for place, text in reversed(results.items()):
