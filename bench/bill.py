@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from app.domains.shop.backend import backend_for
 from bench.checks import Customer
 from bench.contenders import CHAT, Peer, enter
-from bench.recorded.playback import MODEL, RATES
+from bench.recorded.playback import CHEAP_MODEL, CHEAP_SHARE, MODEL, RATES
 from bench.traffic import Row, Traffic, Turn, sale_day
 from frugal.settings import SAMPLE_SHOP
 
@@ -18,12 +18,13 @@ PEERS = [
     *(Peer("summarization", rows=5, trigger=tokens) for tokens in (1000, 2000, 4000)),
     *(Peer("context editing", rows=5, trigger=tokens) for tokens in (1000, 4000)),
 ]
-TARGET = 0.6
+TARGET = 0.8
 
 
 @dataclass
 class Run:
     used: Counter[str] = field(default_factory=Counter)
+    on_cheap: Counter[str] = field(default_factory=Counter)  # summaries and checks
     turns: int = 0
     wrong: list[tuple[Turn, str]] = field(default_factory=list)
 
@@ -32,9 +33,13 @@ class Run:
         return self.turns - len(self.wrong)
 
     def usd(self, discount: bool) -> float:
-        read, written = (self.used[f"{k}_tokens"] * discount for k in ("cached", "cache_write"))
-        plain = self.used["input_tokens"] - read - written
-        return RATES.usd(written + plain / RATES.write_premium, read, self.used["output_tokens"])
+        return _usd(self.used, discount) + CHEAP_SHARE * _usd(self.on_cheap, discount)
+
+
+def _usd(used: Counter[str], discount: bool) -> float:
+    read, written = (used[f"{kind}_tokens"] * discount for kind in ("cached", "cache_write"))
+    plain = used["input_tokens"] - read - written
+    return RATES.usd(written + plain / RATES.write_premium, read, used["output_tokens"])
 
 
 def run() -> Iterator[tuple[str, list[Row]]]:
@@ -61,7 +66,10 @@ def compare(traffics: dict[str, Traffic]) -> Iterator[tuple[str, list[Row]]]:
                 | {key: each.used[key] for key in ("calls", "input_tokens", "output_tokens")}
                 for who, each in ({"ours": ours} | peers).items()
             ]
-    yield f"The bill in USD, all on {MODEL}. The model is scripted.", targets
+    yield (
+        f"The bill in USD, on {MODEL}, with side calls on {CHEAP_MODEL}. The model is scripted.",
+        targets,
+    )
     yield "Every contender", details
 
 
@@ -80,5 +88,6 @@ async def play(
                 done.turns += 1
                 if not customer.is_right(turn, reply, await shop.order(name, turn.order) or {}):
                     done.wrong.append((turn, reply))
-        done.used = sum(contender.provider.billed.values(), done.used)
+        billed = contender.provider.billed
+        done.used, done.on_cheap = billed[MODEL], billed[CHEAP_MODEL]
     return done

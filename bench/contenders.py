@@ -19,7 +19,7 @@ from langgraph.types import Durability
 from pydantic import SecretStr
 
 from bench import scripted
-from bench.recorded.playback import MODEL
+from bench.recorded.playback import CHEAP_MODEL, MODEL
 from bench.traffic import Row, Traffic, Turn, install
 from frugal.evals.scratch import scratch_agent
 from frugal.kit import Kit
@@ -78,7 +78,7 @@ async def enter(
 ) -> AsyncIterator[Contender]:
     settings = {
         "without": ["routing", *without],
-        "models": {"provider": STAND_IN, "roles": {"cheap": {"model": MODEL}}},
+        "models": {"provider": STAND_IN},
         "shops": {SAMPLE_SHOP: {"approval_limit": 10**9}},  # no refund waits for staff
     }
     async with scratch_agent(Settings.model_validate(settings)) as agent:
@@ -121,17 +121,20 @@ def _sender(who: str | Peer, agent: Agent, provider: StandIn, durability: Durabi
 
 def _create_agent(peer: Peer, agent: Agent, provider: StandIn) -> Any:
     """With our prompt, tools, short schemas, compact JSON and checkpointer."""
-    model = ChatOpenAI(
-        model=MODEL,
-        base_url=BASE_URL,
-        api_key=SecretStr("unused"),
-        use_responses_api=False,
-        http_async_client=provider.async_client(),
+    model, cheap = (
+        ChatOpenAI(
+            model=name,
+            base_url=BASE_URL,
+            api_key=SecretStr("unused"),
+            use_responses_api=False,
+            http_async_client=provider.async_client(),
+        )
+        for name in (MODEL, CHEAP_MODEL)
     )
     summarization: Any = SummarizationMiddleware
     layers: dict[str, Callable[[], Any]] = {
         "summarization": lambda: summarization(
-            model,
+            cheap,
             trigger=("tokens", peer.trigger),
             keep=("messages", 6),
             summary_prompt=SUMMARY_PROMPT,

@@ -16,7 +16,7 @@ from langchain.agents.middleware import (
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from bench.recorded.playback import Playback, RecordedModel, Recording
+from bench.recorded.playback import CHEAP_MODEL, Playback, RecordedModel, Recording
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.middleware import FrugalMiddleware
@@ -29,8 +29,10 @@ from graphs.agent import wire
 # Takes a message and its thread. Gives the agent's own estimate of the full-history bill, if any.
 Send = Callable[[str, str], Awaitable[float | None]]
 
-PLAIN, GRAPH = "create_agent", "graph"
-AGENTS = PLAIN, "compact-json", "summarization", "context-editing", "middleware", GRAPH
+# "graph" is on one model, and writes at once. "shipped" routes, and has each write confirmed.
+PLAIN, GRAPH, SHIPPED = "create_agent", "graph", "shipped"
+AGENTS = PLAIN, "compact-json", "summarization", "context-editing", "middleware", GRAPH, SHIPPED
+MOST_PROMPTS = 8  # in one recorded turn
 TRIGGER = 4_000  # tokens, at which a peer summarises or clears
 
 
@@ -40,18 +42,20 @@ async def start(
 ) -> AsyncIterator[Send]:
     """The policy and the tools are those of the `first` recording."""
     model = RecordedModel(playback=playback)
-    if name != GRAPH:
+    if name not in (GRAPH, SHIPPED):
         yield _with_create_agent(name, model, playback, first)
         return
+    playback.confirms = name == SHIPPED
+    models = {"cheap": RecordedModel(playback=playback, model_name=CHEAP_MODEL), "strong": model}
     with TemporaryDirectory() as home:
         Path(home, "policy.md").write_text(first.policy, "utf-8")
         settings = {
             "home": home,
-            "without": ["routing", *without],  # one model, as in the recording
+            "without": without if name == SHIPPED else ["routing", *without],
             "max_steps": 40,
             "domains": {"recorded": {"prompt": Path(home, "policy.md")}},
         }
-        kit = Kit(Settings.model_validate(settings), "recorded", {"cheap": model, "strong": model})
+        kit = Kit(Settings.model_validate(settings), "recorded", models)
         with closing(kit.db):
             yield _with_graph(kit, playback, first)
 
@@ -63,14 +67,14 @@ def _with_graph(kit: Kit, playback: Playback, first: Recording) -> Send:
         async def call(_: object, arguments: dict[str, Any]) -> str:
             return playback.run_tool(name, arguments)
 
-        # No write needs confirming here: the recorded model asks the customer by itself.
+        needs: Any = "customer" if playback.confirms else "nothing"
         about = name, function.get("description", ""), function["parameters"]
-        return Tool(*about, call=call, check=lambda _: None, read_only=is_read, needs="nothing")
+        return Tool(*about, call=call, check=lambda _: None, read_only=is_read, needs=needs)
 
     kit.tools |= {each["function"]["name"]: tool(each["function"]) for each in first.tools}
     graph: Any = wire(kit, InMemorySaver())
 
-    async def send(text: str, thread: str) -> float | None:
+    async def say(text: str, thread: str) -> float | None:
         state = await graph.ainvoke(
             {"messages": [{"role": "user", "content": text}]},
             {"configurable": {"thread_id": thread, FORWARD_ONLY: True}},
@@ -79,6 +83,14 @@ def _with_graph(kit: Kit, playback: Playback, first: Recording) -> Send:
         )
         usd: float | None = state["report"]["full"]["usd"]
         return usd
+
+    async def send(text: str, thread: str) -> float | None:
+        usd = await say(text, thread)
+        for _ in range(MOST_PROMPTS):  # that the recording has no yes for
+            if playback.has_write_waiting and not playback.proposed_early:
+                playback.counts["extra_turns"] += 1
+                await say("yes", thread)
+        return None if playback.confirms else usd  # the estimate is for one model
 
     return send
 

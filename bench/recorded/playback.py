@@ -22,11 +22,14 @@ from frugal.messages import Message, text_of, tool_call
 from frugal.rates import Rates
 from frugal.replay.records import Conversation
 from frugal.replay.values import Known, holds
+from frugal.tools.tool import WORDS
 
 MODEL, RATES = "gpt-6.1-sol", Rates(2.5, 0.1, 10, write_premium=1.25)
-SIDE_RATES = Rates(0.1, 0.1, 0.5)  # every agent's summaries are billed as if by a cheap model
+CHEAP_MODEL, CHEAP_SHARE = "gpt-6-luna", 0.05  # of those prices; it makes everyone's side calls
 SUMMARY = " ".join(["The customer asked about their account, and the agent looked into it."] * 10)
 FETCH_TOKENS, FETCH_CALL_TOKENS = 200, 25  # to get back a value that a request lacked
+WORDS_IF_UNASKED = "I will make the change that you asked for, with the details that we agreed on."
+PLAIN_YES = re.compile(r"(?i)(yes|yeah|yep|sure)\b[^?]{0,160}$")
 SEEN = 0.9  # of a result's values must be in the request, for the model not to ask again
 
 
@@ -36,6 +39,7 @@ class Step(NamedTuple):
     message: Message
     results: dict[Call, str]
     needs: set[str]  # the values that it took from earlier in the conversation
+    words: str = ""  # of a write: what the customer is asked to confirm
 
 
 class Turn(NamedTuple):
@@ -72,26 +76,33 @@ class Provider:
         self.rates = RATES._replace(least_prefix=least_prefix)
         self.usd, self.calls, self.prefixes = 0.0, 0, set[int]()
 
-    def bill(self, request: Sequence[Message], tools: Sequence[Any], output: int) -> Any:
-        """Gives the usage, in LangChain's form."""
-        size, cached, prefix = tokens.schema_tokens(tools), 0, hash(json.dumps(tools))
+    def bill(
+        self, model: str, request: Sequence[Message], tools: Sequence[Any], output: int
+    ) -> Any:
+        """Gives the usage, in LangChain's form. Each model has a cache of its own."""
+        size, cached, prefix = tokens.schema_tokens(tools), 0, hash((model, json.dumps(tools)))
         for message in request:
             size += tokens.MESSAGE_TOKENS + tokens.count(words_of(message))
             prefix = hash((prefix, message["role"], words_of(message)))
             if self.rates.caches(size):
                 cached = size if prefix in self.prefixes else cached
                 self.prefixes.add(prefix)
-        self.usd += self.rates.call_usd(size, cached, output)
-        self.calls += 1
+        self.usd += self.rates.call_usd(size, cached, output) * (model == MODEL or CHEAP_SHARE)
+        self.calls += bool(tools)
         written = size - cached if self.rates.caches(size) else 0
         return _usage(size, output, cache_read=cached, cache_creation=written)
 
 
 class Playback:
-    """The model leaves out a read that the agent has made by itself and put in the request."""
+    """The model leaves out a read that the agent has made by itself and put in the request.
+
+    Where writes are confirmed by the agent, the model does not ask first: if the recording asks and
+    gets a plain yes, the model proposes the write at once, in the words of its question.
+    """
 
     def __init__(self, recordings: Sequence[Recording], reads: str, provider: Provider) -> None:
         self.is_read, self.provider, self.counts = re.compile(reads).match, provider, Counter[str]()
+        self.confirms = False  # whether the agent has each write confirmed
         self.results: dict[str, dict[Call, str]] = defaultdict(dict)
         for step in (step for recording in recordings for step in recording.steps):
             for call, result in step.results.items():
@@ -103,17 +114,27 @@ class Playback:
         self.recording, self.to_play = recording, deque[Step]()
         self.asked: dict[Call, str] = {}  # by the model and not yet run, with their results
         self.ahead: set[Call] = set()
+        self.last: tuple[Step, str] | None = None  # the latest step, and the model that played it
+        self.proposed_early = False  # the next turn's first step has been played in this one
 
     def start_turn(self, turn: Turn) -> None:
-        self.to_play = deque(turn.steps)
+        self.to_play, self.turn = deque(turn.steps[self.proposed_early :]), turn
+        self.proposed_early = False
 
     def end_turn(self) -> None:
-        left = [*self.asked, *(call for step in self.to_play for call in step.results)]
-        self.counts["missed_writes"] += sum(not self.is_read(call.tool) for call in left)
-        self.asked.clear()
+        if not self.proposed_early:
+            left = [*self.asked, *(call for step in self.to_play for call in step.results)]
+            self.counts["missed_writes"] += sum(not self.is_read(call.tool) for call in left)
+            self.asked.clear()
+
+    @property
+    def has_write_waiting(self) -> bool:
+        return any(not self.is_read(call.tool) for call in self.asked)
 
     def run_tool(self, name: str, arguments: dict[str, Any]) -> str:
         if (call := Call.of(name, arguments)) in self.asked:
+            by_cheap = self.last and self.last[1] == CHEAP_MODEL
+            self.counts["cheap_writes"] += bool(by_cheap and not self.is_read(name))
             return self.asked.pop(call)
         self.counts["reads_ahead" if self.is_read(name) else "stray_writes"] += 1
         self.ahead.add(call)
@@ -122,29 +143,47 @@ class Playback:
                 return step.results[call]
         return self.results[name].get(call) or self._borrowed(call)
 
-    def reply(self, request: list[Message], tools: list[Any]) -> AIMessage:
+    def reply(self, model: str, request: list[Message], tools: list[Any]) -> AIMessage:
         if not tools:
-            size = sum(map(tokens.message_tokens, request))
-            self.provider.usd += SIDE_RATES.usd(size, 0, tokens.count(SUMMARY))
-            return AIMessage(SUMMARY, usage_metadata=_usage(size, tokens.count(SUMMARY)))
+            text = all_is_well(text_of(request[0])) or SUMMARY
+            usage = self.provider.bill(CHEAP_MODEL, request, [], tokens.count(text))
+            return AIMessage(text, usage_metadata=usage)
 
         visible = "\n".join(map(words_of, request))
-        step = self._next_step(visible)
-        offered = {tool["function"]["name"] for tool in tools}
-        missing = sorted({call.tool for call in step.results} - offered)
+        offered = {tool["function"]["name"]: tool["function"] for tool in tools}
+        # A write that is still waiting has been passed up to this model, which decides the same.
+        step = self.last[0] if self.last and self.has_write_waiting else self._next_step(visible)
+        if self.confirms and not (step.results or self.to_play):
+            step = self._write_instead(step) or step
+        missing = sorted({call.tool for call in step.results} - offered.keys())
         if missing and LOAD_TOOLS in offered:
             self.to_play.appendleft(step)
+            self.asked.clear()
             self.counts["tool_loads"] += 1
-            return self._say("", [Call.of(LOAD_TOOLS, {"names": missing})], request, tools)
+            return self._say(model, "", [Call.of(LOAD_TOOLS, {"names": missing})], request, tools)
 
         self.asked |= step.results
-        self.counts["steps"] += 1
-        said = self._say(text_of(step.message), list(step.results), request, tools)
-        if not all(holds(visible, value) for value in step.needs):
+        self.last = step, model
+        self.counts.update(steps=1, cheap_steps=model == CHEAP_MODEL)
+        calls = [_with_words(call, step.words, offered.get(call.tool)) for call in step.results]
+        said = self._say(model, text_of(step.message), calls, request, tools)
+        if not all(holds(visible + step.words, value) for value in step.needs):
             self.counts["steps_not_whole"] += 1
             fetched = {"role": "tool", "content": "x " * FETCH_TOKENS}
-            self.provider.bill([*request, fetched], tools, FETCH_CALL_TOKENS)
+            self.provider.bill(model, [*request, fetched], tools, FETCH_CALL_TOKENS)
         return said
+
+    def _write_instead(self, ask: Step) -> Step | None:
+        turns = self.recording.turns
+        at = next(at for at, turn in enumerate(turns, 1) if turn is self.turn)
+        if at == len(turns) or not PLAIN_YES.match(" ".join(turns[at].question.split())):
+            return None
+        write, words = turns[at].steps[0], text_of(ask.message)
+        is_known = not any(
+            holds(turns[at].question, v) and not holds(words, v) for v in write.needs
+        )
+        self.proposed_early = is_known and any(not self.is_read(c.tool) for c in write.results)
+        return write._replace(words=words) if self.proposed_early else None
 
     def _next_step(self, visible: str) -> Step:
         while self.to_play:
@@ -158,7 +197,7 @@ class Playback:
         return Step({"role": "assistant", "content": "One moment."}, {}, set())
 
     def _say(
-        self, text: str, calls: list[Call], request: list[Message], tools: list[Any]
+        self, model: str, text: str, calls: list[Call], request: list[Message], tools: list[Any]
     ) -> AIMessage:
         made = [tool_call(call.tool, json.loads(call.arguments)) for call in calls]
         output = tokens.count(words_of({"content": text, "tool_calls": made}))
@@ -166,7 +205,7 @@ class Playback:
             {"id": each["id"], "name": call.tool, "args": json.loads(call.arguments)}
             for each, call in zip(made, calls, strict=True)
         ]
-        usage = self.provider.bill(request, tools, output)
+        usage = self.provider.bill(model, request, tools, output)
         return AIMessage(text, tool_calls=listed, usage_metadata=usage)
 
     def _borrowed(self, call: Call) -> str:
@@ -193,8 +232,21 @@ class RecordedModel(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **options: Any) -> ChatResult:
         request: Any = convert_to_openai_messages(messages)
-        reply = self.playback.reply(request, options.get("tools", []))
+        reply = self.playback.reply(self.model_name, request, options.get("tools", []))
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def all_is_well(instructions: str) -> str:
+    """The answer to one of the agent's checks. Empty if these instructions ask for no verdict."""
+    if names := re.findall(r'"(\w+)": ?\{[^{}]*"type": ?"boolean"', instructions):
+        return json.dumps(dict.fromkeys(names, True))
+    return "yes" if re.search(r"\byes\b", instructions) else ""
+
+
+def _with_words(call: Call, words: str, function: dict[str, Any] | None) -> Call:
+    if not function or WORDS not in function["parameters"].get("properties", {}):
+        return call
+    return Call.of(call.tool, json.loads(call.arguments) | {WORDS: words or WORDS_IF_UNASKED})
 
 
 def _is_in(result: str, visible: str) -> bool:

@@ -48,7 +48,7 @@ def test_with_every_layer_off_the_model_treats_us_as_it_does_a_peer():
     sale = sale_day(2, 4)
     ours = asyncio.run(bill.play(CHAT, sale, without=get_args(Layer)))
     peer = asyncio.run(bill.play(bill.PEERS[0], sale))
-    assert ours.used["calls"] == peer.used["calls"] + 2  # each refund is verified
+    assert ours.used["calls"] == peer.used["calls"] and ours.on_cheap["calls"]  # our checks
 
 
 def test_speed_measures_both_in_each_case(monkeypatch):

@@ -29,6 +29,12 @@ def test_it_beats_a_peer_and_knows_by_how_much_under_each_cache_rule(bench, rule
     assert rows["graph"]["estimate"] == pytest.approx(1, abs=0.15)
 
 
+def test_as_it_ships_the_strong_model_decides_each_write_and_the_bill_is_far_less(bench):
+    rows = bench(8, "shipped")
+    assert rows["shipped"]["bill"] < rows["graph"]["bill"] / 2
+    assert (rows["shipped"]["cheap_writes"], rows["shipped"]["extra_turns"]) == (0, 2)
+
+
 def test_80_tools_cost_far_less_even_with_a_warm_cache(bench):
     row = bench(20, rare=77, without=["prefetch", "context"])["graph"]
     assert row["later_bill"] < 0.6 and row["estimate"] == pytest.approx(1, abs=0.15)
