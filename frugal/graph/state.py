@@ -16,7 +16,8 @@ from frugal.domain import Card
 
 RECENT_MESSAGES = 20  # at most; see also the setting `messages_kept`
 
-Update = dict[str, Any]  # what a node returns: the keys of `State` that it changes
+Update = dict[str, Any]
+"""What a node returns: the keys of `State` that it changes."""
 
 
 def keep_recent(old: Any, new: Any) -> Any:
@@ -30,6 +31,8 @@ def merge(old: Any, new: Any) -> Any:
 
 
 class Route(TypedDict):
+    """Who answers this turn, and why."""
+
     tier: str  # lookup, cache, cheap, strong, a named tier, or none
     reason: str
     model: str | None  # the one that has answered in this turn
@@ -102,6 +105,7 @@ class State(Chat):
 
 
 Graph = CompiledStateGraph[State, Any, Chat, State]
+"""The compiled graph."""
 
 
 def new_turn(**known: Any) -> Turn:
