@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Iterable
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from frugal.cost import alerts, ledger, refusals
 from frugal.cost.ledger import Cost
-from frugal.cost.meter import PICO, Meter, Payer, total
+from frugal.cost.meter import PICO, Payer, total
 from frugal.cost.prices import tariff
 from frugal.errors import FrugalError
 from frugal.settings import Settings
 from frugal.settings.models import Budget
 
+SHARED = "day", "month"  # the scopes that all of a shop's threads share
+LASTING = "thread", *SHARED
 _LOCK = sa.text("SELECT pg_advisory_xact_lock(4, hashtext(:shop))")
 
 
@@ -27,19 +29,18 @@ class Gauge(NamedTuple):
     limit: int
 
     @property
-    def counts_tokens(self) -> bool:
-        return self.setting.endswith("tokens")
+    def is_shared(self) -> bool:
+        return self.setting.startswith(SHARED)
 
     def fits(self, *costs: Cost) -> bool:
-        more = sum(cost.tokens if self.counts_tokens else cost.picodollars for cost in costs)
-        return self.used + more <= self.limit
+        return self.used + sum(_part(cost, self.setting) for cost in costs) <= self.limit
 
     @property
     def topic(self) -> str:
         return f"{self.setting} {self.period} {self.limit}"
 
     def __str__(self) -> str:
-        scale = 1 if self.counts_tokens else PICO
+        scale = _part(Cost(PICO, 1), self.setting)
         used, limit = self.used / scale, self.limit / scale
         return f"{used:,.10g} of budget.{self.setting} = {limit:,.10g} is used"
 
@@ -56,7 +57,7 @@ def budget_of(settings: Settings, shop: str) -> Budget:
 def require_prices(settings: Settings, models: Iterable[tuple[str, str]]) -> None:
     """A limit in dollars would silently not hold for a (provider, model) of unknown price."""
     budgets = [budget_of(settings, shop) for shop in ("", *settings.shops)]
-    for budget, scope, (provider, model) in product(budgets, ("thread", "day", "month"), models):
+    for budget, scope, (provider, model) in product(budgets, LASTING, models):
         in_dollars_only = list(_limits(budget, scope)) == [f"{scope}_usd"]
         if in_dollars_only and not tariff(model, settings.models, provider):
             raise FrugalError(
@@ -70,7 +71,8 @@ def standing(connection: sa.Connection, settings: Settings, shop: str) -> list[d
     budget, rows = budget_of(settings, shop), []
     ledger.settle_lost(connection, shop, budget)
     unsettled = ledger.unsettled(connection, shop)
-    for scope, period in _periods(budget):
+    for scope in SHARED:
+        period = _period(budget, scope)
         spent, limits = ledger.spent(connection, shop, period), _limits(budget, scope)
         refused_by = refusals.by_setting(connection, shop, period)
         for unit, used in zip(("usd", "tokens"), map(int.__add__, spent, unsettled), strict=True):
@@ -85,21 +87,19 @@ def standing(connection: sa.Connection, settings: Settings, shop: str) -> list[d
     return rows
 
 
-def has_lasting_limits(budget: Budget) -> bool:
-    return any(_limits(budget, scope) for scope in ("thread", "day", "month"))
+def has_limits(budget: Budget, scopes: Iterable[str] = LASTING) -> bool:
+    return any(_limits(budget, scope) for scope in scopes)
 
 
 def is_near(connection: sa.Connection, budget: Budget, payer: Payer) -> bool:
-    gauges = _thread_gauges(connection, budget, payer) + _shop_gauges(
-        connection, budget, payer.shop
-    )
+    gauges = _gauges(connection, budget, payer, LASTING)
     return any(gauge.used >= gauge.limit * budget.near for gauge in gauges)
 
 
 def lock(connection: sa.Connection, budget: Budget, shop: str) -> None:
     """Hold a shop's limits still until the transaction ends. Call it before anything is settled,
     so that every transaction takes its locks in the same order."""
-    if _has_shop_limits(budget):
+    if has_limits(budget, SHARED):
         if connection.dialect.name == "postgresql":
             connection.execute(_LOCK, {"shop": shop})
         ledger.settle_lost(connection, shop, budget)  # a write, so it takes SQLite's lock
@@ -109,55 +109,47 @@ def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -
     """What stands in the way of a call that could cost `most`. If nothing does, enter the call in
     the ledger in this same transaction, which holds the shop's `lock`."""
     # Holds are read before spend: a call that settles in between counts twice, never not at all.
-    held = ledger.held(connection, payer.shop) if _has_shop_limits(budget) else Cost()
-    shared = _shop_gauges(connection, budget, payer.shop)
-    own = _gauges(budget, "turn", "turn", _metered(payer.meter))
-    for gauge in own + _thread_gauges(connection, budget, payer) + shared:
-        if not gauge.fits(most):
-            return Blocked(gauge, may_clear=False)
-    return next((Blocked(gauge, True) for gauge in shared if not gauge.fits(most, held)), None)
+    held = (
+        ledger.unsettled(connection, payer.shop, most=True)
+        if has_limits(budget, SHARED)
+        else Cost()
+    )
+    gauges = _gauges(connection, budget, payer, ("turn", *LASTING))
+    final = (Blocked(gauge, False) for gauge in gauges if not gauge.fits(most))
+    waiting = (Blocked(g, True) for g in gauges if g.is_shared and not g.fits(most, held))
+    return next(chain(final, waiting), None)
 
 
 def refuse(connection: sa.Connection, settings: Settings, payer: Payer, blocked: Blocked) -> None:
-    gauge, day = blocked.gauge, ledger.hour_of(time.time(), budget_of(settings, payer.shop))[:10]
+    gauge, day = blocked.gauge, _period(budget_of(settings, payer.shop), "day")
     refusals.record(connection, payer, day, gauge.setting, gauge.limit)
-    if not blocked.may_clear and gauge.period not in ("turn", "thread"):
+    if gauge.is_shared and not blocked.may_clear:
         text = f"{gauge}, so model calls are being refused"
         alerts.raise_once(connection, settings, payer.shop, "limit", gauge.topic, text)
 
 
-def settle(
-    connection: sa.Connection,
-    settings: Settings,
-    entry: dict[str, Any],
-    bill: dict[str, Any],
-    error: str | None,
+def alert(
+    connection: sa.Connection, settings: Settings, payer: Payer, added: int, in_hour: int
 ) -> None:
-    """Settle a call in the ledger, and raise the alerts that are then due."""
-    shop, budget = entry["shop"], budget_of(settings, entry["shop"])
-    in_hour = ledger.settle(connection, entry, bill, ledger.hour_of(entry["at"], budget), error)
+    """After a call is settled, which `added` picodollars to the hour's total."""
+    shop, budget = payer.shop, budget_of(settings, payer.shop)
     # Only as the hour passes a whole dollar, so that cents raise no alarm.
-    if in_hour and in_hour // PICO > (in_hour - bill["picodollars"]) // PICO:
-        hours = [ledger.hour_of(entry["at"] - ago * 3600, budget) for ago in range(25)]
+    if in_hour and in_hour // PICO > (in_hour - added) // PICO:
+        hours = [ledger.hour_of(time.time() - ago * 3600, budget) for ago in range(25)]
         usual = max(ledger.spent(connection, shop, hour).picodollars for hour in hours[1:])
         if in_hour > usual * budget.spike:
             was = f"${usual / PICO:.2f} in the dearest of the 24 before"
             text = f"${in_hour / PICO:.2f} spent this hour, against {was}"
             alerts.raise_once(connection, settings, shop, "spike", hours[0], text)
-    for gauge in _shop_gauges(connection, budget, shop):
+    for gauge in _gauges(connection, budget, payer, SHARED):
         if gauge.used >= gauge.limit * budget.near:
             text = f"{gauge}, so ordinary turns go to the cheap tier"
             alerts.raise_once(connection, settings, shop, "near", gauge.topic, text)
 
 
-def _periods(budget: Budget) -> list[tuple[str, str]]:
-    hour = ledger.hour_of(time.time(), budget)
-    return [("day", hour[:10]), ("month", hour[:7])]
-
-
-def _has_shop_limits(budget: Budget) -> bool:
-    limits = budget.day_usd, budget.day_tokens, budget.month_usd, budget.month_tokens
-    return limits != (None,) * 4
+def _period(budget: Budget, scope: str) -> str:
+    """Today or this month, as the ledger names it."""
+    return ledger.hour_of(time.time(), budget)[: 10 if scope == "day" else 7]
 
 
 def _limits(budget: Budget, scope: str) -> dict[str, int]:
@@ -167,33 +159,27 @@ def _limits(budget: Budget, scope: str) -> dict[str, int]:
     return {name: int(limit * scales[name]) for name, limit in given.items() if limit is not None}
 
 
-def _gauges(budget: Budget, scope: str, period: str, used: Cost) -> list[Gauge]:
-    return [
-        Gauge(name, period, used.tokens if name.endswith("tokens") else used.picodollars, limit)
-        for name, limit in _limits(budget, scope).items()
-    ]
+def _gauges(
+    connection: sa.Connection, budget: Budget, payer: Payer, scopes: Iterable[str]
+) -> list[Gauge]:
+    """Nothing is read for a scope that has no limit."""
+    gauges = []
+    for period in scopes:
+        if not (limits := _limits(budget, period)):
+            continue
+        meters = (payer.meter,) if period == "turn" else (payer.meter, payer.thread_before)
+        tokens = total("input_tokens", *meters) + total("output_tokens", *meters)
+        used = Cost(total("picodollars", *meters), tokens)
+        if period in SHARED:
+            used = ledger.spent(connection, payer.shop, period := _period(budget, period))
+        elif period == "thread" and payer.thread:
+            # The ledger also has the calls of runs that died, and of branches that a fork left.
+            used = Cost(
+                *map(max, used, ledger.spent_in_thread(connection, payer.shop, payer.thread))
+            )
+        gauges += [Gauge(name, period, _part(used, name), limit) for name, limit in limits.items()]
+    return gauges
 
 
-def _metered(*meters: Meter) -> Cost:
-    tokens = total("input_tokens", *meters) + total("output_tokens", *meters)
-    return Cost(total("picodollars", *meters), tokens)
-
-
-def _thread_gauges(connection: sa.Connection, budget: Budget, payer: Payer) -> list[Gauge]:
-    if not _limits(budget, "thread"):
-        return []
-    # The ledger also has the calls of runs that died, and of branches that a fork left.
-    entered = (
-        ledger.spent_in_thread(connection, payer.shop, payer.thread) if payer.thread else Cost()
-    )
-    used = Cost(*map(max, entered, _metered(payer.thread_before, payer.meter)))
-    return _gauges(budget, "thread", "thread", used)
-
-
-def _shop_gauges(connection: sa.Connection, budget: Budget, shop: str) -> list[Gauge]:
-    return [
-        gauge
-        for scope, period in (_periods(budget) if _has_shop_limits(budget) else ())
-        if _limits(budget, scope)
-        for gauge in _gauges(budget, scope, period, ledger.spent(connection, shop, period))
-    ]
+def _part(cost: Cost, setting: str) -> int:
+    return cost.tokens if setting.endswith("tokens") else cost.picodollars

@@ -103,7 +103,7 @@ _SETTLE = (
     calls.update()
     .where(*(calls.c[name] == sa.bindparam(f"its_{name}") for name in ("shop", "held_until", "id")))
     # A provider's error may quote the customer, who may have been forgotten during the call.
-    .values(error=sa.case((calls.c.thread != "", sa.bindparam("its_error", type_=sa.Text))))
+    .values(error=sa.case((calls.c.thread != "", sa.bindparam("cause", type_=sa.Text))))
 )
 _ADD = sa.text(
     "INSERT INTO frugal_totals (shop, period, picodollars, tokens) VALUES"
@@ -130,16 +130,12 @@ def record(connection: sa.Connection, call: dict[str, Any], hour: str) -> None:
 
 
 def settle(
-    connection: sa.Connection,
-    entry: dict[str, Any],
-    bill: dict[str, Any],
-    hour: str,
-    error: str | None,
+    connection: sa.Connection, entry: dict[str, Any], bill: dict[str, Any], hour: str
 ) -> int:
     """Replace an entry's estimate by its bill; a second time, this does nothing. Gives the
     picodollars that the shop has now spent in that hour, or 0 if nothing was added."""
     own = {f"its_{name}": entry[name] for name in ("shop", "held_until", "id")}
-    was_open = connection.execute(_SETTLE, bill | _RELEASED | own | {"its_error": error}).rowcount
+    was_open = connection.execute(_SETTLE, bill | _RELEASED | own).rowcount
     return _add(connection, entry["shop"], hour, _cost_of(bill)) if was_open else 0
 
 
@@ -160,14 +156,9 @@ def spent_in_thread(connection: sa.Connection, shop: str, thread: str) -> Cost:
     return _sums(connection, shop, calls.c.thread == thread, calls.c.picodollars, _TOKENS)
 
 
-def unsettled(connection: sa.Connection, shop: str) -> Cost:
-    """The estimates of the calls that are not settled."""
-    return _sums(connection, shop, calls.c.held_until > 0, calls.c.picodollars, _TOKENS)
-
-
-def held(connection: sa.Connection, shop: str) -> Cost:
-    """The most that those calls could cost."""
-    columns = calls.c.held_picodollars, calls.c.held_tokens
+def unsettled(connection: sa.Connection, shop: str, *, most: bool = False) -> Cost:
+    """The estimates of the calls that are not settled, or the most that they could cost."""
+    columns = calls.c["held_picodollars", "held_tokens"] if most else (calls.c.picodollars, _TOKENS)
     return _sums(connection, shop, calls.c.held_until > 0, *columns)
 
 

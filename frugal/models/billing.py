@@ -64,7 +64,7 @@ class Billing:
 
     async def end(self, attempt: Attempt) -> None:
         endpoint, request, payer = attempt.endpoint, attempt.request, attempt.request.payer
-        entry, error, bill = attempt.entry, attempt.error, dict[str, Any](ledger.NOT_BILLED)
+        entry, bill = attempt.entry, dict[str, Any](ledger.NOT_BILLED)
         has_learned = False
         if usage := attempt.usage:
             has_learned = not attempt.estimated and self.caches.see(endpoint, request, usage)
@@ -72,10 +72,16 @@ class Billing:
             line = meter.line_of(usage, price, estimated=attempt.estimated)
             payer.meter = meter.add(payer.meter, {endpoint.model: {request.purpose: line}})
             bill = {name: line[name] for name in ledger.AMOUNTS}
-        bill |= {"outcome": attempt.outcome, "seconds": time.time() - entry["at"]}
+        bill |= {
+            "outcome": attempt.outcome,
+            "cause": attempt.error,
+            "seconds": time.time() - entry["at"],
+        }
+        hour = ledger.hour_of(entry["at"], budget.budget_of(self.settings, payer.shop))
 
         def settle(connection: sa.Connection) -> None:
-            budget.settle(connection, self.settings, entry, bill, error)
+            in_hour = ledger.settle(connection, entry, bill, hour)
+            budget.alert(connection, self.settings, payer, bill["picodollars"], in_hour)
             if has_learned:
                 self.caches.store(connection, endpoint)
 

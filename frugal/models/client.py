@@ -107,10 +107,8 @@ class Models:
         """
         chain = self._chain(role)
         cap = max_tokens or chain.max_tokens
-        request = Request(
-            purpose, payer, messages, tools, tool_choice, cap, chain.effort, keep=keep
-        )
-        request.on_text, request.shrink = on_text, shrink
+        request = Request(purpose, payer, messages, tools, tool_choice, cap, chain.effort)
+        request.keep, request.on_text, request.shrink = keep, on_text, shrink
         options = (unlike and self._other_than(unlike, role)) or chain.options
         if not (hidden := await self._placeholders(payer)):
             return await self._retries.first_answer(options, request, prefer)
@@ -163,9 +161,9 @@ class Models:
 
     async def near_limit(self, payer: Payer) -> bool:
         limits = budget.budget_of(self._billing.settings, payer.shop)
-        if not budget.has_lasting_limits(limits):
-            return False
-        return await self._billing.db.run(budget.is_near, limits, payer)
+        return budget.has_limits(limits) and await self._billing.db.run(
+            budget.is_near, limits, payer
+        )
 
     async def aclose(self) -> None:
         await self.chats.aclose()
