@@ -34,7 +34,7 @@ heads = sa.Table(
 _SHOWN = "role", "content", "tool_calls", "tool_call_id"
 _LOST_HEAD = {"messages": [{"role": "system", "content": "(no longer stored)"}], "tools": []}
 
-_place = {name: sa.bindparam(name) for name in ("shop", "thread")}
+_place: dict[str, Any] = {name: sa.bindparam(name) for name in ("shop", "thread")}
 _has_head = sa.select(heads.c.shop).filter_by(shop=_place["shop"], digest=sa.bindparam("head"))
 _last_call = (
     sa.select(*calls.c["id", "length", "checksum"])

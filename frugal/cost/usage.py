@@ -16,7 +16,7 @@ class Usage(NamedTuple):
     output_tokens: int = 0  # includes the next
     reasoning_tokens: int = 0
 
-    def for_langchain(self) -> dict[str, Any]:
+    def for_langchain(self) -> Any:
         cache = {"cache_read": self.cached_tokens, "cache_creation": self.cache_write_tokens}
         return {
             "input_tokens": self.input_tokens,

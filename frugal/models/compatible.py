@@ -100,7 +100,7 @@ class _Pieces:
         self._head: Json = {}  # model, service_tier and finish_reason
         self._usage: Usage | None = None
         self._has_ended = False  # some servers give no finish reason
-        self._calls: list[Json] = []
+        self._calls: list[Any] = []
         self._by_index: dict[Any, Json] = {}
         self._thoughts = ""
         self._details: list[Json] = []

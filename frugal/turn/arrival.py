@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -25,7 +26,7 @@ async def masked(kit: Kit, who: Identity, thread: str, text: str) -> str:
     await kit.prepare_run(who.shop)
     session = kit.session(who, thread)
     # A read that needs no arguments, such as `list_orders`, gives the customer's own records.
-    reads = [
+    reads: list[Awaitable[Any]] = [
         tool.run(session, {})
         for tool in kit.tools.values()
         if tool.read_only and tool.personal and not tool.required
