@@ -18,7 +18,6 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from frugal.actions.records import leaves
 from frugal.cli.evals import terminal_runner
 from frugal.cli.output import note
 from frugal.context import tables, tokens
@@ -31,6 +30,7 @@ from frugal.replay import logs
 from frugal.replay.values import holds
 from frugal.settings import load_settings
 from frugal.testing import StandIn
+from frugal.tools.values import leaves
 
 OPENING = [
     {"role": "system", "content": "Answer the question from the record, with the value alone."},

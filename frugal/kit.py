@@ -29,7 +29,6 @@ from frugal.settings import SAMPLE_SHOP, Layer, Settings
 from frugal.storage.conversation import Conversation
 from frugal.storage.database import Database
 from frugal.tools import builtin
-from frugal.tools.knowledge import knowledge_tools
 from frugal.tools.toolbox import Toolbox
 
 ENGINES_KEPT = 256  # one for each system prompt in use
@@ -56,7 +55,7 @@ class Kit:
         self.notifier = Notifier(self.db, settings, self.rules.locales)
         self.models = Models(settings, self.db, lambda: _stand_in(domain), models)
         self.knowledge = KnowledgeBase(self.db, self.models, domain, settings.context.window)
-        built_in = builtin.tools | knowledge_tools(self.knowledge) | load_tools.tools
+        built_in = builtin.tools | builtin.knowledge_tools(self.knowledge) | load_tools.tools
         self.toolbox = Toolbox(
             settings.domain(domain), settings.folder, self.domain.tools, built_in
         )

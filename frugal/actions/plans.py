@@ -15,6 +15,7 @@ from frugal.session import Session
 from frugal.text import encodable
 from frugal.tools.plan import Plan
 from frugal.tools.tool import WORDS, Tool
+from frugal.tools.values import leaves
 
 
 async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: str) -> Action:
@@ -44,9 +45,7 @@ def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: A
     values = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in sent.items()}
     # The limit is in one currency, so a call that names another must not pass under it.
     named = (
-        v
-        for path, v in records.leaves(sent)
-        if isinstance(v, str) and "currency" in str(path[-1]).lower()
+        v for path, v in leaves(sent) if isinstance(v, str) and "currency" in str(path[-1]).lower()
     )
     currency, amount = str(next(named, "")).upper(), records.as_number(tool.amount_in(arguments))
     if amount is not None:  # 19.5 is printed as 19.50, and nothing is ever rounded

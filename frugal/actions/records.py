@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 from frugal.messages import Message, text_of, to_json
 from frugal.session import Session
 from frugal.tools.tool import Tool
+from frugal.tools.values import leaves
 
 MOST_SOURCES = 3
 CLOCK_TICK_SECONDS = 1.1
@@ -153,15 +154,6 @@ async def has_changed(session: Session, sources: Sequence[Source], record: Recor
 def label(source: Source) -> str:
     given = ", ".join(map(str, source["arguments"].values()))
     return f"{source['tool']}({given}) {source['key'] or ''}".strip()
-
-
-def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Each plain value inside JSON data, with the keys and indexes that lead to it."""
-    if isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(each, (*path, step))
-    else:
-        yield path, value
 
 
 def _differing(one: Record, other: Record) -> set[tuple[Any, ...]]:

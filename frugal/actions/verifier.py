@@ -15,6 +15,7 @@ from frugal.messages import Message, to_json
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
 from frugal.storage import transcript
+from frugal.tools.values import leaves
 
 INSTRUCTIONS = (
     "An agent proposed `call`, and the customer confirmed `words`. Approve only if words and call "
@@ -82,7 +83,7 @@ def _sources(
     asked = (each for each in reversed(said) if not each.get("meta", {}).get("confirm"))
     by_customer_first = sorted(asked, key=lambda each: each["role"] != "user")
     places += [(_author(each), transcript.for_customer(each)) for each in by_customer_first]
-    values = [(path, str(value)) for path, value in records.leaves(action["arguments"]) if value]
+    values = [(path, str(value)) for path, value in leaves(action["arguments"]) if value]
     sources = {".".join(map(str, path)): _source(v, places) for path, v in values[:MOST_VALUES]}
     return sources | ({"[cut]": "more values"} if values[MOST_VALUES:] else {})
 

@@ -58,8 +58,7 @@ async def _tools(settings: Settings) -> Findings:
             missing = str(error)
         else:
             for remark in kit.toolbox.remarks:
-                if remark[0] != "fail":
-                    yield domain, Finding(*remark)
+                yield domain, Finding(*remark)
         if missing:
             yield domain, Finding("fail", "tools", missing)
 

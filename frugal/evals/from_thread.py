@@ -6,11 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 import tomli_w
 
-from frugal.actions import actions, records
+from frugal.actions import actions
 from frugal.conversations import threads
 from frugal.evals.checks import calls_in, says
 from frugal.messages import Message, text_of
 from frugal.storage import transcript
+from frugal.tools.values import leaves
 
 HEAD = """\
 # It expects the thread's actions, and the numbers that its replies took from tools.
@@ -69,6 +70,6 @@ def _expected(call: dict[str, Any]) -> dict[str, Any]:
     kept = {
         name: value
         for name, value in given.items()
-        if all(leaf is not None and " " not in str(leaf) for _, leaf in records.leaves(value))
+        if all(leaf is not None and " " not in str(leaf) for _, leaf in leaves(value))
     }
     return {"tool": call["tool"], "arguments": {} if call["tool"] == "hand_off" else kept}

@@ -14,7 +14,7 @@ from frugal.server.auth import SECRET
 from frugal.server.hosting import kits, settings
 from frugal.server.tokens import Claims
 from frugal.session import VISITOR
-from frugal.settings.page import PageSettings
+from frugal.settings.shop import PageSettings
 from frugal.storage.limits import DAY, MINUTE, Limit
 
 CUSTOMER_MESSAGES_A_MINUTE = os.getenv("FRUGAL_RATE_LIMIT") or "60"

@@ -15,7 +15,7 @@ from frugal.settings.cache import BatchSettings, CacheSettings
 from frugal.settings.context import ContextSettings
 from frugal.settings.domain import DomainSettings, lines_for_risky
 from frugal.settings.learning import LearningSettings
-from frugal.settings.models import Budget, ModelSettings, zone_named
+from frugal.settings.models import Budget, ModelSettings, Url, zone_named
 from frugal.settings.shop import ShopSettings
 
 SAMPLE_SHOP = "sample"
@@ -30,7 +30,7 @@ class Settings(Config):
     home: Path = Path(".frugal")
     folder: Path = Path()  # of the settings file; paths in that file start here
     database_url: str = Field(default="", repr=False)
-    public_url: str = Field(default="http://127.0.0.1:2024", pattern=r"^https?://\S+$")  # for links
+    public_url: Url = "http://127.0.0.1:2024"  # for links
     models: ModelSettings = ModelSettings()
     budget: Budget = Budget()
     context: ContextSettings = ContextSettings()
@@ -55,10 +55,10 @@ class Settings(Config):
         return zone_named(name)
 
     def domain(self, name: str) -> DomainSettings:
-        if "risky" in self.domains.get(name, {}):
-            raise FrugalError(lines_for_risky(name, self.domains[name]["risky"]))
+        if "risky" in (table := self.domains.get(name, {})):
+            raise FrugalError(lines_for_risky(name, table["risky"]))
         try:
-            return DomainSettings.model_validate(self.domains.get(name, {}))
+            return DomainSettings.model_validate(table)
         except ValidationError as error:
             raise FrugalError(f"domains.{name}.{first_fault(error)}. {SEE_DOCS}") from None
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, model_validator
 
 from frugal.settings.base import Config
-from frugal.settings.page import PageSettings
+from frugal.settings.shop import PageSettings
 
 Needs = Literal["nothing", "customer", "staff", "never"]
 
@@ -85,9 +85,7 @@ class ToolSettings(Config):
         if self.signs_in and self.needs in ("customer", "staff"):
             raise ValueError("a tool that signs in needs nothing, so remove `needs`")
         if "${" in str(self.fixed):  # staff and tracers see a call's arguments
-            raise ValueError(
-                "`fixed` takes no secrets. Put them in the server's `headers` or `url`"
-            )
+            raise ValueError("`fixed` takes no secrets. Put them in a server's `headers` or `url`")
         return self
 
 

@@ -5,18 +5,25 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from frugal.settings.base import Config
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Amount = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 Count = Annotated[int, Field(ge=0)]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 OLLAMA_PORT = ":11434"
 
 
 def zone_named(name: str) -> tzinfo:
-    return UTC if name == "UTC" else ZoneInfo(name)
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        raise ValueError("name a time zone such as Asia/Shanghai") from None
+
+
+Zone = Annotated[str, AfterValidator(lambda name: zone_named(name) and name)]
 
 
 class Budget(Config):
@@ -30,17 +37,8 @@ class Budget(Config):
     month_tokens: Count | None = None
     near: float = Field(default=0.8, gt=0, le=1)  # of any limit but the turn's
     spike: float = Field(default=3, gt=1)  # times the dearest of the 24 hours before
-    timezone: str = "UTC"  # where days and months begin
-    webhook: str | None = Field(default=None, pattern=r"^https?://\S+$", repr=False)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, OSError, ValueError):
-            raise ValueError("name a time zone such as Asia/Shanghai") from None
-        return name
+    timezone: Zone = "UTC"  # where days and months begin
+    webhook: Url | None = Field(default=None, repr=False)
 
 
 class Price(Config):
@@ -65,20 +63,20 @@ class Choice(Config):
     model: str = ""
     provider: str = ""
     deployment: str = ""  # the provider's own name for the model, as on Azure
-    options: dict[str, Any] = Field(default={})  # added to each request, such as service_tier
+    options: dict[str, Any] = {}  # added to each request, such as service_tier
 
 
 class Role(Choice):
-    fallbacks: list[Choice] = Field(default=[])
+    fallbacks: list[Choice] = []
     max_tokens: int | None = Field(default=None, ge=1)  # of the reply, reasoning apart
     effort: Effort | None = None
 
 
 class ModelSettings(Config):
     provider: str = ""  # for every role that names none; "stand-in" overrides them all
-    roles: dict[str, Role] = Field(default={})
-    providers: dict[str, Provider] = Field(default={})
-    prices: dict[str, Price] = Field(default={})  # by "MODEL" or "PROVIDER:MODEL"
+    roles: dict[str, Role] = {}
+    providers: dict[str, Provider] = {}
+    prices: dict[str, Price] = {}  # by "MODEL" or "PROVIDER:MODEL"
     embed: bool = True  # search with the preset's embedding model, if no role names one
     yuan_per_usd: Decimal = Field(default=Decimal(7), gt=0)
     timeout: float = Field(default=40, gt=0)  # seconds of silence from a provider

@@ -1,10 +1,13 @@
 """The tools that every domain has."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 
 from frugal.context.recall import recall as search
 from frugal.errors import ToolError
+from frugal.knowledge.base import KnowledgeBase
+from frugal.knowledge.index import Row
 from frugal.session import Session
 from frugal.storage import contexts
 from frugal.tools.registry import Registry, built_in
@@ -20,6 +23,7 @@ PASS_UP = {
         "parameters": {"type": "object", "properties": {}},
     },
 }
+_NUMBERS = re.compile(r"(?i)(?:(?:faq|\W)*+[0-9]{1,9}+)+\W*")
 
 
 @dataclass
@@ -49,3 +53,20 @@ async def hand_off(session: Session, reason: str = "") -> HandOff:
 
 
 tools["hand_off"] = built_in(hand_off)
+
+
+def knowledge_tools(knowledge: KnowledgeBase) -> Registry:
+    own = Registry()
+
+    @own.add(read_only=True)
+    async def search_faq(session: Session, query: str) -> list[Row]:
+        """Look up policies and help, by words or FAQ number."""
+        shop = session.who.shop
+        if not knowledge.loaded(shop).version:  # a turn has loaded it already
+            await knowledge.load(shop)
+        entries = knowledge.loaded(shop).entries.by_number
+        numbers = map(int, re.findall("[0-9]{1,9}", query) if _NUMBERS.fullmatch(query) else ())
+        rows = [entries[number].row for number in numbers if number in entries]
+        return rows or await knowledge.search(shop, query, session.payer)
+
+    return own

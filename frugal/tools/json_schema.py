@@ -5,11 +5,13 @@ A provider refuses a whole request for one odd schema, so each is rebuilt from w
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from frugal.errors import BadCall
 
 Schema = dict[str, Any]
+LookUp = Callable[[str], Any]  # gives what a `$ref` refers to
 
 # Objects can refer to each other without end. Each shares its room among the objects inside it,
 # and one that is left with less than 1 loses its properties.
@@ -26,25 +28,23 @@ _KEYWORDS = {
 _KINDS_OF = {keyword: kinds for kinds, keywords in _KEYWORDS.items() for keyword in keywords}
 
 
-def references_in(document: Any) -> Callable[[str], Any]:
-    """Looks up a `$ref`. It raises ValueError for one that leads outside the document."""
-    found: dict[str, Any] = {}
+def references_in(document: Any) -> LookUp:
+    """It raises ValueError for a reference that leads outside the document."""
 
+    @cache
     def look_up(reference: str) -> Any:
-        if reference not in found:
-            from referencing import Registry, Resource  # slow to import, and seldom needed
+        from referencing import Registry, Resource  # slow to import, and seldom needed
 
-            resolver = Registry().resolver_with_root(Resource.opaque(document))
-            try:
-                found[reference] = resolver.lookup(reference).contents
-            except Exception:
-                raise ValueError(f"the reference {reference} is not in its document") from None
-        return found[reference]
+        resolver = Registry().resolver_with_root(Resource.opaque(document))
+        try:
+            return resolver.lookup(reference).contents
+        except Exception:
+            raise ValueError(f"the reference {reference} is not in its document") from None
 
     return look_up
 
 
-def mend_parameters(schema: Any, look_up: Callable[[str], Any] | None = None) -> Schema:
+def mend_parameters(schema: Any, look_up: LookUp | None = None) -> Schema:
     """One object at the top, with no references. Raises ValueError if that cannot be done."""
     mended = mend(schema, look_up or references_in(schema))
     if choices := [each for each in mended.get("anyOf", ()) if each.get("type") != "null"]:
@@ -56,9 +56,7 @@ def mend_parameters(schema: Any, look_up: Callable[[str], Any] | None = None) ->
     return {"type": "object", "properties": mended.get("properties", {})} | kept
 
 
-def mend(
-    schema: Any, look_up: Callable[[str], Any], room: float = ROOM, inside: tuple[str, ...] = ()
-) -> Schema:
+def mend(schema: Any, look_up: LookUp, room: float = ROOM, inside: tuple[str, ...] = ()) -> Schema:
     """`inside` lists the references that are being written out, so that a cycle ends."""
     if not isinstance(schema, dict):
         return {}

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -16,7 +15,7 @@ from httpx2 import URL
 from frugal.errors import MayHaveRun, ToolError
 from frugal.messages import to_json
 from frugal.settings.domain import OpenApiServer
-from frugal.tools.json_schema import references_in
+from frugal.tools.json_schema import LookUp, references_in
 from frugal.tools.operation import Operation, resolved
 from frugal.tools.servers import Listing, ServerDown, ToolServer
 from frugal.tools.tool import Arguments, Tool
@@ -85,7 +84,7 @@ class OpenApiConnection(ToolServer[OpenApiServer]):
         return listing
 
     def _tool(
-        self, name: str, method: str, path: str, item: Any, base: URL, look_up: Callable[..., Any]
+        self, name: str, method: str, path: str, item: Any, base: URL, look_up: LookUp
     ) -> Tool:
         own = [*_servers_of(item[method], base), *_servers_of(item, base), base][0]
         if _origin(own) != _origin(base):
@@ -97,11 +96,9 @@ class OpenApiConnection(ToolServer[OpenApiServer]):
         tool = self.tool(name, operation.about, operation.schema, send)
         return replace(tool, read_only=method == "get")
 
-    async def _send(
-        self, operation: Operation, base: URL, given: Arguments, key: str | None
-    ) -> str:
+    async def _send(self, operation: Operation, url: URL, given: Arguments, key: str | None) -> str:
         headers = self.headers() | ({"Idempotency-Key": key} if key else {})
-        request = operation.request(base, given, headers)
+        request = operation.request(url, given, headers)
         try:
             response = await self._fetch(operation.method, **request)
         except ServerDown as error:

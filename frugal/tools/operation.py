@@ -1,7 +1,7 @@
 """One OpenAPI operation: its parameters as one JSON object, and the request that a call makes."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from httpx2 import URL
 
 from frugal.errors import BadCall
 from frugal.messages import to_json
-from frugal.tools.json_schema import Schema, mend, mend_parameters, types_of
+from frugal.tools.json_schema import LookUp, Schema, mend, mend_parameters, types_of
 from frugal.tools.traits import PLACES
 
 FORM = "application/x-www-form-urlencoded"
@@ -23,14 +23,7 @@ class Parameter(NamedTuple):
 
 
 class Operation:
-    def __init__(
-        self,
-        method: str,
-        path: str,
-        item: Any,
-        look_up: Callable[[str], Any],
-        taken: Container[Any],
-    ) -> None:
+    def __init__(self, method: str, path: str, item: Any, look_up: LookUp, taken: Container[Any]):
         """`item` is the path's entry in the document. Code sets the parameters in `taken`."""
         self.method, self.path, written = method.upper(), path, item[method]
         self.about = written.get("description") or written.get("summary") or f"{method} {path}"
@@ -49,14 +42,11 @@ class Operation:
                 continue
             schema = mend(each.get("schema"), look_up) | mend(each, look_up, room=0)
             style = each.get("style", "form")
-            if (
-                place != "query"
-                or style == "deepObject"
-                or not each.get("explode", style == "form")
-            ):
-                self._add(Parameter(place, name, style), schema, each.get("required"))
-            else:
+            is_exploded = each.get("explode", style == "form") and style != "deepObject"
+            if place == "query" and is_exploded:
                 self._add_fields(Parameter(place, name), schema, each.get("required"))
+            else:
+                self._add(Parameter(place, name, style), schema, each.get("required"))
         if body := resolved(written.get("requestBody") or {}, look_up):
             self._add_body(body, look_up)
 
@@ -68,11 +58,10 @@ class Operation:
             raise BadCall(f"Bad arguments. {missing[0]} is required.")
         path, query, headers = self.path, base.params.multi_items(), dict(headers)
         body: Any = {}
+        declared = self.schema["properties"]
         for key, value in arguments.items():
             place, name, style = self.parameters[key]
-            is_list = isinstance(value, list) and "array" in types_of(
-                self.schema["properties"][key]
-            )
+            is_list = isinstance(value, list) and "array" in types_of(declared[key])
             texts = list(map(_text, value if is_list else [value]))
             text = SEPARATORS.get(style, ",").join(texts)
             if place == "body":
@@ -98,7 +87,7 @@ class Operation:
         content = {"data": body} if self.media_type == FORM else {"content": to_json(body)}
         return {"url": url, "headers": headers | {"Content-Type": self.media_type}, **content}
 
-    def _add_body(self, body: dict[str, Any], look_up: Callable[[str], Any]) -> None:
+    def _add_body(self, body: dict[str, Any], look_up: LookUp) -> None:
         kinds = [kind for kind in body["content"] if "json" in kind or kind in (FORM, "*/*")]
         if not kinds:
             raise ValueError(f"its body is {', '.join(body['content'])}, not JSON or a form")
@@ -123,7 +112,7 @@ class Operation:
         self.schema["required"] += [key] * bool(is_required)
 
 
-def resolved(part: dict[str, Any], look_up: Callable[[str], Any]) -> dict[str, Any]:
+def resolved(part: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
     return resolved(look_up(part["$ref"]), look_up) if "$ref" in part else part
 
 

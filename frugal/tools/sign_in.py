@@ -1,6 +1,7 @@
 """A visitor says who they are, and a business's own tool checks it."""
 
 import logging
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +13,14 @@ from frugal.storage import limits
 from frugal.storage.database import metadata
 from frugal.storage.limits import HOUR, Limit, OverLimit
 from frugal.storage.transcript import threads
-from frugal.tools.values import parsed, value_at
+from frugal.tools.values import leaves, parsed, states_failure, value_at
 
 log = logging.getLogger(__name__)
 
 VISITOR_ATTEMPTS, ADDRESS_ATTEMPTS = 5, 30  # in an hour
 SIGNED_IN_ALREADY = "The customer is signed in already, and cannot become another."
-VERDICTS = "success", "ok", "verified", "valid", "authenticated", "match", "matched", "found"
+VERDICTS = "verified", "valid", "authenticated", "match", "matched", "found"
+GOOD = *VERDICTS, "ok", "success", "active", "0", "200"  # as a status, a result or a code
 
 
 async def count_attempt(session: Session, *, signs_in: bool) -> None:
@@ -34,20 +36,18 @@ async def count_attempt(session: Session, *, signs_in: bool) -> None:
         raise ToolError("Too many attempts. Try again in an hour, or ask for staff.") from None
 
 
-async def sign_in(session: Session, result: Any, field: str) -> None:
+async def sign_in(session: Session, arguments: dict[str, Any], result: Any, field: str) -> None:
     """From here on, this conversation is that of the customer whom the tool's result names."""
-    data = parsed(result)
-    customer = value_at(data, field)
-    if customer is None:
-        log.warning("Nobody was signed in, as the tool's result has no %s.", field)
+    customer = value_at(data := parsed(result), field)
     is_named = type(customer) in (str, int) and customer and not str(customer).startswith(VISITOR)
-    if not is_named or _says_no(data) or _says_no(value_at(data, field.rpartition(".")[0]) or {}):
+    is_echo = _plain(customer) in (_plain(value) for _, value in leaves(arguments))
+    if doubt := _doubt(data, field, is_echo) if is_named else f"has no {field}":
+        log.warning("Nobody was signed in, as the tool's result %s.", doubt)
         raise ToolError("Those details do not identify a customer.")
     moved: Any = {"visitor": session.who.customer, "customer": str(customer), "keeps_visitor": True}
-    if session.who.is_signed_in:  # by another call of the same step
-        raise ToolError(SIGNED_IN_ALREADY)
-    if not await session.conversation.commit_with(hand_over, **session.place, **moved):
-        raise ToolError(SIGNED_IN_ALREADY)
+    commit = session.conversation.commit_with
+    if session.who.is_signed_in or not await commit(hand_over, **session.place, **moved):
+        raise ToolError(SIGNED_IN_ALREADY)  # by another call of the same step
     session.who = replace(session.who, customer=str(customer))
     session.conversation.row |= {"customer": str(customer), "customer_has_actions": True}
 
@@ -73,7 +73,21 @@ def hand_over(
     return True
 
 
-def _says_no(part: dict[str, Any]) -> bool:
-    """Some backends answer a failed check with 200, and repeat the id that they were asked for."""
-    has_failed = part.get("error") or part.get("status") in ("error", "failed", "failure")
-    return bool(has_failed) or any(part.get(each) is False for each in VERDICTS)
+def _doubt(part: Any, field: str, is_echo: bool) -> str | None:
+    """Some backends answer a failed check with 200, and repeat the id that they were given. So
+    around such an echo, any `false` and any status that is not known to be good count as a no."""
+    if not isinstance(part, dict):
+        return None
+    if states_failure(part):
+        return "states a failure"
+    for key, value in part.items():
+        is_false = value is False and key != "error" and (is_echo or key in VERDICTS)
+        is_status = re.search("(?i)status|^(result|code)$", key) and type(value) in (str, int)
+        if is_false or (is_echo and is_status and _plain(value) not in GOOD):
+            return f"may say no, in {key}"
+    outer, _, rest = field.partition(".")
+    return _doubt(part.get(outer), rest, is_echo)
+
+
+def _plain(value: Any) -> str:
+    return str(value).strip().casefold()

@@ -18,10 +18,12 @@ from frugal.tools.json_schema import check, mend_parameters, without_stray_nulls
 from frugal.tools.mcp_marks import is_marked_read_only
 from frugal.tools.tool import Arguments, Call, Tool
 
+Function = Callable[..., Any]
+
 _STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-def from_function(function: Callable[..., Any]) -> Tool:
+def from_function(function: Function) -> Tool:
     """The model reads the function's name, its docstring and its parameters."""
     model, takes_session = _arguments_model(function), session_parameter(function) is not None
     return Tool(
@@ -35,9 +37,7 @@ def from_function(function: Callable[..., Any]) -> Tool:
     )
 
 
-def calling(
-    function: Callable[..., Any], like: Callable[..., Any] | BaseTool | None = None
-) -> Call:
+def calling(function: Function, like: Function | BaseTool | None = None) -> Call:
     """Calls the function, sync or async, with checked arguments and with the session if it asks.
     A plan's arguments are checked `like` those of its tool, so it need not list them again."""
     model = _arguments_model(function if like is None or isinstance(like, BaseTool) else like)
@@ -53,7 +53,7 @@ def calling(
     return call
 
 
-def session_parameter(function: Callable[..., Any]) -> str | None:
+def session_parameter(function: Function) -> str | None:
     """The parameter of type `Session`, or else an untyped one that is called `session`."""
     for each in _parameters(function):
         is_untyped = each.annotation in (each.empty, Any)
@@ -64,7 +64,7 @@ def session_parameter(function: Callable[..., Any]) -> str | None:
 
 def from_langchain(tool: BaseTool) -> Tool:
     declared = mend_parameters(convert_to_openai_tool(tool)["function"]["parameters"])
-    declared["properties"] |= {name: {} for name in injected_parameters(tool)}
+    declared["properties"] |= {name: {} for name in injected_into(tool)}
 
     async def call(_: Session, arguments: Arguments) -> str:
         given = without_stray_nulls(declared, arguments)
@@ -95,7 +95,7 @@ def from_langchain(tool: BaseTool) -> Tool:
     )
 
 
-def injected_parameters(tool: BaseTool) -> set[str]:
+def injected_into(tool: BaseTool) -> set[str]:
     """Those that LangChain hides from the model, and leaves to the tool's caller."""
     if not isinstance(tool.args_schema, type):
         return set()
@@ -119,14 +119,14 @@ def _block_text(block: str | dict[str, Any]) -> str:
     return str(block["text"]) if block.get("type") == "text" and "text" in block else to_json(block)
 
 
-def _named(function: Callable[..., Any]) -> Any:
+def _named(function: Function) -> Any:
     """What holds the name and the docstring: for a partial or an object, not the thing itself."""
     if isinstance(function, partial):
         return _named(function.func)
     return function if hasattr(function, "__name__") else type(function)
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def _parameters(function: Function) -> list[inspect.Parameter]:
     """Without those that a partial has fixed, which the model must not see or change."""
     fixed = function.keywords if isinstance(function, partial) else {}
     return [
@@ -136,7 +136,7 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     ]
 
 
-def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
+def _arguments_model(function: Function) -> type[BaseModel]:
     fields: dict[str, Any] = {
         each.name: (_field_type(each), ... if each.default is each.empty else each.default)
         for each in _parameters(function)

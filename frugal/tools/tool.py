@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 from langchain_core.runnables.config import ensure_config, get_async_callback_manager_for_config
 
-from frugal.errors import BadCall, ToolError
+from frugal.errors import BadCall, MayHaveRun, ToolError
 from frugal.messages import to_json
 from frugal.privacy.cards import has_card, mask_result, numbers_in
 from frugal.session import Session
 from frugal.settings.domain import Needs
-from frugal.tools.customer_keys import CustomerKeys
+from frugal.tools.customer_keys import WITHHELD, CustomerKeys
 from frugal.tools.fixed import Fixed, always_has_customer, fill, hide
 from frugal.tools.json_schema import Schema
 from frugal.tools.plan import Plan
@@ -52,7 +52,7 @@ class Tool:
 
     # Who must agree to a write. None for a read, a built-in tool or a check of credentials.
     needs: Needs | None = "staff"
-    is_spoken_for: bool = False  # `needs` was set for this tool, so the domain's does not apply
+    has_own_needs: bool = False  # `needs` was set for this tool, so the domain's does not apply
     amount: str | None = None  # the parameter that counts against the approval limit
     says: Mapping[str, str] = field(default_factory=dict)  # the change in words, by language
     plan: Call | None = None  # takes the same arguments, and gives a Plan
@@ -60,6 +60,7 @@ class Tool:
 
     fixed: Fixed = field(default_factory=dict)
     customer_keys: CustomerKeys = field(default_factory=CustomerKeys)  # the model cannot set these
+    withholds: bool = False  # what its results say of another customer, under those keys
     takes_credentials: bool = False  # visitors may call it, but only a few times
     signs_in: str | None = None  # this field of its result is who the visitor is
 
@@ -89,20 +90,16 @@ class Tool:
         is_bound = self.takes_session or always_has_customer(self.parameters, self.fixed)
         return self.personal and not (is_bound or self.takes_credentials)
 
-    @property
-    def added_parameters(self) -> dict[str, Schema]:
-        """What the model must write for code to read. The tool itself never gets these."""
-        has_no_words = self.risky and not (self.plan or self.says)
-        return {WORDS: {"type": "string", "description": WORDS_MEAN}} if has_no_words else {}
-
     @cached_property
     def schema(self) -> dict[str, Any]:
         """What the model is offered, in OpenAI's format."""
-        parameters = hide(self.parameters, self.fixed)
-        if added := self.added_parameters:
-            parameters["properties"] = parameters.get("properties", {}) | added
-            parameters["required"] = [*parameters.get("required", ()), *added]
-        told = f"{self.description} {CALL_ASKS}" if self.risky and not added else self.description
+        parameters, told = hide(self.parameters, self.fixed), self.description
+        if self.risky and (self.plan or self.says):
+            told = f"{told} {CALL_ASKS}"
+        elif self.risky:  # the model words the change, in a parameter that the tool never gets
+            words = {WORDS: {"type": "string", "description": WORDS_MEAN}}
+            parameters["properties"] = parameters.get("properties", {}) | words
+            parameters["required"] = [*parameters.get("required", ()), WORDS]
         function = {"name": self.name, "description": told, "parameters": parameters}
         return {"type": "function", "function": function}
 
@@ -127,11 +124,12 @@ class Tool:
         try:
             result = await self.call(keyed, arguments)
             if self.signs_in:
-                await sign_in(session, result, self.signs_in)
-            result = _without_cards(session, arguments, result)
+                await sign_in(session, arguments, result, self.signs_in)
+            if (result := self._shown(session, arguments, result)) is WITHHELD:
+                raise MayHaveRun(WITHHELD)  # with it goes any sign of whether a write has worked
         except BaseException as error:
             if isinstance(error, ToolError):
-                error.args = tuple(_without_cards(session, arguments, each) for each in error.args)
+                error.args = (self._shown(session, arguments, str(error)),)
             await run.on_tool_error(error)
             raise
         await run.on_tool_end(result, name=self.name)
@@ -144,14 +142,14 @@ class Tool:
             plan: Plan = await self.plan(session, completed)
             return plan
         self.check(completed)
-        return Plan("", self.from_model(arguments))
+        return Plan("", self._from_model(arguments))
 
-    def from_model(self, arguments: Arguments) -> Arguments:
+    def _from_model(self, arguments: Arguments) -> Arguments:
         """The arguments that are the model's to choose, and are meant for the tool."""
         if not isinstance(arguments, dict):
             raise BadCall("Bad arguments. They must be a JSON object.")
         shown = self.schema["function"]["parameters"].get("properties", {})
-        dropped = {WORDS, *self.added_parameters, *(self.fixed.keys() - shown.keys())}
+        dropped = {WORDS, *(self.fixed.keys() - shown.keys())}
         given = {name: value for name, value in arguments.items() if name not in dropped}
         return dict(self.customer_keys.strip(given)) if self.customer_keys else given
 
@@ -159,12 +157,18 @@ class Tool:
         """What the tool is called with: the model's arguments, the fixed ones and the customer."""
         if self.personal and not (session.who.is_signed_in or self.takes_credentials):
             raise ToolError(session.say("sign_in"))
-        given, customer = self.from_model(arguments), str(session.who.customer)
+        given, customer = self._from_model(arguments), str(session.who.customer)
         return dict(fill(self.parameters, self.fixed, given, customer)) if self.fixed else given
 
     def amount_in(self, arguments: Arguments) -> Any:
         """As it was given, so it may be no number at all. None if there is none."""
         return value_at(self.fixed, self.amount or "") or value_at(arguments, self.amount or "")
+
+    def _shown(self, session: Session, arguments: Arguments, result: Any) -> Any:
+        """A result or an error's text, without other customers' records or payment cards."""
+        if self.withholds:
+            result = self.customer_keys.withhold(result, str(session.who.customer))
+        return _without_cards(session, arguments, result)
 
 
 def _without_cards(session: Session, arguments: Arguments, result: Any) -> Any:

@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 FRESH_SECONDS = 60  # how long a list of tools is used before it is fetched again
 RETRY_SECONDS = 2  # how long a turn waits for a server that was down the last time
 MOST_LOGGED = 20  # warnings about tools; `frugal doctor` gives them all
+# A misspelt name under these keys removes a guard. Under any other, it only guards more.
+GUARDS = "tools", "customer_parameters"
 
-Remark = tuple[Literal["ok", "warn", "fail"], str, str]  # with its subject, and a sentence
+Remark = tuple[Literal["ok", "warn"], str, str]  # with its subject, and a sentence
 
 
 class Toolbox:
@@ -36,6 +38,7 @@ class Toolbox:
         self.tools = Registry()  # replaced whenever a server's tools change
         self.remarks: list[Remark] = []  # on each tool, offered or not, and each misspelt name
         self._down: list[str] = []
+        self._misspelt: list[str] = []
         self._listings: list[Listing | None] = [None] * len(self.servers)
         self._listing: Future[None] | None = None
         self._listed_at = 0.0
@@ -46,8 +49,7 @@ class Toolbox:
     @property
     def missing(self) -> str | None:
         """Why tools that should be on offer are not."""
-        misspelt = (text for status, _, text in self.remarks if status == "fail")
-        return " ".join([*self._down, *misspelt]) or None
+        return " ".join([*self._down, *self._misspelt]) or None
 
     def start(self) -> None:
         """List the servers' tools in the background, if that is due."""
@@ -109,10 +111,8 @@ class Toolbox:
         allowed = {name: tool for name, tool in offered.items() if tool.needs != "never"}
         self.tools = Registry(allowed, **self._built_in)
 
-        self.remarks = []
-        for key, names in unknown.items():  # one that is misspelt in another list only guards more
-            status: Any = "fail" if key in ("tools", "customer_parameters") else "warn"
-            self.remarks.append((status, "settings", f"Nothing matches {names}, under `{key}`."))
+        self._misspelt = [unknown.pop(key) for key in GUARDS if key in unknown]
+        self.remarks = [("warn", "settings", text) for text in unknown.values()]
         self.remarks += [("warn", name, f"left out, as {why}") for name, why in left_out]
         for name, tool in offered.items():
             is_risk = tool.is_unbound and name in allowed
@@ -122,8 +122,8 @@ class Toolbox:
             log.warning("%s: %s", name, text)
 
 
-def _unknown(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[str, list[str]]:
-    """For each key of the settings, the names under it that match no tool or parameter."""
+def _unknown(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[str, str]:
+    """For each key of the settings, which names under it match no tool or parameter."""
     known = set(others).union(*(tool.names for tool in tools))
     lists = "tools", "read_only", "public", "ranked"
     unknown = {key: sorted(set(getattr(settings, key)) - known) for key in lists}
@@ -132,7 +132,7 @@ def _unknown(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[s
         for name in settings.customer_parameters
         if not any(CustomerKeys([name]).fixed_in(tool.parameters, {}) for tool in tools)
     ]
-    return {key: names for key, names in unknown.items() if names}
+    return {k: f"Nothing matches {names}, under `{k}`." for k, names in unknown.items() if names}
 
 
 def _servers(settings: DomainSettings, folder: Path) -> Iterator[ToolServer[Any]]:

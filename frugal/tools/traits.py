@@ -5,13 +5,11 @@ from dataclasses import replace
 from string import Formatter
 from typing import Any
 
-from frugal.errors import MayHaveRun, ToolError
-from frugal.session import Session
 from frugal.settings.domain import DomainSettings, ToolSettings
-from frugal.tools.customer_keys import WITHHELD, CustomerKeys
+from frugal.tools.customer_keys import CustomerKeys
 from frugal.tools.fixed import has_customer
 from frugal.tools.json_schema import Schema, properties_of
-from frugal.tools.tool import Arguments, Call, Tool
+from frugal.tools.tool import Tool
 
 PLACES = "path", "query", "header", "cookie", "body"
 SIGNS_IN = "If a tool says to sign in, ask the customer for these details, and call this."
@@ -24,10 +22,9 @@ def with_table(tool: Tool, table: ToolSettings) -> Tool:
     # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
     twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
     twins = {name: twins[name] for name in twins.keys() & properties_of(tool.parameters).keys()}
-    changes: dict[str, Any] = table.model_dump(exclude_unset=True)
+    changes = {key: value for key in ToolSettings.model_fields if (value := getattr(table, key))}
     changes["fixed"] = {**tool.fixed, **twins, **table.fixed}
-    if table.needs:
-        changes["is_spoken_for"] = True
+    changes["has_own_needs"] = tool.has_own_needs or bool(table.needs)
     if table.needs not in (None, "nothing"):  # whatever its server says of it
         changes |= {"read_only": False, "takes_credentials": False, "personal": True}
     elif table.signs_in:
@@ -40,8 +37,8 @@ def in_domain(tool: Tool, domain: DomainSettings) -> Tool:
     names = tool.names
     is_ranked, is_public = bool(names & {*domain.ranked}), bool(names & {*domain.public})
     is_read = tool.read_only or is_ranked or bool(names & {*domain.read_only})
-    needs = tool.needs if tool.is_spoken_for else domain.needs
-    tool = replace(tool, needs=needs, read_only=is_read and not (tool.is_spoken_for and tool.risky))
+    needs = tool.needs if tool.has_own_needs else domain.needs
+    tool = replace(tool, needs=needs, read_only=is_read and not (tool.has_own_needs and tool.risky))
     for name in names & domain.tools.keys():
         tool = with_table(tool, domain.tools[name])
     if tool.takes_credentials:  # the visitor says who they are, and the tool checks it
@@ -49,14 +46,8 @@ def in_domain(tool: Tool, domain: DomainSettings) -> Tool:
     keys = CustomerKeys(domain.customer_parameters)
     fixed = keys.fixed_in(tool.parameters, tool.fixed) if keys else tool.fixed
     personal = (tool.personal and not is_public) or tool.risky or has_customer(fixed)
-    return replace(
-        tool,
-        ranked=tool.ranked or is_ranked,
-        personal=personal,
-        fixed=fixed,
-        customer_keys=keys,
-        call=_withholding(tool.call, keys) if keys and personal and not is_public else tool.call,
-    )
+    tool = replace(tool, ranked=tool.ranked or is_ranked, personal=personal, fixed=fixed)
+    return replace(tool, customer_keys=keys, withholds=bool(keys) and personal and not is_public)
 
 
 def describe(tool: Tool) -> str:
@@ -71,21 +62,6 @@ def describe(tool: Tool) -> str:
         whose = f"UNBOUND: it can {'read' if tool.read_only else 'change'} anyone's records"
     needs = "a read" if tool.read_only else f"needs {tool.needs or 'nothing'}"
     return f"{tool.server or 'Python'}; {needs}; {whose}"
-
-
-def _withholding(call: Call, keys: CustomerKeys) -> Call:
-    async def guarded(session: Session, arguments: Arguments) -> Any:
-        customer = str(session.who.customer)
-        try:
-            result = keys.withhold(await call(session, arguments), customer)
-        except ToolError as error:
-            error.args = (keys.withhold(str(error), customer),)
-            raise
-        if result is WITHHELD:  # and with it goes any sign of whether a write has worked
-            raise MayHaveRun(WITHHELD)
-        return result
-
-    return guarded
 
 
 def _unknown_parameters(schema: Schema, table: ToolSettings) -> Iterator[str]:

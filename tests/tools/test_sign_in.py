@@ -102,6 +102,31 @@ async def test_only_a_successful_result_that_names_a_customer_signs_in(agent, sa
         assert row["customer"] == ("7" if result is named else None)
 
 
+@pytest.mark.parametrize(
+    ("beside", "around", "is_signed_in"),
+    [
+        ({"verificado": False}, {}, False),
+        ({}, {"通过": False}, False),
+        ({"status": "denied"}, {}, False),
+        ({}, {"code": 1001, "msg": "邮箱不符"}, False),
+        ({}, {"errors": [{"message": "Wrong email"}]}, False),
+        ({"name": "Ana", "postcode": "N1", "lines": [{"roaming": False}]}, {}, True),
+        ({"status": "Active"}, {"code": 0, "error": False}, True),
+    ],
+)
+async def test_an_id_that_is_only_repeated_needs_an_answer_with_no_doubt(
+    agent, say, model, beside, around, is_signed_in
+):
+    @agent.kit.tools.add(signs_in="data.id")
+    def log_in(number: str):
+        return {"data": {"id": number.upper(), **beside}, **around}
+
+    model.then(("log_in", {"number": "a7"}), "Noted.")
+    await say("It is me, honestly.", customer="visitor:1")
+    row = await agent.kit.db.run(threads.find, "sample", "t")
+    assert row["customer"] == ("A7" if is_signed_in else "visitor:1")
+
+
 async def test_in_the_shop_a_visitor_gets_an_orders_status_and_no_more(agent, say):
     async def ask(text):
         return (await say(text, customer="visitor:1"))["reply"]
