@@ -29,17 +29,16 @@ written = sa.Table(
 
 def take(connection: sa.Connection, shop: str, thread: str, staff: str) -> str:
     """Gives who has the thread now: the first to take it."""
-    _require(connection, shop, thread)
+    if not connection.scalar(transcript.threads.select().filter_by(shop=shop, thread=thread)):
+        raise FrugalError(f"Shop {shop!r} has no thread {thread!r}. See `frugal threads list`.")
     row = {"shop": shop, "thread": thread, "staff": staff}
     connection.execute(upsert(connection, taken).on_conflict_do_nothing(), row)
     return holder(connection, shop, thread) or staff
 
 
 def holder(connection: sa.Connection, shop: str, thread: str) -> str | None:
-    name: str | None = connection.scalar(
-        sa.select(taken.c.staff).filter_by(shop=shop, thread=thread)
-    )
-    return name
+    query = sa.select(taken.c.staff).filter_by(shop=shop, thread=thread)
+    return connection.scalars(query).first()
 
 
 def release(connection: sa.Connection, shop: str, thread: str) -> None:
@@ -85,9 +84,3 @@ def move_names_out_of_transcripts(connection: sa.Connection) -> None:
         connection.execute(written.insert(), place | {"id": meta["id"], "staff": meta["staff"]})
         nameless = row.message | {"meta": meta | {"staff": True}}
         transcript.rewrite(connection, at=row.position, message=nameless, **place)
-
-
-def _require(connection: sa.Connection, shop: str, thread: str) -> None:
-    threads = transcript.threads
-    if connection.scalar(sa.select(threads.c.length).filter_by(shop=shop, thread=thread)) is None:
-        raise FrugalError(f"Shop {shop!r} has no thread {thread!r}. See `frugal threads list`.")

@@ -114,7 +114,7 @@ def _said(connection: sa.Connection, place: dict[str, str]) -> list[str]:
     return [text_of(message) for message in connection.scalars(_SAID, place)]
 
 
-_PLACE = {"shop": sa.bindparam("shop"), "thread": sa.bindparam("thread")}
+_PLACE: dict[str, Any] = {"shop": sa.bindparam("shop"), "thread": sa.bindparam("thread")}
 _REMOVE = documents.delete().filter_by(**_PLACE)
 _SAID = sa.select(messages.c.message).filter_by(**_PLACE).order_by(messages.c.position.desc())
 _SAID = _SAID.where(messages.c.kind.in_(["user", "reply"]))

@@ -146,8 +146,8 @@ def _members(shop: str, folder: str) -> sa.Select[Any, Any]:
         return query.where(table.c.shop == shop, is_member).group_by(table.c.thread)
     query = _BY_TIME.filter_by(shop=shop)
     if folder in SIGNS:
-        table, is_member = SIGNS[folder]
-        members = sa.select(table.c.thread).where(table.c.shop == shop, is_member)
+        table, is_sign = SIGNS[folder]
+        members = sa.select(table.c.thread).where(table.c.shop == shop, is_sign)
         return query.where(threads.c.thread.in_(members))
     return query
 
