@@ -52,6 +52,8 @@ def open_ticket(connection: sa.Connection, session: Session, engine: Engine, rea
         return
     summary, facts = engine.digest(*contexts.load(connection, **session.place))
     facts = re.sub(r"(?m)^You ", "The agent ", facts)  # they are worded for the model
+    for action in actions.find(connection, **session.place):  # "not done yet" would go stale
+        facts = re.sub(rf"({re.escape(action['tool'])}\(.*?\) -> )[^|\n]*", r"\1proposed ", facts)
     length = sa.select(transcript.threads.c.length).filter_by(**session.place).scalar_subquery()
     ticket = {"id": uuid.uuid4().hex, "opened": time.time(), "start": length}
     whose = {"customer": session.who.customer, "language": session.language}

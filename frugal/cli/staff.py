@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from frugal import project
 from frugal.actions import actions, staff
 from frugal.actions.tickets import queue as open_tickets
 from frugal.cli.options import AsJson, OnlyShop, Shop, database, open_kit, synchronous
@@ -130,13 +129,11 @@ def take(thread: str, shop: Shop = "sample", by: By = "") -> None:
 async def close(thread: str, shop: Shop = "sample", by: By = "") -> None:
     """Hand the thread back to the agent, which answers any question that is still open."""
     from frugal.conversations import desk, threads
-    from frugal.storage.locks import hold
-    from frugal.turn.run import checkpoint_name
 
     with database() as connection:
         domain = threads.require(connection, shop, thread)["domain"]
-    async with open_kit(domain) as kit, hold(kit.db, checkpoint_name(shop, thread)):  # as a turn
-        await desk.hand_back(kit, project.load("graphs.agent").wire(kit), shop, thread, staff=by)
+    async with open_kit(domain) as kit:
+        await desk.hand_back(kit, shop, thread, staff=by)
 
 
 def _print_cases(cases: list[Case], fields: tuple[str, ...], as_json: bool) -> None:

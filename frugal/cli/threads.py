@@ -98,20 +98,22 @@ async def forget(
                 cure = "Settle it first: see `frugal approvals list`."
                 raise FrugalError(f"Action {action['id']} is half done. {cure}")
             note(f"Withdrawn before staff had decided: {action['text']}")
-        forgotten = [each["thread"] for each in await db.run(listing, shop, customer)]
+        forgotten = {
+            row["thread"]: row["customer"] for row in await db.run(listing, shop, customer)
+        }
         left = [t for t in forgotten if not (server or await agent.has_checkpoint(shop, t))]
         if server:
             from frugal.server.forget import forget_on_server  # it needs the `serve` extra
 
             await forget_on_server(server, settings.home, shop, customer)
-        await erasure.erase(db, shop, forgotten, partial(_delete_checkpoints, agent, server))
+        await erasure.erase(db, shop, [*forgotten], partial(_delete_checkpoints, agent, server))
     if as_json:
-        print_json({"threads": forgotten, "left_on_server": left})
+        print_json({"threads": [*forgotten], "left_on_server": left})
     note(f"Removed {len(forgotten)} threads of {customer!r} in shop {shop!r}.")
-    if left:
+    for owner in {forgotten[each] for each in left}:  # a server knows no visitor's email address
         note(
-            f"{len(left)} of them did not run in this terminal, and their text remains in the "
-            "server's checkpoints. To erase it, run this again with --server URL."
+            "The text of those that ran on a server remains in the server's checkpoints. To erase "
+            f"it, run this again with --customer {owner!r} --server URL."
         )
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 from langchain_core.messages import HumanMessage
-from langgraph.pregel import Pregel
 
+from frugal import project
 from frugal.actions import actions, approvals, records, tickets
 from frugal.actions.actions import Action
 from frugal.conversations import threads
@@ -14,29 +14,27 @@ from frugal.errors import FrugalError, ToolError
 from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.storage import transcript
+from frugal.storage.locks import hold
 
 READ_SECONDS = 10
 
 
 async def hand_back(
-    kit: Kit,
-    graph: Pregel[Any, Any, Any, Any],
-    shop: str,
-    thread: str,
-    ticket_id: str | None = None,
-    staff: str = "staff",
+    kit: Kit, shop: str, thread: str, ticket_id: str | None = None, staff: str = "staff"
 ) -> None:
     """Close the ticket, and have the agent tell the customer and answer what staff have not.
-    `graph` has no checkpointer: the customer's next turn catches up from the transcript, as it
+    This run has no checkpointer: the customer's next turn catches up from the transcript, as it
     does with staff's own messages."""
-    if not (ticket := await kit.db.run(tickets.close, shop, thread, f"staff:{staff}", ticket_id)):
-        raise FrugalError(f"That ticket of thread {thread!r} is closed. See `frugal tickets list`.")
-    customer = (await kit.db.run(threads.require, shop, thread))["customer"]
-    [(_, last)] = await kit.db.run(transcript.latest, shop, thread, "user")
-    again = HumanMessage(last["content"], id=last["meta"]["id"])  # so that it is not stored twice
-    again.additional_kwargs = {"handed_back": True, "language": ticket.language}
-    config: Any = {"configurable": {"thread_id": thread}}
-    await graph.ainvoke({"messages": [again]}, config, context=Identity(shop, customer))
+    db, graph = kit.db, await asyncio.to_thread(lambda: project.load("graphs.agent").wire(kit))
+    async with hold(db, f"thread/{thread}"):  # as every turn does
+        if not (ticket := await db.run(tickets.close, shop, thread, f"staff:{staff}", ticket_id)):
+            raise FrugalError("That ticket is closed. See `frugal tickets list`.")
+        who = Identity(shop, (await db.run(threads.require, shop, thread))["customer"])
+        [(_, last)] = await db.run(transcript.latest, shop, thread, "user")
+        again = HumanMessage(last["content"], id=last["meta"]["id"])  # so it is not stored twice
+        again.additional_kwargs = {"handed_back": True, "language": ticket.language}
+        config = {"configurable": {"thread_id": thread}}
+        await graph.ainvoke({"messages": [again]}, config, context=who)
 
 
 async def background(kit: Kit, shop: str, thread: str) -> dict[str, Any]:

@@ -3,14 +3,11 @@
 A route that is not `async` runs in a thread of its own, so that a slow search or report never
 holds up the database's workers, which turns wait for."""
 
-import asyncio
 from datetime import timedelta
-from functools import cache
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query
 
-from frugal import project
 from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk, outcomes
 from frugal.conversations.search import catch_up
@@ -21,7 +18,6 @@ from frugal.server import inbox
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Id, Who, reach
 from frugal.server.hosting import db, kits, settings
-from frugal.storage.locks import hold
 
 SPEND_DAYS = 30
 
@@ -143,11 +139,4 @@ async def add_to_faq(who: Who, question: Reply, answer: Reply) -> None:
 @router.post("/close")
 async def close(who: Who, thread: Id, ticket: OptionalId = None) -> None:
     domain = (await db.run(reach, who, thread))["domain"]
-    graph = await asyncio.to_thread(_graph, domain)
-    async with hold(db, f"thread/{thread}"):  # as a run does, since this may answer the customer
-        await desk.hand_back(kits[domain], graph, who.shop, thread, ticket, who.name)
-
-
-@cache
-def _graph(domain: str) -> Any:
-    return project.load("graphs.agent").wire(kits[domain])
+    await desk.hand_back(kits[domain], who.shop, thread, ticket, who.name)

@@ -39,7 +39,10 @@ class Agent:
         Input that is refused raises FrugalError, and leaves the thread as it was."""
         name = checkpoint_name(who.shop, thread)
         # The first lock keeps this process's messages in order; the second bars other processes.
-        async with self._turns.setdefault(name, asyncio.Lock()), hold(self.kit.db, name):
+        async with (
+            self._turns.setdefault(name, asyncio.Lock()),
+            hold(self.kit.db, f"thread/{thread}"),
+        ):
             events = self.graph.astream(
                 {"messages": [HumanMessage(text)]},
                 {"configurable": {"thread_id": name, FORWARD_ONLY: True}},

@@ -9,7 +9,6 @@ from frugal.notifications import outbox
 from frugal.session import Identity
 from frugal.storage import transcript
 from frugal.turn.local import open_agent
-from graphs.agent import wire
 
 ODD = "Tell me something about lighthouses"
 PERSON = "I want to talk to a person"
@@ -23,7 +22,7 @@ def open_tickets(agent):
 
 @pytest.fixture
 def hand_back(agent):
-    return lambda ticket=None: desk.hand_back(agent.kit, wire(agent.kit), "sample", "t", ticket)
+    return lambda ticket=None: desk.hand_back(agent.kit, "sample", "t", ticket)
 
 
 async def test_the_agent_is_quiet_until_staff_hand_back(agent, say, model, open_tickets, hand_back):
@@ -135,7 +134,7 @@ async def test_staff_see_how_things_stand_now(agent, ask, say, open_tickets):
         [action] = await agent.kit.db.run(actions.find, ("waiting",))
         await approvals.settle(agent.kit, action, "desk", True)
     ticket = (await open_tickets())[-1]
-    assert ticket["actions"][-1]["status"] == "done" and "not done" not in ticket["facts"]
+    assert ticket["actions"][-1]["status"] == "done" and "not done" not in ticket["facts"].lower()
     behind = await desk.background(agent.kit, "sample", "t")
     assert [each["record"]["refunded"] for each in behind["records"]] == [20]
     assert [(each["thread"], each["decided_by"]) for each in behind["decisions"]] == [

@@ -14,7 +14,6 @@ from frugal.session import Identity
 from frugal.storage import contexts, migrations, transcript
 from frugal.storage.database import Database
 from frugal.turn.local import open_agent
-from graphs.agent import wire
 
 
 def stored_version(settings):
@@ -82,7 +81,7 @@ async def test_data_in_each_format_opens_whole(unpack, version):
         assert [ticket["customer"] for ticket in await db.run(tickets.queue, "old")] == ["c2"]
         await db.run(search.catch_up)
         assert [each.thread for each in await db.run(search.find, "old", "c2", 9, 99)] == ["ticket"]
-        await desk.hand_back(agent.kit, wire(agent.kit), "old", "ticket")
+        await desk.hand_back(agent.kit, "old", "ticket")
         assert "is back" in str(await db.run(transcript.read, "old", "ticket"))
 
         found = await agent.chat("Show me a kettle under 50", who, "refund")
