@@ -133,6 +133,8 @@ class _Attempt:
         status, code = ("unknown", "unknown") if self.was_sent else ("waiting", "not_started")
         words = notices.standing(self.session, self.action | {"status": status})
         result = ToolError(UNKNOWN if self.was_sent else WAITS)
+        # A customer whose request has waited before needs no second notice of that.
+        self.tell &= self.was_sent or not self.action["reasons"]
         reasons = [{"code": code, "error": cause}]
         return await self._finish(status, result, words, detail=cause, reasons=reasons)
 
@@ -177,4 +179,5 @@ def states_failure(result: Any) -> bool:
 
 def _cause(error: Exception) -> str:
     """Of an error that was not written to be read, only the kind: its text may hold a key."""
-    return str(error) if isinstance(error, ToolError | FrugalError) else type(error).__name__
+    is_readable = isinstance(error, ToolError | FrugalError)
+    return str(error).rstrip(".") if is_readable else type(error).__name__
