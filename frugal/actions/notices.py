@@ -26,8 +26,9 @@ LONGEST_RESULT_READ = 12_000  # characters
 
 def standing(session: Session, action: Action) -> str:
     """How the action stands, as far as code knows."""
-    is_in_doubt = action["status"] in ("failed", "rejected") and action["sent"]
-    phrase = "uncertain" if is_in_doubt else _PHRASES.get(action["status"], action["status"])
+    status: str = action["status"]
+    is_in_doubt = status in ("failed", "rejected") and action["sent"]
+    phrase = "uncertain" if is_in_doubt else _PHRASES.get(status, status)
     return session.say(phrase, action=action["text"], reason="").strip()
 
 

@@ -61,7 +61,7 @@ def _just_confirmed(request: dict[str, Any]) -> str | None:
     if result["role"] != "tool":
         return None
     name = earlier[-1].get("tool_calls", [{}])[0].get("function", {}).get("name")
-    tool = next((e for e in request.get("tools", ()) if e["function"]["name"] == name), {})
+    tool = [each for each in request.get("tools", ()) if each["function"]["name"] == name]
     at = max(at for at, each in enumerate(earlier) if each["role"] == "user")
     is_confirmed = CALL_ASKS in to_json(tool) and re.search(_YES, _plain(text_of(earlier[at])))
     prompts = (text_of(each) for each in reversed(earlier[:at]) if each["role"] == "assistant")

@@ -113,7 +113,8 @@ class Step:
         turn = session.conversation.since(self._state["turn"]["start"])
         results = [each for each in turn if each["role"] == "tool"]
         is_second = any(each["meta"]["tool"] == "reply" for each in results)
-        is_search = reply["cards"] and self.tier == "cheap" and not run.cache_key
+        is_routine = self.tier == "cheap" or "routing" in session.settings.without
+        is_search = reply["cards"] and is_routine and not run.cache_key
         is_truthful: bool | None = True
         if has_own_words(written) and not (
             is_search and claims.only_presents_a_search(session, run.kit.tools, turn, written)
