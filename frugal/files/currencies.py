@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from babel import Locale
-from babel.numbers import get_currency_precision, is_currency
+from babel.numbers import is_currency
 
 from frugal.text import normalise
 
@@ -20,6 +20,12 @@ _SHARED_SIGNS = {
     "¥": "CNY JPY",
     "kr": "SEK NOK DKK ISK",
     "Rs": "INR PKR LKR NPR MUR",
+}
+# ISO 4217's, where they are not two. Babel has those of everyday use, and so none for HUF or IDR.
+_DECIMALS = {
+    0: "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF",
+    3: "BHD IQD JOD KWD LYD OMR TND",
+    4: "CLF UYW",
 }
 
 
@@ -59,4 +65,4 @@ def same_currency(one: str | None, other: str | None) -> str | None:
 
 def decimals(currency: str | None) -> int:
     """How many the currency's smallest unit has."""
-    return get_currency_precision(currency or "")
+    return next((count for count, codes in _DECIMALS.items() if currency in codes.split()), 2)

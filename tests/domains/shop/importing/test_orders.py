@@ -250,6 +250,14 @@ async def test_any_currency_keeps_its_smallest_unit(load, shop):
     assert (await shop.refund("c", "1", Decimal("0.005"), key="a"))["refunded"] == 0.005
 
 
+@pytest.mark.parametrize("currency", ["HUF", "IDR", "COP", "IQD"])
+async def test_a_fraction_is_refunded_where_the_currency_has_one(load, shop, currency):
+    load("orders", f"order id,customer,status,total\n1,c,paid,900 {currency}\n2,c,paid,900 JPY")
+    assert (await shop.refund("c", "1", Decimal("10.50"), key="a"))["refunded"] == 10.5
+    with pytest.raises(ToolError):
+        await shop.refund("c", "2", Decimal("10.50"), key="b")
+
+
 @pytest.mark.parametrize(("dies_in", "status"), [("switch", "paid"), ("apply_all", "shipped")])
 async def test_an_import_that_dies_is_whole_or_absent(
     any_db, tmp_path, monkeypatch, dies_in, status
