@@ -2,7 +2,7 @@
 ValueError, unless other values of the column settle it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -27,8 +27,9 @@ _ONLY_WITH = {
 # Where these are used, a point never groups thousands.
 _WRITTEN_WITH_A_POINT = (None, "$", "¥", "USD", "GBP", "CNY", "JPY", "INR")
 
-_DAY = re.compile(r"(\d{1,4}) ?[-/.年] ?(\d{1,2}) ?[-/.月] ?(\d{1,4})(?!\d)")
-_SPELT_DAYS = ("%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_BETWEEN_PARTS = re.compile(r"[\s,./年月日-]+|(?<=\d)t")
+_DAY_OR_MONTH_FIRST = ("%d %m %Y", "%d %m %y", "%m %d %Y", "%m %d %y")
+_CLEAR_DAYS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _CLOCK = re.compile(
     r"([上下]午)? ?(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?(?:([ap])m)?"
     r" ?(utc|gmt|z)? ?([-+]\d\d:?\d\d)?$",
@@ -43,8 +44,7 @@ def number_reader(column: Iterable[str], *, likely_mark: str = ".") -> Callable[
 
     @cache
     def marks_seen() -> set[str]:
-        texts = (text for text in column if not isinstance(text, Exact))
-        return {next(iter(found)) for text in texts if len(found := _readings(text)[0]) == 1}
+        return _proven(_readings(text)[0] for text in column if not isinstance(text, Exact))
 
     @lru_cache(4096, typed=True)
     def read(text: str) -> Decimal:
@@ -108,22 +108,14 @@ class DayReader:
 
     def day(self, text: str) -> date:
         """The day as it is written, whatever the clock or zone beside it."""
-        if match := _DAY.match(text):
-            readings = _days(*match.groups())
-            if len(set(readings.values())) > 1:
-                settled = [day for order, day in readings.items() if self._orders_seen == {order}]
-                if not settled:
-                    raise TwoWays(text, list(readings.values()))
-                return settled[0]
-            if readings:
-                return next(iter(readings.values()))
-        if _UNIX_TIME.fullmatch(text) or _SPREADSHEET_TIME.fullmatch(text):
-            return self.moment(text).date()
-        words = " ".join(re.split(r"[\s,-]+", _CLOCK.sub("", text))[:3]).rstrip(" T")
-        for spelling in _SPELT_DAYS:
-            with suppress(ValueError):
-                return datetime.strptime(words, spelling).date()
-        raise ValueError(f"{text!r} is not a date")
+        readings = _days(_day_part(text))
+        if not readings:
+            raise ValueError(f"{text!r} is not a date")
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        if len(self._orders_seen) != 1:
+            raise TwoWays(text, list(readings.values()))
+        return readings[next(iter(self._orders_seen))]
 
     def moment(self, text: str) -> datetime:
         """With its zone, if it names one. A day alone is its midnight."""
@@ -140,20 +132,26 @@ class DayReader:
 
     @cached_property
     def _orders_seen(self) -> set[str]:
-        found = (_days(*match.groups()) for text in self._column if (match := _DAY.match(text)))
-        return {next(iter(readings)) for readings in found if len(readings) == 1} - {"ymd"}
+        return _proven(_days(_day_part(text)) for text in self._column) - {"clear"}
 
 
-def _days(first: str, second: str, third: str) -> dict[str, date]:
-    """The day under each order of its parts that fits."""
-    a, b, c = int(first), int(second), int(third)
-    year = c + 2000 if len(third) == 2 else c
-    orders = {"ymd": (a, b, c)} if a > 999 else {"dmy": (year, b, a), "mdy": (year, a, b)}
+def _proven(readings: Iterable[Mapping[str, object]]) -> set[str]:
+    """The ways of writing that a column is known to use, as some value fits no other."""
+    return {way for found in readings if len(found) == 1 for way in found}
+
+
+def _day_part(text: str) -> str:
+    return " ".join(_BETWEEN_PARTS.split(_CLOCK.sub("", normalise(text[:60])))[:3]).strip()
+
+
+@lru_cache(4096)
+def _days(parts: str) -> dict[str, date]:
+    """The day under each order of its parts that fits: "%d" first, "%m" first, or "clear"."""
     found = {}
-    for order, parts in orders.items():
+    for spelling in (*_DAY_OR_MONTH_FIRST, *_CLEAR_DAYS):
         with suppress(ValueError):
-            if parts[0] > 999:
-                found[order] = date(*parts)
+            order = "clear" if spelling in _CLEAR_DAYS else spelling[:2]
+            found[order] = datetime.strptime(parts, spelling).date()
     return found
 
 

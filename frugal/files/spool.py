@@ -5,17 +5,13 @@ import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby, islice
+from itertools import groupby
 from tempfile import TemporaryFile
 from typing import Generic, TypeVar
 
+from langchain_core.utils.iter import batch_iterate
+
 T = TypeVar("T")
-
-
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
 
 
 class Spool(Generic[T]):
@@ -25,22 +21,17 @@ class Spool(Generic[T]):
         self._file = TemporaryFile()  # noqa: SIM115 (closed with the spool)
         weakref.finalize(self, self._file.close)
         self._starts: list[int] = []
-        self._length = 0
         self.extend(items)
 
     def extend(self, items: Iterable[T]) -> None:
-        for batch in batches(items, 500):
+        for batch in batch_iterate(500, items):
             self._starts.append(self._file.seek(0, 2))
             pickle.dump(batch, self._file)
-            self._length += len(batch)
 
     def __iter__(self) -> Iterator[T]:
         for start in self._starts:
             self._file.seek(start)
             yield from pickle.load(self._file)
-
-    def __len__(self) -> int:
-        return self._length
 
 
 def grouped(items: Iterable[tuple[str, T]]) -> Iterator[tuple[str, list[T]]]:

@@ -164,10 +164,14 @@ def test_a_column_settles_the_decimal_mark():
 
 @pytest.mark.parametrize(
     "text",
-    ["2026-01-31T09:00Z", "2026年1月31日", "31/01/2026", "1/31/2026", "Jan 31, 2026", "46053"],
+    [
+        *("2026-01-31T09:00Z", "2026年1月31日", "2026年1月31日 下午2:00", "2026/1/31 9:00:00"),
+        *("31/01/2026", "1/31/2026", "31.01.26", "1/31/26 2:00 PM", "Jan 31, 2026", "31-JAN-26"),
+        *("20260131", "46053", "1769850000"),
+    ],
 )
 def test_days(text):
-    assert DayReader([text]).day(text) == date(2026, 1, 31)
+    assert DayReader([text]).moment(text).date() == date(2026, 1, 31)
 
 
 def test_a_day_is_not_guessed():

@@ -11,22 +11,23 @@ from frugal.shop.importing.common import NAMES, currency_of, identifier, money
 from frugal.shop.importing.statuses import means, row_state
 from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row, filled
-from frugal.shop.store.order_facts import amount_of, customer_key, line_total, state_of_lines
+from frugal.shop.store import order_facts
+from frugal.shop.store.order_facts import CONTACTS, customer_key, state_of_lines
 from frugal.shop.store.order_updates import order_key
 from frugal.text import HAN
 
 _ADDRESS = ("address", "address2", "district", "city", "province", "postcode", "country")
 _MONEY = ("amount", "total", "refunded", "item_price", "item_total", "item_refunded")
-_BLANKS = {"-", "--", "—", "/", "n/a", "none", "nil", "(null)", "<na>", "tbd", "无", "暂无"}
+_BLANKS = {"", "-", "--", "—", "/", "n/a", "none", "nil", "(null)", "<na>", "tbd", "无", "暂无"}
 _YES, _NO = {"yes", "y", "true", "1", "是"}, {"no", "n", "false", "否"}
 _OF_THE_WHOLE_ORDER = re.compile(r"order|grand|(?<!子)订单|总", re.I)
 _MAY_HOLD = NAMES["orders"]["may_hold"]
 _NOT_PAID = re.compile(NAMES["orders"]["patterns"]["not_paid"], re.I)
-_SETTLES = {
-    "refunded": ["refunded"],
-    "item_refunded": ["refunded"],
-    "amount": ["paid", "total"],
-    "total": ["total"],
+# A column for one of these fields settles the doubt that any unknown column left about the fact.
+_SETTLED_BY = {
+    "refunded": {"refunded", "item_refunded"},
+    "paid": {"amount"},
+    "total": {"amount", "total"},
 }
 _REFUND_WORDS = {"refunded", "partly_refunded", "refund_done"}
 
@@ -40,39 +41,38 @@ class OrderReader:
         # By header, the fact that each column of unknown meaning may be about.
         self._unread = {h: fact for h in sheet.other_headers if (fact := _may_hold(h))}
         self._ignored = [h for h in self._unread if bare(h) in map(bare, ignored)]
+        self._settled = [fact for fact, by in _SETTLED_BY.items() if by & sheet.columns.keys()]
 
     def orders(self) -> Iterator[tuple[str, list[Record]]]:
         """Each order's key and rows."""
+        return grouped(self._keyed_rows())
 
-        def keyed() -> Iterator[tuple[str, Record]]:
-            key = ""
-            for record in self._sheet.records:
-                cells = {k: v for k, v in record.values.items() if v and v.lower() not in _BLANKS}
-                if cells.get("customer", "").lower() in ("0", "guest"):  # all guests have this id
-                    del cells["customer"]
-                if " " in cells.get("customer", "") and "email" in cells:  # a name, not an id
-                    del cells["customer"]
-                if cells.get("tracking", "").lower() in ("0", "na", "pending"):
-                    del cells["tracking"]
-                if self._says_refunded(cells.get("refunded", "")):
-                    cells |= {"refunded": "0", "refund_status": "partial"}  # of an unknown size
-                # Under merged cells, an order's later rows hold only their item.
-                if cells.keys() & {"order_id", "customer", "email"} or "item_title" not in cells:
-                    key = (
-                        order_key(cells.get("order_id", "")).removesuffix(".0")
-                        or f" {record.where}"
-                    )
-                unread = {h: v for h, v in record.others.items() if h in self._unread}
-                yield key, Record(record.where, cells, unread, record.fault)
-
-        return grouped(keyed())
+    def _keyed_rows(self) -> Iterator[tuple[str, Record]]:
+        """Without the cells that state nothing."""
+        key, may_be_yes = "", self._sheet.columns.get("refunded", "").lower() == "refunded"
+        for record in self._sheet.records:
+            cells = {k: v for k, v in record.values.items() if v.lower() not in _BLANKS}
+            customer = cells.get("customer", "").lower()
+            # All guests share one id, and beside an email, "Pat Lee" is a name and no id.
+            if customer in ("0", "guest") or (" " in customer and "email" in cells):
+                del cells["customer"]
+            if cells.get("tracking", "").lower() in ("0", "na", "pending"):
+                del cells["tracking"]
+            if may_be_yes and cells.get("refunded", "").lower() in _YES:
+                cells |= {"refunded": "0", "refund_status": "partial"}  # of an unknown size
+            # Under merged cells, an order's later rows hold only their item.
+            if cells.keys() & {"order_id", "customer", "email"} or "item_title" not in cells:
+                key = order_key(cells.get("order_id", "")).removesuffix(".0") or f" {record.where}"
+            unread = {h: v for h, v in record.others.items() if h in self._unread}
+            yield key, Record(record.where, cells, unread, record.fault)
 
     def facts(self, records: list[Record]) -> Row:
         """What these rows state, in the terms of store/order_facts.py."""
-        stated: dict[str, dict[str, None]] = {}
+        stated: dict[str, dict[str, None]] = {}  # each field's different values, in their order
         for record in records:
             record.check()
             for name, text in record.values.items():
+                text = customer_key(identifier(text)) if name in CONTACTS else text
                 stated.setdefault(name, {})[text] = None
 
         def only(name: str) -> str:
@@ -80,20 +80,14 @@ class OrderReader:
                 raise ValueError(f"the rows of this order differ in {self._sheet.columns[name]}")
             return next(iter(found), "")
 
-        def contact(name: str) -> str:
-            if name not in stated:
-                return ""
-            stated[name] = dict.fromkeys(customer_key(identifier(t)) for t in stated[name])
-            return only(name)
-
         if "order_id" not in stated:
             raise ValueError("no order id")
         tracking = (identifier(t.removeprefix("No:")) for t in stated.get("tracking", ()))
         facts: Row = {
             "order_id": identifier(records[0]["order_id"].lstrip("# ")),
-            "customer": contact("customer"),
-            "email": contact("email"),
-            "phone": contact("phone") or contact("billing_phone"),
+            "customer": only("customer"),
+            "email": only("email"),
+            "phone": only("phone") or customer_key(identifier(only("billing_phone"))),
             "currency": currency_of(self._sheet, records, *_MONEY),
             "tracking": ", ".join(tracking),
             "carrier": ", ".join(stated.get("carrier", ())),
@@ -109,14 +103,11 @@ class OrderReader:
         is_awaited = states[0].get("payment") in ("unpaid", "awaited")
         is_paid = "amount" in stated and not (is_awaited and not self._money(records[0], "amount"))
         self._add_money(facts, records, "amount" if is_paid else "total", "total")
-        if "refunded" in stated:
-            self._add_money(facts, records, "refunded", "refunded")
+        self._add_money(facts, records, "refunded", "refunded")
         if facts.get("refunded", [0])[0] or any(item.get("refunded") for item in items):
             facts["called_refunded"] = state_of_lines(states).get("refund") == "full" or None
             # Where a figure is given, it says how much of the order a word for refunds is about.
-            states = [
-                state | {"refund": "part"} if "refund" in state else state for state in states
-            ]
+            states = [each | {"refund": "part"} if "refund" in each else each for each in states]
         for item, state in zip(items, states, strict=True):
             item |= {"state": state} if "line" in item and state else {}
         facts["items"] = [item for item in items if item.keys() - {"quantity"}]
@@ -128,15 +119,8 @@ class OrderReader:
         }
         if stated.keys() >= {"refund_id", "refunded"}:
             facts.setdefault("doubt", "An export lists single refunds, and may not list them all.")
-        # A known column settles these, for an earlier file's unknown ones too.
-        facts["unread"] |= {
-            fact: "" for name in self._sheet.columns for fact in _SETTLES.get(name, ())
-        }
+        facts["unread"] |= dict.fromkeys(self._settled, "")
         return filled(facts | state_of_lines(states))
-
-    def _says_refunded(self, text: str) -> bool:
-        """A column that is called just "Refunded" may hold yes or no."""
-        return text.lower() in _YES and self._sheet.columns["refunded"].lower() == "refunded"
 
     def _state(self, record: Record) -> Row:
         """Where no status says how far the order has come, a day of delivery or dispatch does."""
@@ -163,7 +147,7 @@ class OrderReader:
         except ValueError:
             return fact if "%" in text and fact != "other" else None
         # In a file with no total to compare it with, it must at least be written as money.
-        amount = amount_of(facts)
+        amount = order_facts.amount_of(facts)
         is_less = 0 < figure < amount if amount else figure > 0 and not text.isdecimal()
         if is_less and fact != "paid" and not _NOT_PAID.search(header):
             return header
@@ -191,9 +175,9 @@ class OrderReader:
             return
         items, header = facts["items"], self._sheet.columns[field]
         has_line_ids = all("line" in item for item in items)
-        prices = [line_total(item) for item in items if item.keys() & {"price", "total"}]
-        if field == "refunded":
-            prices = []  # they say nothing of how a refund is written
+        # The items' prices say nothing of how a refund is written.
+        priced = [item for item in items if item.keys() & {"price", "total"}]
+        prices = [] if field == "refunded" else list(map(order_facts.line_total, priced))
         are_prices = prices == [exact(each) for each in given]
         is_repeated = len(given) > 1 and len(set(given)) == 1
         # A figure that is more than one of the lines costs cannot be each line's own.

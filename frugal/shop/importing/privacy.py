@@ -32,9 +32,8 @@ def may_describe(header: str) -> bool:
 @lru_cache(4096)
 def _is_for_shoppers(header: str) -> bool:
     name = attribute_name(header)
-    is_known = header.lower().startswith(("specs.", "specifications.")) or _FOR_SHOPPERS.fullmatch(
-        bare(_NOTE.sub("", name))
-    )
+    is_spec = header.lower().startswith(("specs.", "specifications."))
+    is_known = is_spec or _FOR_SHOPPERS.fullmatch(bare(_NOTE.sub("", name)))
     return bool(is_known) and may_describe(name)
 
 
@@ -47,44 +46,35 @@ def is_marked_private(header: str) -> bool:
 class Privacy:
     """Remembers the operator's choices from one import to the next, and reports what it decided."""
 
-    def __init__(self, job: ImportJob, earlier: dict[str, bool]) -> None:
-        self._job = job
-        self._hidden_now = {_key(name) for name in job.hide}
-        self.choices = earlier | {_key(name): True for name in job.show}
-        self.choices |= dict.fromkeys(self._hidden_now, False)
+    def __init__(self, job: ImportJob, earlier: dict[str, bool], products: Iterable[Row]) -> None:
+        """Also removes what --hide names from these stored products."""
+        self._named = (*job.show, *job.hide)
+        hidden = {_key(name): False for name in job.hide}
+        self.choices = earlier | {_key(name): True for name in job.show} | hidden
         self._decided: dict[str, bool] = {}
+        self._stored: set[str] = set()
+        for part in (each for p in products for each in (p, *p.get("variants", []))):
+            for group in (part.get("attributes", {}), part.get("options", {})):
+                self._stored.update(map(_key, group))
+                for name in [name for name in group if _key(name) in hidden]:
+                    del group[name]
+        self._still_stored = self._stored - hidden.keys()
 
     def shows(self, header: str, *, platform_shows: bool | None = None) -> bool:
         default = _is_for_shoppers(header) if platform_shows is None else platform_shows
         self._decided[header] = is_shown = self.choices.get(_key(header), default)
         return is_shown
 
-    def remove_hidden(self, products: Iterable[Row]) -> set[str]:
-        """Apply --hide to what is stored. Gives the attributes that were stored."""
-        stored: set[str] = set()
-        for product in products:
-            for part in (product, *product.get("variants", [])):
-                for group in (part.get("attributes", {}), part.get("options", {})):
-                    stored.update(map(_key, group))
-                    for name in [name for name in group if _key(name) in self._hidden_now]:
-                        del group[name]
-        return stored
-
-    def notes(self, headers: list[str], stored: set[str]) -> list[str]:
-        for header in headers:
-            if header not in self._decided:
-                self.shows(header)
-        seen = stored | set(map(_key, self._decided))
-        for name in (*self._job.show, *self._job.hide):
-            if _key(name) not in seen:
-                others = ", ".join(self._decided)[:500]
+    def notes(self, headers: list[str]) -> list[str]:
+        decided = self._decided | {h: self.shows(h) for h in headers if h not in self._decided}
+        for name in self._named:
+            if _key(name) not in self._stored | set(map(_key, decided)):
+                others = ", ".join(decided)[:500]
                 raise FrugalError(f"There is no column {name!r} to show or hide among: {others}.")
-        hidden = [header for header, is_shown in self._decided.items() if not is_shown]
-        remain = [h for h in hidden if _key(h) in stored - self._hidden_now]
+        hidden = [header for header, is_shown in decided.items() if not is_shown]
+        remain = [h for h in hidden if _key(h) in self._still_stored]
         groups = {
-            "Shown to customers (--hide COLUMN hides one)": [
-                header for header, is_shown in self._decided.items() if is_shown
-            ],
+            "Shown to customers (--hide COLUMN hides one)": [h for h in decided if decided[h]],
             "Private (--show COLUMN shows one)": [h for h in hidden if h not in remain],
             "Still shown as stored earlier (--hide COLUMN removes one, --show updates it)": remain,
         }

@@ -19,21 +19,23 @@ class Merger:
         self._products, self._sheet, self._read = products, sheet, reader
         self._names = ProductNames(products, sheet)
         self._where: dict[int, str] = {}  # by id(), each product or variant that a row has priced
-        self.changed: dict[str, list[str]] = {}  # each product's rows
+        self._changed: dict[str, list[str]] = {}  # each product's rows
 
-    def merge(self, report: Report) -> None:
+    def merge(self, report: Report) -> list[str]:
+        """Gives the keys of the products that the file has changed."""
         # Parents first, so that their variants find them.
         for are_parents in (True, False):
             for record in self._sheet.records:
                 if self._names.is_parent(record) == are_parents:
                     with report.attempt(record):
                         self._add(record)
-        for key, rows in list(self.changed.items()):
+        for key, rows in list(self._changed.items()):
             parts = [product := self._products.get(key, {}), *product.get("variants", [])]
             if not ("title" in product or any("name" in part for part in parts)):
-                del self.changed[key]
+                del self._changed[key]
                 for where in rows if self._products.pop(key, None) else ():
                     report.skip(where, "no title, and no stored product has its id")
+        return list(self._changed)
 
     def _add(self, record: Record) -> None:
         # All that can refuse the row comes before anything is changed.
@@ -59,8 +61,8 @@ class Merger:
             _refuse_if_ambiguous(offer, variants)
 
         self._products[key] = product
-        is_first_row = key not in self.changed
-        self.changed.setdefault(key, []).append(record.where)
+        is_first_row = key not in self._changed
+        self._changed.setdefault(key, []).append(record.where)
         if named:
             variant = variant or _add_variant(self._products, product, named, has_parent(record))
             variant |= named | {"options": variant.get("options", {}) | named.get("options", {})}
@@ -107,20 +109,17 @@ class Merger:
 def _merge_offer(stored: Row, stated: Row) -> None:
     outdated: list[str] = []
     try:
-        stated = stated | {
-            "currency": same_currency(stored.get("currency"), stated.get("currency"))
-        }
-    except ValueError:
-        if stated.get("price") is None and stated.get("sale_price") is None:
-            stated = stated | {"currency": stored["currency"]}  # the row's is of no price
-        else:
-            outdated += ["price", *_SALE]  # they are amounts of another currency
+        currency = same_currency(stored.get("currency"), stated.get("currency"))
+    except ValueError:  # another currency counts only beside a price, and outdates the old ones
+        has_price = stated.get("price") is not None or stated.get("sale_price") is not None
+        currency = stated["currency"] if has_price else stored["currency"]
+        outdated += ["price", *_SALE] if has_price else []
     is_new_sale = stated.get("sale_price") not in (None, stored.get("sale_price"))
     if is_new_sale and stored.get("sale_ends", float("inf")) < time.time():
         outdated += _SALE
     if stated.get("stock") not in (None, stored.get("stock")):
         outdated.append("available")  # it was said of the old count
-    for name, value in (dict.fromkeys(outdated) | stated).items():
+    for name, value in (dict.fromkeys(outdated) | stated | {"currency": currency}).items():
         if value is None:
             stored.pop(name, None)
         else:
@@ -129,10 +128,8 @@ def _merge_offer(stored: Row, stated: Row) -> None:
 
 def _added_stock(stored: Row, stated: Row) -> Row:
     """The stock of one more location, added to that of the file's earlier rows."""
-    counts = (
-        0 if each.get("available") is False else each.get("stock", 0) for each in (stored, stated)
-    )
-    return {"stock": sum(counts), "available": None}
+    in_stock = [each for each in (stored, stated) if each.get("available") is not False]
+    return {"stock": sum(each.get("stock", 0) for each in in_stock), "available": None}
 
 
 def _refuse_if_ambiguous(offer: Row, variants: list[Row]) -> None:

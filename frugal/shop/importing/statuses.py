@@ -6,7 +6,7 @@ from functools import lru_cache
 from frugal.files.sheets import Record, bare
 from frugal.shop.importing.common import words
 from frugal.shop.rows import Row, filled
-from frugal.shop.store.order_facts import STAGES
+from frugal.shop.store.order_facts import SENT
 
 _FIELDS = ("status", "payment", "fulfilment", "refund_status")
 _REFUNDS = {"partly_refunded": "part", "refunded": "full", "refund_done": "done"}
@@ -46,7 +46,7 @@ def _state(*texts: str) -> Row:
 
     # An empty text clears the unknown word that an earlier file left.
     odd = {field: text if "unknown" in by_field[field] else "" for field, text in said.items()}
-    if meant & {"processing", "cancelled", *STAGES[1:]}:
+    if meant & {"processing", "cancelled", *SENT}:
         odd = {"status": "", "fulfilment": ""} | odd
     state: Row = {"odd": odd}
 
@@ -57,7 +57,7 @@ def _state(*texts: str) -> Row:
 
     stages = meant | ({"unshipped"} if "processing" in meant else set())
     state["stage"] = next((stage for stage in _MOST_TELLING_FIRST if stage in stages), None)
-    if "cancelled" in meant or {"processing", *STAGES[1:]} & by_field.get("status", set()):
+    if "cancelled" in meant or {"processing", *SENT} & by_field.get("status", set()):
         state["cancelled"] = "cancelled" in meant
     state["refund"] = next((_REFUNDS[name] for name in _REFUNDS if name in meant), None)
     # Where a whole refund closes an order, one that succeeded on a delivered order is of a part.

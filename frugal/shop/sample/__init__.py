@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from frugal.knowledge import faq
 from frugal.settings import SAMPLE_SHOP
 from frugal.shop.rows import Row
-from frugal.shop.store import catalog, order_updates, orders, versions
+from frugal.shop.store import catalog, orders, versions
 from frugal.shop.store.tables import imports
 from frugal.storage.database import Database, put
 
@@ -63,7 +63,7 @@ def _remove(db: Database) -> bool:
         which = imports.delete().filter_by(shop=SAMPLE_SHOP, is_sample=True)
         removed = dict(connection.execute(which.returning(imports.c.kind, imports.c.version)).all())
         if "orders" in removed:
-            order_updates.clear(connection, SAMPLE_SHOP)
+            versions.clear_orders(connection, SAMPLE_SHOP)
         if "faq" in kinds:
             faq.replace(connection, SAMPLE_SHOP, [])
     if "catalog" in removed:

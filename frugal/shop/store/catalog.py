@@ -2,7 +2,7 @@
 
 import time
 from bisect import bisect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
@@ -11,11 +11,10 @@ from weakref import WeakKeyDictionary
 import orjson
 import sqlalchemy as sa
 
-from frugal.files.spool import batches
 from frugal.messages import to_json
 from frugal.shop.rows import Row, filled
 from frugal.shop.store import offers, versions
-from frugal.shop.store.tables import TABLES_OF, index_pieces, products
+from frugal.shop.store.tables import index_pieces, products
 from frugal.storage.database import Database
 
 TRUST_SECONDS = 30  # about as long as a turn can take
@@ -84,31 +83,24 @@ def pieces(connection: sa.Connection, shop: str) -> Iterable[bytes]:
 def publish(
     db: Database,
     shop: str,
-    catalogue: dict[str, Row],
+    catalogue: Row,
     *,
     after: str,
     is_sample: bool = False,
-    details: Row | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    **details: object,
 ) -> None:
-    """Make `catalogue` live, provided that the live version is still `after`."""
+    """Make these products, by id, live, provided that the live version is still `after`."""
     from frugal.shop.store import index
 
     rows = [filled(catalogue[key]) for key in sorted(catalogue)]
-    changes = {moment for row in rows for moment in offers.changes(row) if moment > time.time()}
-    details = (details or {}) | {"price_changes": sorted(changes)}
-    pieces = index.FORMAT.pack(index.documents(rows, progress))
-    contents: dict[sa.Table, Iterable[tuple[str, object]]] = {
-        products: ((row["id"], to_json(row)) for row in rows),
-        index_pieces: ((f"{number:06}", piece) for number, piece in enumerate(pieces)),
-    }
-    progress(f"Storing {len(rows):,} products")
-    written = (
-        (table, [{"id": key, "data": data} for key, data in batch])
-        for table, size in TABLES_OF["catalog"].items()
-        for batch in batches(contents[table], size)
-    )
-    versions.publish(db, shop, "catalog", written, after, is_sample=is_sample, details=details)
+    changes = {moment for row in rows for moment in offers.changes_to_come(row)}
+    details["price_changes"] = sorted(changes)
+    pieces = enumerate(index.FORMAT.pack(index.documents(rows)))
+    contents = [
+        ({"id": row["id"], "data": to_json(row)} for row in rows),
+        ({"id": f"{number:06}", "data": piece} for number, piece in pieces),
+    ]
+    versions.publish(db, shop, "catalog", contents, after, is_sample=is_sample, details=details)
     _copies.get(db.engine, {}).pop(shop, None)
 
 

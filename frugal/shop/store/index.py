@@ -1,29 +1,19 @@
 """What the search index holds of each product."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 import orjson
 import tantivy
 
-from frugal.shop.rows import Row
+from frugal.shop.rows import FOR_CARDS, Row, filled
 from frugal.shop.store import offers, terms
 from frugal.storage.search_index import IndexFormat
 from frugal.text import CHARACTER, words
 
-COMPACT = (
-    "id",
-    "title",
-    "price",
-    "max_price",
-    "currency",
-    "stock",
-    "backorder",
-    "brand",
-    "category",
-)
+_NOT_IN_RESULTS = ("description", "attributes", "variants", *FOR_CARDS)
 DESCRIPTION_CHARS = 2000  # the rest of a description is not searched
 
 
@@ -46,27 +36,16 @@ _SOURCES = __file__, terms.__file__, offers.__file__, Path(__file__).with_name("
 FORMAT = IndexFormat(SCHEMA, *_SOURCES, stems=terms.STEMMER)
 
 
-def documents(
-    products: list[Row], progress: Callable[[str], None] = lambda _: None
-) -> Iterator[tantivy.Document]:
-    """Of the products that are published."""
-    for done, product in enumerate(products, 1):
-        yield from _documents(product)
-        if done % 20_000 == 0:
-            progress(f"Indexed {done:,} of {len(products):,}")
-
-
-def _documents(product: Row) -> Iterator[tantivy.Document]:
-    """One for each stretch of time in which its prices hold, so a sale needs no new index."""
-    now = time.time()
-    to_come = [moment for moment in offers.changes(product) if moment > now]
-    for start, end in pairwise([None, *to_come, None]):
-        if row := offers.shown(product, start or now):
-            document = _document(row)
-            for name, moment in (("from", start), ("until", end)):
-                if moment:
+def documents(products: Iterable[Row]) -> Iterator[tantivy.Document]:
+    """A published product has one for each stretch of time in which its prices hold, so a sale
+    needs no new index."""
+    for product in products:
+        for start, end in pairwise([None, *offers.changes_to_come(product), None]):
+            if row := offers.shown(product, start or time.time()):
+                document = _document(row)
+                for name, moment in filled({"from": start, "until": end}).items():
                     document.add_float(name, moment)
-            yield document
+                yield document
 
 
 def _document(product: Row) -> tantivy.Document:
@@ -99,5 +78,6 @@ def _document(product: Row) -> tantivy.Document:
     document.add_text("category", terms.parts(category) or "none")
     document.add_text("accessory", " ".join(terms.accessories(f"{named} {leaf}")) or "none")
     document.add_boolean("sold_out", product.get("stock") == 0)
-    document.add_bytes("row", orjson.dumps({k: product[k] for k in COMPACT if k in product}))
+    row = {name: value for name, value in product.items() if name not in _NOT_IN_RESULTS}
+    document.add_bytes("row", orjson.dumps(row))
     return document

@@ -5,6 +5,9 @@ A product and each of its variants store what exports have stated: a regular `pr
 `available`, on `backorder` or `untracked`. Prices and stock are worked out when someone asks.
 """
 
+import math
+import time
+
 from frugal.shop.rows import Row, filled
 
 _DESCRIPTIVE = ("brand", "category", "description", "image", "url")
@@ -36,29 +39,25 @@ def shown(product: Row, now: float) -> Row | None:
     if len(variants) < 2 and sku not in (None, row["id"]):
         row["attributes"]["sku"] = sku
     if len(variants) > 1:
-        row["variants"] = [
-            filled(_named(variant, common) | part | _own_currency(part, row))
-            for variant, part in zip(variants, parts, strict=True)
-        ]
+        pairs = zip(variants, parts, strict=True)
+        row["variants"] = [_variant(each, offer, common, row["currency"]) for each, offer in pairs]
     return filled(row)
 
 
-def changes(product: Row) -> list[float]:
-    """When its sales start and end."""
-    ends = ("sale_starts", "sale_ends")
+def changes_to_come(product: Row) -> list[float]:
+    """When its sales will start and end."""
     parts = (product, *product.get("variants", []))
-    return sorted({part[end] for part in parts for end in ends if end in part})
+    moments = {part.get(end, 0) for part in parts for end in ("sale_starts", "sale_ends")}
+    return sorted(moment for moment in moments if moment > time.time())
 
 
 def _offer(own: Row, product: Row, now: float) -> Row:
     """A variant that states no price has its product's."""
     pricing = {name: product[name] for name in _PRICING if name in product and "price" not in own}
     pricing |= own
-    prices = [pricing["price"]] if "price" in pricing else []
-    if "sale_price" in pricing and pricing.get("sale_starts", 0) <= now < pricing.get(
-        "sale_ends", float("inf")
-    ):
-        prices.append(pricing["sale_price"])
+    is_sale_on = pricing.get("sale_starts", 0) <= now < pricing.get("sale_ends", math.inf)
+    names = ("price", "sale_price") if is_sale_on else ("price",)
+    prices = [pricing[name] for name in names if name in pricing]
     currency = pricing.get("currency", product.get("currency")) if prices else None
     return {"price": min(prices, default=None), "currency": currency} | _stock(own)
 
@@ -91,19 +90,16 @@ def _combined(parts: list[Row], product: Row) -> Row:
     } | stock
 
 
-def _named(variant: Row, common: Row) -> Row:
-    options = [value for name, value in variant.get("options", {}).items() if name not in common]
-    own = {
-        k: v
-        for k, v in variant.get("attributes", {}).items()
-        if k not in common and k not in variant.get("options", {})
+def _variant(variant: Row, offer: Row, common: Row, currency: str | None) -> Row:
+    """Without the attributes and the currency that its product shows for all."""
+    options, attributes = variant.get("options", {}), variant.get("attributes", {})
+    chosen_by = " / ".join(value for name, value in options.items() if name not in common)
+    row = {
+        "id": variant.get("id") or variant.get("ref"),
+        "title": variant.get("title") or chosen_by or variant.get("name"),
+        "attributes": {name: v for name, v in attributes.items() if name not in common | options},
     }
-    title = variant.get("title") or " / ".join(options) or variant.get("name")
-    return {"id": variant.get("id") or variant.get("ref"), "title": title, "attributes": own}
-
-
-def _own_currency(part: Row, row: Row) -> Row:
-    return {"currency": None} if part["currency"] == row["currency"] else {}
+    return filled(row | offer | ({"currency": None} if offer["currency"] == currency else {}))
 
 
 def _shared_name(variants: list[Row]) -> str:

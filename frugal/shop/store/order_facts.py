@@ -15,7 +15,9 @@ undone      "cancelled" or "paid", if one export said so and a later one said ot
 """
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from frugal.files.currencies import same_currency
@@ -23,6 +25,7 @@ from frugal.shop.money import exact, money_text, number
 from frugal.shop.rows import Row, filled
 
 STAGES = ("unshipped", "partly_shipped", "shipped", "delivered")
+SENT = STAGES[1:]
 _PAYMENTS = ("paid", "awaited", "unpaid")
 CONTACTS = ("customer", "email", "phone")  # the first that is known owns the order
 _FACTS_OF_STATUS: dict[str, Row] = {
@@ -90,7 +93,7 @@ def merge(old: Row, new: Row) -> Row:
     if re.match(r"\d{4}-", old.get("placed", "")):  # a later "Date" is that of a parcel or a refund
         facts["placed"] = min(old["placed"], facts["placed"])
     was_paid = old.get("payment") == "paid"
-    if new.get("payment") == "awaited" and (was_paid or old.get("stage") in STAGES[1:]):
+    if new.get("payment") == "awaited" and (was_paid or old.get("stage") in SENT):
         facts["payment"] = old.get("payment")  # "pending" is an older word, or is about the parcel
     if "stage" in new:
         # Most platforms never learn of a delivery, and go on saying "fulfilled".
@@ -144,7 +147,6 @@ def _contradictions(old: Row, facts: Row) -> Row:
 def status_of(facts: Row) -> str:
     """In doubt it is the export's own words, which allow no action."""
     stage, amount = facts.get("stage"), amount_of(facts)
-    is_sent = stage in STAGES[1:]
     if facts.get("cancelled"):
         return "cancelled"
     if facts.get("refund") == "full" or (amount and stated_refund(facts) >= amount):
@@ -152,8 +154,8 @@ def status_of(facts: Row) -> str:
     if facts.get("odd"):
         return ", ".join(dict.fromkeys(facts["odd"].values()))
     if facts.get("payment") in ("unpaid", "awaited"):
-        return f"{stage}, unpaid" if is_sent else "unpaid"
-    if is_sent:
+        return f"{stage}, unpaid" if stage in SENT else "unpaid"
+    if stage in SENT:
         return str(stage)
     if facts.get("payment") == "paid" or (stage and "refund" in facts):
         return "paid"
@@ -176,9 +178,8 @@ def line_total(item: Row) -> Decimal:
 
 
 def stated_refund(facts: Row) -> Decimal:
-    figure = exact(max(facts.get("refunded", [0])))
     by_item = sum(exact(item.get("refunded", 0)) for item in facts.get("items", []))
-    figure = max(figure, Decimal(by_item))
+    figure = max(map(exact, [by_item, *facts.get("refunded", [])]))
     is_whole = facts.get("refund") == "full" or (facts.get("refund") == "done" and not figure)
     return max(figure, amount_of(facts) or figure) if is_whole else figure
 
@@ -195,9 +196,7 @@ def refund_doubt(facts: Row, made_here: Row) -> str | None:
     if stated in totals or totals[-1] in facts.get("refunded", []):
         return None
     ours, theirs = (money_text(x, facts.get("currency")) for x in (made_here["amount"], stated))
-    return (
-        f"The agent refunded {ours}. An export says {theirs} is refunded, and may not count that."
-    )
+    return f"The agent refunded {ours}. An export says {theirs} is refunded, and may not count it."
 
 
 def shown(facts: Row, made_here: Row, status: str, address: str | None) -> Row:
@@ -216,7 +215,7 @@ def shown(facts: Row, made_here: Row, status: str, address: str | None) -> Row:
     order = {
         "order_id": facts["order_id"],
         "status": status,
-        "fulfilment": stage if stage in STAGES[1:] and stage != status else None,
+        "fulfilment": stage if stage in SENT and stage != status else None,
         "amount": None if amount is None else number(amount),
         "refunded": number(refunded),
         **{name: facts.get(name) for name in _SHOWN_AS_STATED},
@@ -227,32 +226,27 @@ def shown(facts: Row, made_here: Row, status: str, address: str | None) -> Row:
     return filled(order)
 
 
-def _doubts(facts: Row, refunded: Decimal) -> list[str | None]:
-    def text(amount: float) -> str:
-        return money_text(amount, facts.get("currency"))
-
-    found = [facts.get("doubt")]
+def _doubts(facts: Row, refunded: Decimal) -> Iterator[str]:
+    text = partial(money_text, currency=facts.get("currency"))
+    yield facts.get("doubt", "")
     if facts.keys() >= {"paid", "total"} and facts["total"] < facts["paid"]:
-        found.append(f"Exports give both {text(facts['paid'])} and {text(facts['total'])} as paid.")
+        yield f"Exports give both {text(facts['paid'])} and {text(facts['total'])} as paid."
     if "other_currency" in facts:
-        found.append(f"Exports give both {facts['other_currency']} and {facts['currency']}.")
+        yield f"Exports give both {facts['other_currency']} and {facts['currency']}."
     if (figures := [each for each in facts.get("refunded", []) if each]) != sorted(figures):
-        found.append(f"Exports give {' and then '.join(map(text, figures))} as refunded.")
+        yield f"Exports give {' and then '.join(map(text, figures))} as refunded."
     if facts.get("refund") == "part" and not refunded:
-        found.append("An export says that part is refunded, but not how much.")
+        yield "An export says that part is refunded, but not how much."
     if "called_refunded" in facts:
-        found.append(f"An export calls it refunded, but gives only {text(number(refunded))}.")
-    if facts.get("stage") == "unshipped" != facts.get("furthest", "unshipped"):
-        found.append("One export says that it has been sent, and a later one that it has not.")
+        yield f"An export calls it refunded, but gives only {text(refunded)}."
+    if facts.get("stage") == "unshipped" and facts.get("furthest") in SENT:
+        yield "One export says that it has been sent, and a later one that it has not."
     if "undone" in facts:
-        found.append(
-            f"One export says that it is {facts['undone']}, and a later one that it is not."
-        )
+        yield f"One export says that it is {facts['undone']}, and a later one that it is not."
     if status_of(facts) == "paid" and "tracking" in facts:
-        found.append("No export says that it has been sent, but it has a tracking number.")
+        yield "No export says that it has been sent, but it has a tracking number."
     for header in unread_columns(facts):
-        found.append(f"An export's column {header} was not read, and may change the amounts.")
-    return found
+        yield f"An export's column {header} was not read, and may change the amounts."
 
 
 def unread_columns(facts: Row) -> list[str]:
@@ -265,12 +259,8 @@ def _check_owner(old: Row, new: Row) -> None:
     before, now = owner(old), owner(new)
     if not before and not now:
         raise ValueError("no customer")
-    if (
-        before
-        and now
-        and before not in map(new.get, CONTACTS)
-        and now not in map(old.get, CONTACTS)
-    ):
+    is_same = before in map(new.get, CONTACTS) or now in map(old.get, CONTACTS)
+    if before and now and not is_same:
         raise ValueError("this order id is already another customer's")
 
 

@@ -4,14 +4,14 @@ It writes its updates to a table of their own, in short transactions. One UPDATE
 version live, and readers lay the live updates over the orders until they have all been applied.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 
 import sqlalchemy as sa
 
 from frugal.shop.rows import Row
 from frugal.shop.store import order_facts, versions
-from frugal.shop.store.tables import actions, order_updates, orders
+from frugal.shop.store.tables import order_updates, orders
 from frugal.storage.database import Database, upsert
 from frugal.text import normalise
 
@@ -72,35 +72,10 @@ def write(connection: sa.Connection, rows: Sequence[Row]) -> None:
         )
 
 
-def publish(
-    db: Database, shop: str, batches: Iterable[list[Row]], before: Row, details: Row
-) -> None:
-    """Make these updates live and apply them. They take the place of any sample orders."""
-    rows = ((order_updates, batch) for batch in batches if batch)
-    after, with_it = before["version"], clear if before["is_sample"] else None
-    versions.publish(db, shop, "orders", rows, after, with_it, is_sample=False, details=details)
-    apply_all(db, shop)
-
-
-def clear(connection: sa.Connection, shop: str) -> None:
-    for table in (orders, actions):
-        connection.execute(table.delete().filter_by(shop=shop))
-
-
-def waiting(connection: sa.Connection, limit: int, **equal: str) -> list[Row]:
-    """The newest live updates that have not been applied yet."""
-    columns = order_updates.c
-    query = (
-        sa.select(*columns[("id", *_IMPORTED)]).filter_by(**equal).where(_is_live(equal["shop"]))
-    )
-    query = query.order_by(columns.placed.desc(), columns.id.desc()).limit(limit)
-    return [row._asdict() for row in connection.execute(query)]
-
-
 def apply(connection: sa.Connection, shop: str, only: str | None = None) -> int:
     """Apply one order's live update, or else the next batch."""
     columns = order_updates.c
-    live = (columns.shop == shop) & _is_live(shop)
+    live = (columns.shop == shop) & is_live(shop)
     batch = sa.select(columns.id).where(live).order_by(columns.id).limit(BATCH)
     taken = order_updates.delete().where(live, columns.id.in_(batch if only is None else [only]))
     rows = connection.execute(taken.returning(*columns[("shop", "id", *_IMPORTED)])).all()
@@ -115,5 +90,5 @@ def apply_all(db: Database, shop: str) -> None:
                 return
 
 
-def _is_live(shop: str) -> sa.ColumnElement[bool]:
+def is_live(shop: str) -> sa.ColumnElement[bool]:
     return order_updates.c.version == versions.live(shop, "orders")

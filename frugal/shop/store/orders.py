@@ -3,6 +3,7 @@ locks the order before it looks at it."""
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,7 +11,7 @@ from frugal.errors import ToolError
 from frugal.files.currencies import decimals
 from frugal.shop.money import exact, money_text, number
 from frugal.shop.rows import Row, filled
-from frugal.shop.store import order_facts, order_updates, versions
+from frugal.shop.store import order_facts, order_updates, tables, versions
 from frugal.shop.store.order_facts import customer_key
 from frugal.shop.store.order_updates import order_key
 from frugal.shop.store.tables import actions, orders
@@ -24,12 +25,26 @@ STATUSES = UNSENT | REFUNDABLE | {"cancelled", "refunded"}
 Change = Callable[[Row], Row]
 
 
-def newest(connection: sa.Connection, shop: str, customer: str, limit: int) -> list[Row]:
-    return _read(connection, shop, customer, limit)
+def newest(
+    connection: sa.Connection, shop: str, customer: str, limit: int, **equal: str
+) -> list[Row]:
+    """With any live update laid over them that an import has not applied yet."""
+
+    def read(query: sa.Select[Any]) -> dict[str, Row]:
+        query = query.filter_by(shop=shop, customer=customer_key(customer), **equal).limit(limit)
+        found = connection.execute(query.order_by(sa.desc("placed"), sa.desc("id")))
+        return {row.id: row._asdict() for row in found}
+
+    # Updates first: one that is applied between the two queries is then seen twice, not never.
+    updates = read(tables.order_updates.select().where(order_updates.is_live(shop)))
+    stored = read(orders.select())
+    rows = [stored.get(key, {}) | updates.get(key, {}) for key in stored | updates]
+    rows.sort(key=lambda row: (row["placed"], row["id"]), reverse=True)
+    return [_shown(row) for row in rows[:limit]]
 
 
 def one(connection: sa.Connection, shop: str, customer: str, order_id: str) -> Row | None:
-    return next(iter(_read(connection, shop, customer, 1, id=order_key(order_id))), None)
+    return next(iter(newest(connection, shop, customer, 1, id=order_key(order_id))), None)
 
 
 def status_for(connection: sa.Connection, shop: str, order_id: str, email: str) -> str | None:
@@ -118,9 +133,7 @@ def refund(amount: Decimal, order: Row) -> Row:
     _require(order, REFUNDABLE, "be refunded")
     rest, currency = remaining(order), order.get("currency")
     if amount.is_finite() and amount > rest:
-        raise ToolError(
-            f"At most {money_text(rest, currency)} of this order can still be refunded."
-        )
+        raise ToolError(f"At most {money_text(rest, currency)} can still be refunded.")
     if not is_refundable(amount, rest, currency):
         raise ToolError("A refund must be above zero, in whole cents.")
     return {"refund": amount} | ({"status": "refunded"} if amount == rest else {})
@@ -130,20 +143,6 @@ def is_refundable(amount: Decimal, rest: Decimal, currency: str | None) -> bool:
     """All that remains, or a part of it in the currency's smallest unit."""
     is_within = amount.is_finite() and 0 < amount <= rest
     return is_within and amount in (rest, round(amount, decimals(currency)))
-
-
-def _read(
-    connection: sa.Connection, shop: str, customer: str, limit: int, **equal: str
-) -> list[Row]:
-    # Updates first: one that is applied between the two queries is then seen twice, not never.
-    equal |= {"shop": shop, "customer": customer_key(customer)}
-    updates = order_updates.waiting(connection, limit, **equal)
-    query = orders.select().filter_by(**equal).order_by(orders.c.placed.desc(), orders.c.id.desc())
-    rows = {row.id: row._asdict() for row in connection.execute(query.limit(limit))}
-    for update in updates:
-        rows[update["id"]] = rows.get(update["id"], {}) | update
-    by_date = sorted(rows.values(), key=lambda row: (row["placed"], row["id"]), reverse=True)
-    return [_shown(row) for row in by_date[:limit]]
 
 
 def _shown(row: Row) -> Row:

@@ -63,4 +63,4 @@ actions = _table(
 orders.info["migrations"] = {2: lambda db: format_1.migrate(db, orders, actions, imports)}
 
 # The tables that hold each kind's versions, and how many rows make a short transaction.
-TABLES_OF = {"catalog": {products: 2000, index_pieces: 1}, "orders": {order_updates: 2000}}
+TABLES_OF = {"catalog": {products: 2000, index_pieces: 1}, "orders": {order_updates: 1000}}

@@ -3,15 +3,16 @@ One last UPDATE makes it live."""
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
+from langchain_core.utils.iter import batch_iterate
 
 from frugal.errors import FrugalError
 from frugal.shop.rows import Row
-from frugal.shop.store.tables import TABLES_OF, imports
+from frugal.shop.store.tables import TABLES_OF, actions, imports, orders
 from frugal.storage.database import Database, upsert
 
 
@@ -40,40 +41,40 @@ def claim(connection: sa.Connection, shop: str, kind: str, **values: object) -> 
 
 
 def publish(
-    db: Database,
-    shop: str,
-    kind: str,
-    batches: Iterable[tuple[sa.Table, Sequence[Row]]],
-    after: str,
-    with_it: Callable[[sa.Connection, str], None] | None = None,
-    **values: object,
+    db: Database, shop: str, kind: str, contents: Sequence[Iterable[Row]], after: str, **values: Any
 ) -> None:
     """Store a new version and make it live, provided that the live version is still `after`.
-    That last transaction also stores `values`, as they stand by then, and runs `with_it`."""
-    version = secrets.token_hex(8)
+    `contents` has the rows for each of TABLES_OF[kind]. `values` are stored last, as they then are.
+    """
+    version, stale = secrets.token_hex(8), set[str]()
     try:
-        for table, rows in batches:
-            write(db, table, shop, version, rows)
+        for (table, size), rows in zip(TABLES_OF[kind].items(), contents, strict=True):
+            # Any other version is the old one, or that of an import that died or will be overtaken.
+            with db.begin() as connection:
+                others = sa.select(table.c.version).filter_by(shop=shop).distinct()
+                stale.update(connection.scalars(others))
+            for batch in batch_iterate(size, rows):
+                write(db, table, shop, version, batch)
         with db.begin() as connection:
-            stale = switch(connection, shop, kind, after, version=version, **values)
-            if with_it:
-                with_it(connection, shop)
+            switch(connection, shop, kind, after, version=version, **values)
     except FrugalError:
         drop(db, shop, kind, [version])
         raise
     drop(db, shop, kind, stale)
 
 
-def switch(
-    connection: sa.Connection, shop: str, kind: str, after: str, **values: object
-) -> set[str]:
-    """Make a version live in place of `after`. Gives the versions that can then be dropped: any
-    other is the old one, or belongs to an import that has died or will be overtaken."""
+def switch(connection: sa.Connection, shop: str, kind: str, after: str, **values: object) -> None:
+    """Make a version live in place of `after`."""
+    if kind == "orders" and current(connection, shop, kind)["is_sample"]:
+        clear_orders(connection, shop)
     update = imports.update().filter_by(shop=shop, kind=kind, version=after).values(values)
-    seen = {each for table in TABLES_OF[kind] for each in _versions_in(connection, table, shop)}
     if not (claim(connection, shop, kind, **values) or connection.execute(update).rowcount):
         raise Overtaken(f"Another import changed the shop's {kind} meanwhile. Run this one again.")
-    return seen - {values["version"]}
+
+
+def clear_orders(connection: sa.Connection, shop: str) -> None:
+    for table in (orders, actions):
+        connection.execute(table.delete().filter_by(shop=shop))
 
 
 def drop(db: Database, shop: str, kind: str, stale: Iterable[str]) -> None:
@@ -100,11 +101,3 @@ def briefly(db: Database) -> Iterator[sa.Connection]:
         yield connection
     if db.is_sqlite:
         time.sleep(min((time.monotonic() - started) / 2, 0.05))
-
-
-def _versions_in(connection: sa.Connection, table: sa.Table, shop: str) -> Iterator[str]:
-    """One step in the index for each, where DISTINCT would read every row."""
-    lowest = sa.select(sa.func.min(table.c.version)).where(table.c.shop == shop)
-    version = ""
-    while version := connection.scalar(lowest.where(table.c.version > version)) or "":
-        yield version

@@ -354,7 +354,7 @@ async def test_a_large_import_is_written_in_batches_and_lets_actions_through(
         sizes.append(len(arguments[-1]))
         asyncio.run(shop.refund("c", "1", Decimal(1), key=str(len(sizes))))
 
-    monkeypatch.setattr(order_updates, "BATCH", 10)
+    monkeypatch.setitem(tables.TABLES_OF, "orders", {tables.order_updates: 10})
     monkeypatch.setattr(versions, "write", refund_meanwhile)
     rows = "".join(f"\n{number},c,shipped,100" for number in range(1, 26))
     await asyncio.to_thread(load, "orders", TOTAL + rows)
