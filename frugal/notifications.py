@@ -23,7 +23,7 @@ from frugal.errors import FrugalError
 from frugal.locales import Locales
 from frugal.secret import load_secret
 from frugal.settings import Settings
-from frugal.storage.database import Database, metadata
+from frugal.storage.database import Database, declare, text_key, texts
 
 log = logging.getLogger(__name__)
 # The HTTP client logs each URL, and a webhook's URL is its key.
@@ -34,15 +34,12 @@ LEASE_SECONDS = 30  # if its sender dies, an event is due again after this
 LONGEST_PAUSE, MOST_TRIES = 300, 1000  # between tries; together, over three days
 FOLDERS = {"approval": "approvals", "hand_off": "hand_offs"}  # other kinds are the budget's
 
-outbox = sa.Table(
+outbox = declare(
     "frugal_notifications",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
+    *text_key("id"),
+    *texts("shop", "thread"),
     sa.Column("address", sa.Text, nullable=False),  # a digest, as an address may hold a password
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("text", sa.Text, nullable=False),
+    *texts("kind", "text"),
     sa.Column("reminds_of", sa.Text, index=True),
     sa.Column("due", sa.Double, nullable=False, index=True),
     sa.Column("tries", sa.Integer, nullable=False, default=0),

@@ -20,7 +20,7 @@ from frugal.actions import format_2, records
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import transcript
-from frugal.storage.database import metadata
+from frugal.storage.database import declare, text_key, texts
 from frugal.storage.locks import hold
 
 Action = dict[str, Any]
@@ -34,16 +34,12 @@ UNDECIDED = ("confirmed", "waiting")  # staff can decide it
 NOT_BEGUN = (*UNDECIDED, "approved")  # the customer can withdraw it
 FORMAT = 3
 
-actions = sa.Table(
+actions = declare(
     "frugal_actions",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
-    sa.Column("domain", sa.Text, nullable=False),
+    *text_key("id"),
+    *texts("shop", "thread", "domain"),
     sa.Column("customer", sa.Text, nullable=False),  # empty for one who has not signed in
-    sa.Column("language", sa.Text, nullable=False),
-    sa.Column("tool", sa.Text, nullable=False),
+    *texts("language", "tool"),
     sa.Column("server", sa.Text),  # the tool's, since another server may have one of that name
     sa.Column("arguments", sa.JSON, nullable=False),
     sa.Column("text", sa.Text, nullable=False),  # the change, in the customer's language
@@ -68,16 +64,13 @@ actions = sa.Table(
     sa.Index("frugal_actions_by_customer", "shop", "customer", "status"),
     info={"migrations": {3: format_2.upgrade}},
 )
-audit = sa.Table(
+audit = declare(
     "frugal_audit",
-    metadata,
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("action", sa.Text, nullable=False, index=True),
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
+    *texts("shop", "thread"),
     sa.Column("at", sa.Double, nullable=False),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("actor", sa.Text, nullable=False),
+    *texts("status", "actor"),
     sa.Column("detail", sa.JSON),
 )
 

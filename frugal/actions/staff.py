@@ -7,22 +7,17 @@ import sqlalchemy as sa
 from frugal import notifications
 from frugal.errors import FrugalError
 from frugal.storage import transcript
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import declare, text_key, upsert
 
-taken = sa.Table(
+taken = declare(
     "frugal_taken",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("staff", sa.Text, nullable=False),
 )
 # Names are kept out of the transcript, which customers can read.
-written = sa.Table(
+written = declare(
     "frugal_staff_messages",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
-    sa.Column("id", sa.Text, primary_key=True),
+    *text_key("shop", "thread", "id"),
     sa.Column("staff", sa.Text, nullable=False),
 )
 

@@ -12,7 +12,7 @@ from frugal.actions import actions, staff
 from frugal.context.engine import Engine
 from frugal.session import Session
 from frugal.storage import contexts, transcript
-from frugal.storage.database import metadata
+from frugal.storage.database import declare, text_key, texts
 
 Ticket = dict[str, Any]
 
@@ -25,16 +25,13 @@ def _from_format_1(connection: sa.Connection) -> None:
         connection.execute(change.values(facts=facts.replace(stale, "proposed")))
 
 
-tickets = sa.Table(
+tickets = declare(
     "frugal_tickets",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
+    *text_key("id"),
+    *texts("shop", "thread"),
     sa.Column("customer", sa.Text),
     sa.Column("language", sa.Text),
-    sa.Column("reason", sa.Text, nullable=False),
-    sa.Column("summary", sa.Text, nullable=False),
+    *texts("reason", "summary"),
     sa.Column("facts", sa.JSON, nullable=False),
     sa.Column("start", sa.Integer, nullable=False, server_default="0"),  # in the transcript
     sa.Column("opened", sa.Double, nullable=False),

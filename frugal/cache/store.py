@@ -8,15 +8,14 @@ import sqlalchemy as sa
 
 from frugal.cost.ledger import calls
 from frugal.cost.meter import PICO
-from frugal.storage.database import metadata, put, upsert
+from frugal.storage.database import declare, put, text_key, upsert
 
 Row = sa.Row[*tuple[Any, ...]]
 
 MOST_COMPARED = 200  # stored questions that a new one is compared with
 
-entries = sa.Table(
+entries = declare(
     "frugal_cache",
-    metadata,
     sa.Column("digest", sa.Text, primary_key=True),  # of the scope and the question's wording
     sa.Column("shop", sa.Text, nullable=False),
     sa.Column("thread", sa.Text),
@@ -28,10 +27,9 @@ entries = sa.Table(
     sa.Column("expires", sa.Double, nullable=False, index=True),
     sa.Column("vector", sa.LargeBinary),
 )
-counts = sa.Table(
+counts = declare(
     "frugal_cache_counts",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
+    *text_key("shop"),
     *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("asked", "hits", "unpriced")),
     sa.Column("usd", sa.Double, nullable=False),
 )

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY, TSVECTOR
 
 from frugal.messages import text_of
-from frugal.storage.database import metadata
+from frugal.storage.database import declare
 from frugal.storage.transcript import IS_UNINDEXED, messages, threads
 from frugal.text import CHARACTER, normalise, unaccented, words
 
@@ -20,9 +20,8 @@ LONGEST_TERM, MOST_TERMS = 24, 10_000  # of a thread; PostgreSQL takes a megabyt
 SHORTEST_PREFIX = 3  # a shorter word must match whole
 EXCERPT_CHARS, CHARS_BEFORE = 140, 20
 
-documents = sa.Table(
+documents = declare(
     "frugal_search",
-    metadata,
     # A thread gets a new number whenever it has grown, so the highest is the latest.
     sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
     sa.Column("shop", sa.Text, nullable=False),

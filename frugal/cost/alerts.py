@@ -6,16 +6,11 @@ import sqlalchemy as sa
 
 from frugal import notifications
 from frugal.settings import Settings
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import declare, text_key, upsert
 
 log = logging.getLogger(__name__)
 
-raised = sa.Table(
-    "frugal_alerts",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("topic", sa.Text, primary_key=True),
-)
+raised = declare("frugal_alerts", *text_key("shop", "topic"))
 
 
 def raise_once(

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from frugal.cost.usage import Usage
 from frugal.settings.models import Budget, zone_named
-from frugal.storage.database import metadata
+from frugal.storage.database import declare, text_key
 
 AMOUNTS = *Usage._fields, "picodollars", "unpriced", "estimated"
 NOT_BILLED = dict.fromkeys(AMOUNTS, 0) | {"billed": False}
@@ -45,9 +45,8 @@ def _take_in_requests(connection: sa.Connection) -> None:
     old.drop(connection)
 
 
-calls = sa.Table(
+calls = declare(
     "frugal_ledger",
-    metadata,
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("day", sa.Text, nullable=False),  # in the shop's time zone
     *(
@@ -86,11 +85,9 @@ calls = sa.Table(
     },
 )
 # Settled calls by month, day and hour, so that a budget check need not add up the ledger.
-periods = sa.Table(
+periods = declare(
     "frugal_totals",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("period", sa.Text, primary_key=True),
+    *text_key("shop", "period"),
     sa.Column("picodollars", sa.BigInteger, nullable=False),
     sa.Column("tokens", sa.BigInteger, nullable=False),
 )

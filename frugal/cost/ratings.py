@@ -4,13 +4,11 @@ import time
 
 import sqlalchemy as sa
 
-from frugal.storage.database import metadata, put
+from frugal.storage.database import declare, put, text_key
 
-ratings = sa.Table(
+ratings = declare(
     "frugal_ratings",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("message", sa.Text, primary_key=True),  # the reply's id
     sa.Column("up", sa.Boolean, nullable=False),
     sa.Column("at", sa.Double, nullable=False),

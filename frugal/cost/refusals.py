@@ -5,15 +5,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from frugal.cost.meter import Payer
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import declare, text_key, upsert
 from frugal.storage.transcript import threads
 
-refusals = sa.Table(
+refusals = declare(
     "frugal_refusals",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("day", sa.Text, primary_key=True),
-    sa.Column("turn", sa.Text, primary_key=True),
+    *text_key("shop", "day", "turn"),
     sa.Column("thread", sa.Text, nullable=False),
     sa.Column("setting", sa.Text, nullable=False),  # such as day_usd
     sa.Column("size", sa.Double, nullable=False),  # of that limit, at the time

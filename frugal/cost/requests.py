@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from frugal.cost.ledger import calls
 from frugal.cost.meter import PICO
 from frugal.messages import Message
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import declare, text_key, upsert
 from frugal.storage.transcript import threads
 
 
@@ -23,11 +23,9 @@ def _unlink_heads(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE frugal_request_heads DROP COLUMN thread")
 
 
-heads = sa.Table(
+heads = declare(
     "frugal_request_heads",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("digest", sa.Text, primary_key=True),
+    *text_key("shop", "digest"),
     sa.Column("head", sa.LargeBinary, nullable=False),
     info={"migrations": {3: _unlink_heads}},
 )

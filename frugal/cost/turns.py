@@ -2,19 +2,16 @@
 
 import sqlalchemy as sa
 
-from frugal.storage.database import metadata
+from frugal.storage.database import declare, text_key, texts
 
-turns = sa.Table(
+turns = declare(
     "frugal_turns",
-    metadata,
-    sa.Column("turn", sa.Text, primary_key=True),
-    sa.Column("shop", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
+    *text_key("turn"),
+    *texts("shop", "thread"),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("start", sa.Integer),  # the position of its first message in the transcript
     sa.Column("control", sa.Boolean),  # its arm; null while there is no control group
-    sa.Column("tier", sa.Text, nullable=False),
-    sa.Column("reason", sa.Text, nullable=False),
+    *texts("tier", "reason"),
     sa.Column("model_calls", sa.Integer, nullable=False),
     sa.Column("input_tokens", sa.Integer, nullable=False),
     sa.Column("cached_tokens", sa.Integer, nullable=False),

@@ -11,15 +11,14 @@ from frugal.errors import FrugalError
 from frugal.knowledge.index import FORMAT, Passage, WordIndex, documents, numbered
 from frugal.knowledge.sections import Section
 from frugal.messages import to_json
-from frugal.storage.database import Database, metadata, upsert
+from frugal.storage.database import Database, declare, text_key, upsert
 
 MOST_TITLES = 200  # more would not fit in a prompt
 READER = 3  # raise it when pages are read differently, so that unchanged ones are read again
 
-table = sa.Table(
+table = declare(
     "frugal_articles",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
+    *text_key("shop"),
     sa.Column("version", sa.Text, nullable=False),
     sa.Column("titles", sa.JSON, nullable=False),
     sa.Column("articles", sa.JSON, nullable=False),

@@ -17,7 +17,7 @@ from frugal.knowledge.index import Passage
 from frugal.models.client import Models
 from frugal.models.endpoints import PRESETS
 from frugal.models.errors import ModelError, OverBudget
-from frugal.storage.database import Database, metadata, upsert
+from frugal.storage.database import Database, declare, text_key, upsert
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +26,9 @@ CALLS_AT_ONCE = 10
 LONGEST_TEXT = 2000  # characters of a passage that are embedded
 FIRST_REST, LONGEST_REST = 60, 3600  # seconds without calls after a failure; each one doubles it
 
-vectors = sa.Table(
+vectors = declare(
     "frugal_passage_vectors",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
+    *text_key("shop"),
     sa.Column("kind", sa.Text, primary_key=True),  # faq or docs
     sa.Column("digest", sa.Text, primary_key=True),  # of the model's name and the text
     sa.Column("vector", sa.LargeBinary, nullable=False),

@@ -10,24 +10,22 @@ from frugal.errors import FrugalError
 from frugal.knowledge.index import Passage, numbered
 from frugal.knowledge.words import wording
 from frugal.messages import to_json
-from frugal.storage.database import metadata, put
+from frugal.storage.database import declare, put, text_key
 from frugal.text import encodable
 
 LONGEST_QUESTION = 1000  # characters; a longer message is never an entry's own question
 
-faqs = sa.Table(
+faqs = declare(
     "frugal_faqs",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
+    *text_key("shop"),
     sa.Column("version", sa.Text, nullable=False),
     sa.Column("pairs", sa.JSON, nullable=False),
     sa.Column("sample_of", sa.Text),  # the domain whose sample this is; no other domain uses it
 )
 # What staff have added. It is kept apart from the imported pairs, so that an import leaves it.
-additions = sa.Table(
+additions = declare(
     "frugal_faq_additions",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
+    *text_key("shop"),
     sa.Column("digest", sa.Text, primary_key=True),  # of the question's wording
     sa.Column("pair", sa.JSON, nullable=False),
     sa.Column("at", sa.Double, nullable=False),

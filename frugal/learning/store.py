@@ -13,7 +13,7 @@ from frugal.learning.guesses import ALWAYS, TYPED, Rule
 from frugal.learning.learner import absorb
 from frugal.learning.sources import field_mark
 from frugal.learning.tallies import Tallies
-from frugal.storage.database import Database, metadata, upsert
+from frugal.storage.database import Database, declare, text_key, upsert
 
 POOL_SECONDS = 30
 
@@ -37,11 +37,9 @@ def _without_field_names(connection: sa.Connection) -> None:
         _write(connection, shop, domain, tallies)
 
 
-learned = sa.Table(
+learned = declare(
     "frugal_learned",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("domain", sa.Text, primary_key=True),
+    *text_key("shop", "domain"),
     sa.Column("tallies", sa.JSON, nullable=False),
     info={"migrations": {3: _without_field_names}},
 )

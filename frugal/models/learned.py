@@ -13,12 +13,11 @@ from frugal.models.endpoints import Endpoint
 from frugal.models.request import Request
 from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
-from frugal.storage.database import Database, metadata, put
+from frugal.storage.database import Database, declare, put, text_key
 
-stored = sa.Table(
+stored = declare(
     "frugal_cache_evidence",
-    metadata,
-    sa.Column("endpoint", sa.Text, primary_key=True),
+    *text_key("endpoint"),
     sa.Column("evidence", sa.JSON, nullable=False),
 )
 

@@ -9,7 +9,7 @@ from frugal.actions.staff import taken
 from frugal.actions.tickets import IS_OPEN, tickets
 from frugal.conversations import search
 from frugal.conversations.outcomes import SIGNS
-from frugal.storage.database import metadata, upsert
+from frugal.storage.database import declare, text_key, upsert
 from frugal.storage.transcript import messages, threads
 
 PAGE = 30
@@ -20,11 +20,9 @@ Folder = Literal["approvals", "hand_offs", "all", "rated_down", "handed_off", "r
 Reader = Literal["customer", "staff"]
 Row = dict[str, Any]
 
-reads = sa.Table(
+reads = declare(
     "frugal_reads",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("reader", sa.Text, primary_key=True),  # staff share one mark
     sa.Column("length", sa.Integer, nullable=False),  # how much of the transcript was read
 )

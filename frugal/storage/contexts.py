@@ -11,13 +11,11 @@ from frugal.context.engine import Context, empty_context
 from frugal.context.view import entry
 from frugal.messages import Message
 from frugal.storage import transcript
-from frugal.storage.database import metadata, put
+from frugal.storage.database import declare, put, text_key
 
-contexts = sa.Table(
+contexts = declare(
     "frugal_contexts",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("context", sa.JSON, nullable=False),
 )
 

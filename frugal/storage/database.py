@@ -1,8 +1,7 @@
 """One database for all that is kept: SQLite by default, PostgreSQL by URL, through the same code.
 
-A module declares its own tables on `metadata`, and they are created on first use. Both databases
-run at READ COMMITTED here, so a rule that must hold under concurrency is a unique key or a
-conditional UPDATE, never a read followed by a write.
+Each module declares its own tables. Both databases run at READ COMMITTED here, so a rule that must
+hold under concurrency is a unique key or a conditional UPDATE, never a read followed by a write.
 """
 
 import asyncio
@@ -27,6 +26,20 @@ T = TypeVar("T")
 
 metadata = sa.MetaData()
 """Declare a table on this, and it is created on first use."""
+
+
+def declare(name: str, *parts: Any, **options: Any) -> sa.Table:
+    return sa.Table(name, metadata, *parts, **options)
+
+
+def text_key(*names: str) -> list[sa.Column[str]]:
+    """Text columns of the primary key."""
+    return [sa.Column(name, sa.Text, primary_key=True) for name in names]
+
+
+def texts(*names: str) -> list[sa.Column[str]]:
+    """Text columns that every row must fill."""
+    return [sa.Column(name, sa.Text, nullable=False) for name in names]
 
 
 class Database:

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from frugal.storage.database import metadata
+from frugal.storage.database import declare
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
-rates = sa.Table(
+rates = declare(
     "frugal_rates",
-    metadata,
     sa.Column("owner", sa.Text, primary_key=True),  # a digest, as it outlives `frugal forget`
     sa.Column("since", sa.Double, nullable=False),
     sa.Column("used", sa.Integer, nullable=False),

@@ -15,13 +15,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from frugal.messages import Message, text_of
-from frugal.storage.database import metadata
+from frugal.storage.database import declare, text_key
 
-threads = sa.Table(
+threads = declare(
     "frugal_threads",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("domain", sa.Text, nullable=False),
     sa.Column("customer", sa.Text, index=True),
     sa.Column("visitor", sa.Text, index=True),  # whom a tool signed in; empty if they had no name
@@ -37,11 +35,9 @@ IS_UNINDEXED = threads.c.indexed != threads.c.length
 sa.Index(
     "frugal_unindexed", threads.c.updated, sqlite_where=IS_UNINDEXED, postgresql_where=IS_UNINDEXED
 )
-messages = sa.Table(
+messages = declare(
     "frugal_messages",
-    metadata,
-    sa.Column("shop", sa.Text, primary_key=True),
-    sa.Column("thread", sa.Text, primary_key=True),
+    *text_key("shop", "thread"),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("kind", sa.Text, nullable=False),  # user, reply, call, tool:NAME, or abandoned
     sa.Column("message", sa.JSON, nullable=False),

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from frugal.shop.store import format_1
-from frugal.storage.database import metadata
+from frugal.storage.database import metadata, texts
 
 
 def _table(name: str, key: list[str], *parts: sa.Column[Any] | sa.Index) -> sa.Table:
@@ -15,8 +15,7 @@ def _table(name: str, key: list[str], *parts: sa.Column[Any] | sa.Index) -> sa.T
 
 def _order_columns() -> list[sa.Column[Any]]:
     return [
-        sa.Column("customer", sa.Text, nullable=False),
-        sa.Column("status", sa.Text, nullable=False),
+        *texts("customer", "status"),
         # In hundredths, for reports in SQL. The exact amounts are in `details` and `refunds`.
         sa.Column("amount", sa.BigInteger),
         sa.Column("refunded", sa.BigInteger, nullable=False),
