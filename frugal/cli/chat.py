@@ -16,6 +16,8 @@ from frugal.session import Identity
 from frugal.settings import load_settings
 from frugal.turn.local import Agent, open_agent
 
+Report = dict[str, Any]
+
 STAND_IN = (
     "No provider is set, so a rule-based stand-in answers. It is not a language model, and its "
     "costs are simulated. Set OPENAI_API_KEY in .env for a real one."
@@ -68,18 +70,23 @@ def _lines() -> Iterator[str]:
         raise FrugalError("The input is not UTF-8 text. Save or convert it as UTF-8.") from None
 
 
-async def _turn(
-    agent: Agent, text: str, who: Identity, thread: str, as_json: bool
-) -> dict[str, Any]:
-    printer = _Printer() if sys.stdout.isatty() and not as_json else None
+async def _turn(agent: Agent, text: str, who: Identity, thread: str, as_json: bool) -> Report:
+    streamed: list[str] = []  # the id of each piece's message
+
+    def stream(message_id: str, piece: str) -> None:
+        is_next_message = streamed and streamed[-1] != message_id
+        print_text(f"\n{piece}" if is_next_message else piece, end="")
+        streamed.append(message_id)
+
+    is_live = sys.stdout.isatty() and not as_json
     try:
-        report = await agent.chat(text, who, thread, printer)
+        report = await agent.chat(text, who, thread, stream if is_live else None)
     except FrugalError as refusal:
         report = REFUSED | {"error": str(refusal)}
     if as_json:
         print_json(report)
-    elif printer:
-        printer.end_message()
+    elif streamed:
+        print(flush=True)
     elif said := "\n".join(filter(None, [*report.get("notices", ()), report["reply"]])):
         print_text(said)
     if "full" in report:
@@ -87,7 +94,7 @@ async def _turn(
     return report
 
 
-def _cost_line(report: dict[str, Any]) -> str:
+def _cost_line(report: Report) -> str:
     spent = (
         f"{report['model_calls']} calls, {report['input_tokens']} in "
         f"({report['cached_tokens']} cached), {report['output_tokens']} out"
@@ -96,21 +103,3 @@ def _cost_line(report: dict[str, Any]) -> str:
     money = f"{dollars(report['usd'])}, full history about {dollars(report['full']['usd'])}"
     waiting = f"; approval {report['pending']['id']} waits" if report["pending"] else ""
     return f"{report['tier']}: {report['reason']}; {spent}; {money}{waiting}"
-
-
-class _Printer:
-    """Prints streamed text, each message on its own line."""
-
-    def __init__(self) -> None:
-        self._message: str | None = None
-
-    def __call__(self, message_id: str, text: str) -> None:
-        if message_id != self._message:
-            self.end_message()
-        self._message = message_id
-        print_text(text, end="")
-
-    def end_message(self) -> None:
-        if self._message:
-            print(flush=True)
-        self._message = None

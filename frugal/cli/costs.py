@@ -20,10 +20,7 @@ costs = typer.Typer()
 
 Row = dict[str, Any]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
-Counts = Annotated[
-    str | None,
-    typer.Option(metavar="INPUT,CACHED,OUTPUT", help="Of a conversation, such as 9000,6000,400."),
-]
+Counts = Annotated[str, typer.Option(metavar="INPUT,CACHED,OUTPUT", help="Tokens a conversation.")]
 Days = Annotated[int | None, typer.Option(min=1, max=36_500, help="Only the last whole days.")]
 COMPARED = (
     "gpt-6-luna",
@@ -78,8 +75,8 @@ def report(
 def project(
     conversations: Annotated[int, typer.Option(min=1, help="In a month.")],
     model: Annotated[list[str] | None, typer.Option(help="Price this model. Repeatable.")] = None,
-    before: Counts = None,
-    after: Counts = None,
+    before: Counts = "",
+    after: Counts = "",
     shop: OnlyShop = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -104,8 +101,8 @@ def project(
             note(f'The price of {row["model"]} is unknown. Add [models.prices."{row["model"]}"].')
 
 
-def _tokens(option: str, text: str | None) -> report_month.Tokens:
-    found = re.fullmatch(r"(\d{1,12}),(\d{1,12}),(\d{1,12})", (text or "").replace(" ", ""))
+def _tokens(option: str, text: str) -> report_month.Tokens:
+    found = re.fullmatch(r"(\d{1,12}),(\d{1,12}),(\d{1,12})", text.replace(" ", ""))
     if not found or int(found[2]) > int(found[1]):
         raise FrugalError(f"{option} takes INPUT,CACHED,OUTPUT, with CACHED a part of INPUT.")
     return report_month.Tokens(*map(int, found.groups()))
@@ -158,16 +155,14 @@ def _arm(row: Row) -> Row:
 
 def _print(rows: Sequence[Row], as_json: bool, as_csv: bool) -> None:
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    if not as_csv:
+    if as_csv:
+        writer = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    else:
         print_rows(rows, columns, as_json)
-        return
-    writer = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
 
 def _cell(value: Any) -> Any:
     """A terminal would obey an escape code, and a spreadsheet would run a formula."""
-    if not isinstance(value, str):
-        return value
-    return re.sub(r"^(?=\s*[=+@-])", "'", printable(value))
+    return re.sub(r"^(?=\s*[=+@-])", "'", printable(value)) if isinstance(value, str) else value

@@ -25,12 +25,7 @@ def _or_main_domain(name: str) -> str:
 
 Shop = Annotated[str, typer.Option("--shop", help="The shop to work in.")]
 DomainName = Annotated[
-    str,
-    typer.Option(
-        "--domain",
-        callback=_or_main_domain,
-        help="A folder under app/domains/, or a table in frugal.toml. By default, the shop.",
-    ),
+    str, typer.Option("--domain", callback=_or_main_domain, help="By default, the shop.")
 ]
 OnlyShop = Annotated[str | None, typer.Option("--shop", help="Only this shop's.")]
 Customer = Annotated[

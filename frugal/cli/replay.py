@@ -3,7 +3,7 @@
 import asyncio
 import io
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from rich import progress
 from rich.console import Console
 
 from frugal.cli.options import AsJson, DomainName
-from frugal.cli.output import dollars, note, print_json, print_rows, print_text
+from frugal.cli.output import dollars, note, print_json, print_text
 from frugal.errors import FrugalError
 from frugal.rates import Rates
 from frugal.replay.run import make_setup, replay_log
@@ -40,7 +40,7 @@ def replay(
 ) -> None:
     """Show what the context engine would save on recorded conversations."""
     settings = load_settings()
-    setup = make_setup(settings, _rates(prices), ranked or (), domain)
+    setup = make_setup(settings, None if prices is None else _rates(prices), ranked or (), domain)
     tester = None
     if live:
         from frugal.cli.evals import terminal_runner  # these two load the whole agent
@@ -73,16 +73,12 @@ def replay(
         raise FrugalError(f"Bad lines left out of the totals: {totals['skipped']}.")
 
 
-def _rates(text: str | None) -> Rates | None:
-    if text is None:
-        return None
-    try:
-        numbers = [float(part) for part in text.replace("，", ",").split(",")]
-    except ValueError:
-        numbers = []
-    if len(numbers) != 3 or not all(0 <= n < 1e6 for n in numbers) or numbers[1] > numbers[0]:
-        raise FrugalError("--prices takes FRESH,CACHED,OUTPUT, such as 2.5,0.1,10.")
-    return Rates(*numbers)
+def _rates(text: str) -> Rates:
+    with suppress(ValueError):
+        fresh, cached, output = map(float, text.replace("，", ",").split(","))
+        if 0 <= cached <= fresh < 1e6 and 0 <= output < 1e6:
+            return Rates(fresh, cached, output)
+    raise FrugalError("--prices takes FRESH,CACHED,OUTPUT, such as 2.5,0.1,10.")
 
 
 def _with_progress(path: Path) -> Any:
@@ -116,13 +112,9 @@ def _print_totals(totals: dict[str, Any]) -> None:
 def _print_live(live: dict[str, Any]) -> None:
     who = " by the stand-in provider" if live["stand_in"] else ""
     print(f"\n{live['steps']} steps answered{who}, for {dollars(live['usd'])}.")
-    columns = "against a full run", "same tool calls", "same values"
-    runs = {"full": "another full run", "compressed": "a compressed run"}
-    if live["steps"]:
-        rows = [
-            (label, f"{live[f'{run}_calls_pct']}%", f"{live[f'{run}_values_pct']}%")
-            for run, label in runs.items()
-        ]
-        print_rows([dict(zip(columns, row, strict=True)) for row in rows])
+    for run, label in ("full", "Another full run"), ("compressed", "A compressed run"):
+        if live["steps"]:
+            calls, values = live[f"{run}_calls_pct"], live[f"{run}_values_pct"]
+            print(f"{label} matched a full run in {calls}% of tool calls and {values}% of values.")
     if live["stopped"]:
         print(f"Stopped early. {live['stopped']}")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +29,7 @@ Listed = dict[str, Any]  # a tool, as its server wrote it
 
 # The server refused the request itself, so the tool did not run.
 REFUSED = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
+HINTS = {"read_only": "readOnlyHint", "repeatable": "idempotentHint"}
 TRY_SSE_AFTER = 400, 404, 405  # how a server of the older transport answers the first POST
 
 
@@ -66,11 +66,8 @@ class McpConnection(ToolServer[McpServer]):
     def _tool(self, listed: Listed) -> Tool:
         hints = listed["annotations"] if isinstance(listed.get("annotations"), dict) else {}
         about, schema = listed.get("description") or "", mend_parameters(listed.get("inputSchema"))
-        return replace(
-            self.tool(listed["name"], str(about), schema, partial(self._send, listed)),
-            read_only=hints.get("readOnlyHint") is True,
-            repeatable=hints.get("idempotentHint") is True,
-        )
+        traits = {trait: hints.get(hint) is True for trait, hint in HINTS.items()}
+        return self.tool(listed["name"], str(about), schema, partial(self._send, listed), **traits)
 
     async def _send(self, listed: Listed, arguments: Arguments, key: str | None) -> str:
         """A read, which has no `key`, is tried once more on a new connection."""

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from dataclasses import replace
 from functools import cached_property, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
@@ -93,8 +92,7 @@ class OpenApiConnection(ToolServer[OpenApiServer]):
         taken |= {("query", each) for each in own.params}
         operation = Operation(method, path, item, look_up, taken)
         send = partial(self._send, operation, own)
-        tool = self.tool(name, operation.about, operation.schema, send)
-        return replace(tool, read_only=method == "get")
+        return self.tool(name, operation.about, operation.schema, send, read_only=method == "get")
 
     async def _send(self, operation: Operation, url: URL, given: Arguments, key: str | None) -> str:
         headers = self.headers() | ({"Idempotency-Key": key} if key else {})

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,8 @@ from frugal.tools.tool import Arguments, Tool
 log = logging.getLogger(__name__)
 
 Settings = TypeVar("Settings", bound=Server)
+# Takes a call's arguments and its idempotency key, which is None for a read.
+Send = Callable[[Arguments, str | None], Coroutine[Any, Any, str]]
 
 LONGEST_NAME = 64  # that providers allow
 
@@ -68,9 +70,7 @@ class ToolServer(ABC, Generic[Settings]):
     @abstractmethod
     async def close(self) -> None: ...
 
-    def tool(self, name: str, about: str, schema: Schema, send: Callable[..., Any]) -> Tool:
-        """`send` takes the arguments and an idempotency key, which is None for a read."""
-
+    def tool(self, name: str, about: str, schema: Schema, send: Send, **traits: Any) -> Tool:
         async def call(session: Session, arguments: Arguments) -> Any:
             given = without_stray_nulls(schema, arguments)
             try:
@@ -84,8 +84,8 @@ class ToolServer(ABC, Generic[Settings]):
         safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if not (name.isascii() and 0 < len(name) <= LONGEST_NAME):  # or two could become one
             safe, about = with_digest(safe, name), f"{name}: {about}"
-        about = " ".join(about.split())
-        return Tool(safe, about, slim(schema), call, partial(check, schema), self.name, name)
+        about, checks = " ".join(about.split()), partial(check, schema)
+        return Tool(safe, about, slim(schema), call, checks, self.name, name, **traits)
 
     def with_secrets(self, text: str) -> str:
         def value(named: re.Match[str]) -> str:

@@ -67,10 +67,9 @@ def describe(tool: Tool) -> str:
 def _unknown_parameters(schema: Schema, table: ToolSettings) -> Iterator[str]:
     if table.amount and table.amount not in _paths(schema):
         yield table.amount
-    for text in table.says.values():
-        fields = (name for _, name, _, _ in Formatter().parse(text) if name is not None)
-        yield from (name or "{}" for name in fields if name not in properties_of(schema))
-    yield from _unknown_fixed(schema, table.fixed)
+    fields = (name for text in table.says.values() for _, name, _, _ in Formatter().parse(text))
+    in_words = dict.fromkeys(name or "{}" for name in fields if name is not None)
+    yield from _undeclared(schema, in_words | table.fixed)
 
 
 def _paths(schema: Schema) -> Iterator[str]:
@@ -78,9 +77,9 @@ def _paths(schema: Schema) -> Iterator[str]:
         yield from (name, *(f"{name}.{inner}" for inner in _paths(part)))
 
 
-def _unknown_fixed(schema: Schema, fixed: dict[str, Any]) -> Iterator[str]:
-    for name, value in fixed.items():
+def _undeclared(schema: Schema, values: dict[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
         if (part := properties_of(schema).get(name)) is None:
             yield name
         elif isinstance(value, dict) and properties_of(part):
-            yield from (f"{name}.{inner}" for inner in _unknown_fixed(part, value))
+            yield from (f"{name}.{inner}" for inner in _undeclared(part, value))

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from frugal.cli import build, main
 from frugal.testing import StandIn
 
 FIELDS = {
@@ -49,13 +51,13 @@ def test_a_terminal_gets_the_streamed_reply_once_from_a_real_endpoint(monkeypatc
     assert "full history" in screen and "rule-based" not in screen
 
 
-def test_an_unreachable_endpoint_is_named(frugal, monkeypatch, tmp_path):
+def test_an_unreachable_endpoint_is_named(monkeypatch, tmp_path):
     (tmp_path / "frugal.toml").write_text("[models]\nbackoff = 0")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
-        run = frugal("chat", ODD)
-    assert run.returncode == 1 and run.stdout.startswith("Sorry")
+        run = CliRunner().invoke(build(), ["chat", ODD], catch_exceptions=False)
+    assert run.exit_code == 1 and run.stdout.startswith("Sorry")
     assert "127.0.0.1" in run.stderr and "Traceback" not in run.stderr
 
 
@@ -67,8 +69,10 @@ def test_an_unreachable_endpoint_is_named(frugal, monkeypatch, tmp_path):
         (".env", "# 模型".encode("gbk"), ".env is not UTF-8"),
     ],
 )
-def test_a_bad_setting_gives_one_line(frugal, tmp_path, name, text, cause):
+def test_a_bad_setting_gives_one_line(monkeypatch, capsys, tmp_path, name, text, cause):
     (tmp_path / name).write_bytes(text)
-    run = frugal("chat", "hello")
-    [line] = run.stderr.splitlines()
-    assert run.returncode == 1 and cause in line
+    monkeypatch.setattr(sys, "argv", ["frugal", "chat", "hello"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    [line] = stop.value.code.splitlines()  # Python prints a text, and exits with 1
+    assert cause in line and not capsys.readouterr().err
