@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +14,7 @@ from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
 from frugal.kit import Kit
 from frugal.messages import Message, to_json
 from frugal.session import Session
+from frugal.tools.values import states_failure
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +24,6 @@ CHANGED = "Not done: the record has changed since the customer was asked."
 IN_DOUBT = "It may have taken effect even so. Do not say that it did, or that it did not."
 WAITS = "Not done yet: it waits for staff, who will answer in this conversation."
 UNKNOWN = f"No answer came, and staff will check. {IN_DOUBT}"
-# A value of a result that reports a failure, written as `path=JSON`. Rows of a list are left out,
-# since an order's history may hold a payment that failed long ago.
-_FAILURE = re.compile(
-    r"""(?ix)
-      ([a-z_]+\.)* ((success|ok)=false | status="error")
-    | status="fail(ed|ure)"
-    | errors?(\.[^=]*)?=(?!null$|false$|0$|""$)
-    """
-)
 
 
 @dataclass(frozen=True)
@@ -164,17 +155,6 @@ class _Attempt:
             return is_moved
 
         return Outcome(after, result, bool(words)) if await session.db.run(store) else None
-
-
-def states_failure(result: Any) -> bool:
-    """Many servers report a refusal as an ordinary result. One that this misses is still read by
-    the model, and code says of it only that it was sent."""
-    if isinstance(result, str):
-        return re.match(r"(?i)\W*error\b", result) is not None
-    lines = (
-        f"{'.'.join(map(str, path))}={to_json(value)}" for path, value in records.leaves(result)
-    )
-    return any(map(_FAILURE.match, lines))
 
 
 def _cause(error: Exception) -> str:

@@ -12,6 +12,7 @@ from frugal.errors import MayHaveRun, NotSent, ToolError
 from frugal.models.errors import ModelError
 from frugal.storage import transcript
 from frugal.tools.tool import CALL_ASKS, WORDS
+from frugal.tools.values import states_failure
 
 pytestmark = pytest.mark.settings(
     shops={"sample": {"approval_limit": 20, "currency": "EUR"}}, models={"backoff": 0}
@@ -171,7 +172,7 @@ async def test_with_no_model_code_says_only_what_it_knows(telco, say, no_agent, 
     ],
 )
 def test_a_result_that_states_a_failure(result, has_failed):
-    assert running.states_failure(result) == has_failed
+    assert states_failure(result) == has_failed
 
 
 async def test_a_tool_that_hangs_has_an_unknown_outcome(agent, telco, say, statuses, monkeypatch):
