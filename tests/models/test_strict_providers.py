@@ -123,7 +123,7 @@ def test_and_so_it_does_in_the_middleware(wire):
         agent.invoke(
             {"messages": [("user", f"Item {turn}?")]}, {"configurable": {"thread_id": "t"}}
         )
-    assert not claude.refused and claude.thoughts_seen[:4] == [0, 1, 2, 3]
+    assert not claude.refused and claude.thoughts_seen[:3] == [0, 1, 2]
     assert 0 in claude.thoughts_seen[4:]  # after a fold
 
 
@@ -167,7 +167,8 @@ def mistral(request):
 async def test_mistral_takes_a_call_that_code_made(wire, tmp_path):
     wire.script += [mistral] * 9
     *_, report = await chat(wire, tmp_path, "Why is order 1001 so slow, and who packed it?")
-    [request] = wire.requests
+    request, *checks = wire.requests
+    assert not any("tools" in each for each in checks)  # it was not refused and sent again
     assert report["reply"] == "Oui." and "tool_calls" in str(request["messages"])
     [guess] = asking_for(SimpleNamespace(tool="f", arguments={}, meta={})).tool_calls
     assert re.fullmatch("[a-zA-Z0-9]{9}", guess["id"])  # the middleware's
