@@ -13,10 +13,11 @@ from typing import Any
 from bench.checks import cited
 from bench.recorded.playback import SUMMARY
 from bench.traffic import Row, Turn
+from frugal.context.tables import expand
 from frugal.learning.schemas import LOAD_TOOLS
 from frugal.messages import Message, text_of
 from frugal.shop.shown import rows_in
-from frugal.shop.stand_in.reading import Reading, Stop
+from frugal.testing import Chat, Stop
 
 current_turn: ContextVar[Turn] = ContextVar("current_turn")
 
@@ -46,14 +47,15 @@ def reply(request: Row) -> Message | None:
         is_summary = "summary" in text_of(request["messages"][0]).lower()[:100]
         return {"role": "assistant", "content": SUMMARY} if is_summary else None
     turn = current_turn.get()
-    try:
-        phrase, values = _answer(Reading(request), turn)
-    except Stop as stop:  # a tool call
-        return {"role": "assistant", **stop.args[0]}
-    return {"role": "assistant", "content": PHRASES[turn.language][phrase].format_map(values)}
+
+    def words(chat: Chat) -> str:
+        phrase, values = _answer(chat, turn)
+        return PHRASES[turn.language][phrase].format_map(values)
+
+    return Chat(request).reply(words)
 
 
-def _answer(chat: Reading, turn: Turn) -> tuple[str, Row]:
+def _answer(chat: Chat, turn: Turn) -> tuple[str, Row]:
     match turn.kind:
         case "order":
             return "order", _fetch(chat, "get_order", order_id=turn.order)
@@ -72,7 +74,7 @@ def _answer(chat: Reading, turn: Turn) -> tuple[str, Row]:
     return "lost", {}
 
 
-def _page(chat: Reading, turn: Turn) -> list[str]:
+def _page(chat: Chat, turn: Turn) -> list[str]:
     """Results that are in view will do, whoever fetched them, if enough of them fit."""
     is_more = turn.kind == "more"
     shown = _last_list(chat) if is_more else []
@@ -82,30 +84,33 @@ def _page(chat: Reading, turn: Turn) -> list[str]:
     if len(page) < (SHORTEST_PAGE if is_more else PAGE):
         budget = {"max_price": turn.limit} if turn.limit < inf else {}
         _fetch(chat, "search_products", query=turn.query, **budget)
-        at, _ = next(chat.calls("search_products"))
-        if left_out := _MORE_ROWS.search(text_of(chat.messages[at])):
+        _, result = next(chat.calls("search_products"))
+        if left_out := _MORE_ROWS.search(result):
             _fetch(chat, "recall", id=int(left_out[1]), row=int(left_out[2]))
     return page
 
 
-def _last_list(chat: Reading) -> list[str]:
+def _last_list(chat: Chat) -> list[str]:
     lists = (cited(text) for _, text in chat.said("assistant"))
     return next((ids for ids in lists if len(ids) >= SHORTEST_PAGE), [])
 
 
-def _product(chat: Reading, product_id: str) -> Row:
+def _product(chat: Chat, product_id: str) -> Row:
     in_view = (row for row in _rows(chat, "get_product") if row["id"] == product_id)
     return next(in_view, None) or rows_in(_fetch(chat, "get_product", product_id=product_id))[0]
 
 
-def _rows(chat: Reading, *tools: str, since: int = 0) -> Iterator[Row]:
+def _rows(chat: Chat, *tools: str, since: int = 0) -> Iterator[Row]:
     """A result that was cleared has none."""
-    return (row for row in chat.rows(*tools, since=since) if isinstance(row, dict))
+    results = (expand(text) for _, text in chat.calls(*tools, since=since))
+    return (row for result in results for row in rows_in(result) if isinstance(row, dict))
 
 
-def _fetch(chat: Reading, tool: str, **arguments: Any) -> Any:
+def _fetch(chat: Chat, tool: str, **arguments: Any) -> Any:
     """The result of this call in this turn. If there is none yet, the reply is the call."""
-    is_made = any(given == arguments for _, given in chat.calls(tool, since=chat.asked_at))
+    is_made = any(given == arguments for given, _ in chat.calls(tool, since=chat.asked_at))
     if not is_made and tool not in chat.tools:
-        chat.fetch(LOAD_TOOLS, names=[tool])
-    return chat.fetch(tool, **arguments)
+        chat.fetch(LOAD_TOOLS, {"names": [tool]})
+    if (result := chat.fetch(tool, arguments)) is None:
+        raise Stop({"content": PHRASES[current_turn.get().language]["lost"]})
+    return result

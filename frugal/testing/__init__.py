@@ -2,9 +2,10 @@
 
 from frugal import project
 from frugal.testing import intents
+from frugal.testing.chat import Chat, Stop
 from frugal.testing.provider import BASE_URL, StandIn
 
-__all__ = ["BASE_URL", "StandIn", "for_domain"]
+__all__ = ["BASE_URL", "Chat", "StandIn", "Stop", "for_domain"]
 
 
 def for_domain(name: str) -> StandIn:

@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from frugal.actions import claims, intent, notices
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, to_json
 from frugal.routing.rules import CORE_FILES, Rules
-from frugal.text import normalise, unaccented
+from frugal.testing.chat import Chat
 from frugal.tools.tool import CALL_ASKS
 
 # These are matched against lower-case text without accents.
@@ -28,26 +28,29 @@ _NO_PERSON = (
     r"\b(never ?mind|no need|no longer|(do not|don'?t) (need|want)|bot|assistant|ya no|plus besoin"
     r"|doch nicht|nao preciso)\b|不(用|要|需要|必)|算了|結構|不要"
 )
-
-
 RULES = Rules(CORE_FILES)
 
 
 def answer(request: dict[str, Any]) -> Message | None:
     """None if the request is not about an action."""
-    system, last = (text_of(request["messages"][at]) for at in (0, -1))
-    if system.startswith(intent.INSTRUCTIONS):
-        text = to_json(_meaning(orjson.loads(last)))
-    elif system == claims.INSTRUCTIONS:
-        text = "yes"
-    elif system == notices.WORD_OUTCOME:
-        case = orjson.loads(last)
-        text = _outcome(case["request"], case["result"], case["language"])
-    elif words := _just_confirmed(request):
-        text = _outcome(words, last, RULES.language_of(words, "en"))
-    else:
-        return None
-    return {"role": "assistant", "content": text}
+    return Chat(request).reply(_answer)
+
+
+def _answer(chat: Chat) -> str | None:
+    if chat.system.startswith(intent.INSTRUCTIONS):
+        return to_json(_meaning(orjson.loads(chat.last)))
+    if chat.system == claims.INSTRUCTIONS:
+        return "yes"
+    if chat.system == notices.WORD_OUTCOME:
+        case = orjson.loads(chat.last)
+        return _outcome(case["request"], case["result"], case["language"])
+    writes = [name for name, tool in chat.tools.items() if CALL_ASKS in to_json(tool)]
+    has_acted = any(result == chat.last for _, result in chat.calls(*writes, since=chat.asked_at))
+    if has_acted and re.search(_YES, RULES.plain(chat.question)):
+        prompt = next((text for at, text in chat.said("assistant") if at < chat.asked_at), "")
+        if words := prompt.rpartition("\n")[0]:  # its last line asks for the yes
+            return _outcome(words, chat.last, RULES.language_of(words, "en"))
+    return None
 
 
 def _outcome(words: str, result: str, language: str) -> str:
@@ -55,27 +58,14 @@ def _outcome(words: str, result: str, language: str) -> str:
     return RULES.say(phrase, language, action=words)
 
 
-def _just_confirmed(request: dict[str, Any]) -> str | None:
-    """The words of the prompt, if the request ends in the result of what it listed."""
-    *earlier, result = request["messages"]
-    if result["role"] != "tool":
-        return None
-    name = earlier[-1].get("tool_calls", [{}])[0].get("function", {}).get("name")
-    tool = [each for each in request.get("tools", ()) if each["function"]["name"] == name]
-    at = max(at for at, each in enumerate(earlier) if each["role"] == "user")
-    is_confirmed = CALL_ASKS in to_json(tool) and re.search(_YES, _plain(text_of(earlier[at])))
-    prompts = (text_of(each) for each in reversed(earlier[:at]) if each["role"] == "assistant")
-    return next(prompts, "").rpartition("\n")[0] if is_confirmed else None
-
-
 def _meaning(case: dict[str, Any]) -> dict[str, bool]:
-    said = _plain(case["message"])
+    said = RULES.plain(case["message"])
     rest, verbs = re.sub(f"{_YES}|{_POLITE}", " ", said), " ".join(re.findall(_NOT_TO, said))
     is_yes = bool(re.search(_YES, said)) and not re.search(_DOUBT, rest)
     found = {"nothing_else": "?" not in said, "still_waits": not re.search(_NO_PERSON, said)}
     found["decides"] = "?" not in said and bool(re.search(f"{_YES}|{_DOUBT}", said))
     for number, action in [*case.get("proposed", {}).items(), *case.get("waiting", {}).items()]:
-        words = _plain(action)
+        words = RULES.plain(action)
         fits = all(each in words for each in re.findall(r"\d+", said))
         if action in case.get("proposed", {}).values():
             names_it = not _stems(rest) or any(stem in words for stem in _stems(rest))
@@ -84,10 +74,6 @@ def _meaning(case: dict[str, Any]) -> dict[str, bool]:
             takes_back = re.search(_TAKES_BACK, said) or any(s in words for s in _stems(verbs))
             found[f"keeps_{number}"] = not (fits and takes_back)
     return found
-
-
-def _plain(text: str) -> str:
-    return unaccented(normalise(text))
 
 
 def _stems(text: str) -> list[str]:

@@ -15,10 +15,10 @@ from typing import Any
 import httpx2
 import orjson
 
-from frugal.messages import Message, text_of
+from frugal.context.tokens import MESSAGE_TOKENS, count
+from frugal.messages import Message, text_of, to_json
 from frugal.models.endpoints import DEFAULT_MODELS, STAND_IN
 from frugal.rates import TYPICAL, PromptCache, prefixes
-from frugal.testing import counting
 from frugal.testing import rules as generic
 from frugal.testing.checks import check
 from frugal.testing.server import Served, serving
@@ -36,7 +36,7 @@ class StandIn:
     def __init__(
         self,
         rules: Callable[[Body], Message | None] | None = None,
-        latency: float | Callable[[Body], float] = 0,  # seconds, or a function of the usage
+        latency: float = 0,  # seconds
         *,
         fail_rate: float = 0,
         cache_seconds: float = 300,  # 0 for a provider that does not cache
@@ -59,14 +59,6 @@ class StandIn:
             return httpx2.Response(served.status, headers=served.headers, content=served.content)
 
         return httpx2.AsyncClient(transport=httpx2.MockTransport(handle))
-
-    def sync_client(self) -> httpx2.Client:
-        def handle(request: httpx2.Request) -> httpx2.Response:
-            served = self.respond(request.url.path, request.content)
-            time.sleep(served.seconds)
-            return httpx2.Response(served.status, headers=served.headers, content=served.content)
-
-        return httpx2.Client(transport=httpx2.MockTransport(handle))
 
     def serve(self, port: int = 0) -> AbstractContextManager[str]:
         """Listen on a loopback port, and give the base URL."""
@@ -103,14 +95,13 @@ class StandIn:
         message: Message = {"role": "assistant", "content": ""}
         if fault != "empty":
             message = (self.rules and self.rules(request)) or generic.reply(request)
-        usage = self._bill(request, counting.output_tokens(message), reported=fault != "cut")
+        usage = self._bill(request, count(_billed_text(message)), reported=fault != "cut")
         finish = "tool_calls" if message.get("tool_calls") else "stop"
         head = {"id": "stand-in", "created": int(time.time()), "model": request["model"]}
-        seconds = self.latency(usage) if callable(self.latency) else self.latency
         if not request.get("stream"):
             choice = {"index": 0, "message": message, "finish_reason": finish}
             whole = head | {"object": "chat.completion", "choices": [choice], "usage": usage}
-            return Served(orjson.dumps(whole), seconds=seconds)
+            return Served(orjson.dumps(whole), seconds=self.latency)
         chunks: list[Body] = [{"choices": [{"index": 0, "delta": d}]} for d in _deltas(message)]
         chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
         sent = len(chunks) // 2 if fault == "cut" else None
@@ -119,7 +110,7 @@ class StandIn:
         head["object"] = "chat.completion.chunk"
         events = [*(orjson.dumps(head | chunk) for chunk in chunks), b"[DONE]"][:sent]
         content = b"".join(b"data: %s\n\n" % event for event in events)
-        return Served(content, 200, {"content-type": "text/event-stream"}, seconds)
+        return Served(content, 200, {"content-type": "text/event-stream"}, self.latency)
 
     def _embed(self, request: Body) -> Served:
         texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
@@ -133,7 +124,7 @@ class StandIn:
         return Served(orjson.dumps({"data": rows, "model": request["model"], "usage": usage}))
 
     def _bill(self, request: Body, output: int, *, reported: bool = True) -> Body:
-        whole = list(prefixes([(request["model"], 0), *counting.parts(request)]))
+        whole = list(prefixes(_parts(request)))
         _, size = whole[-1]
         least = MIN_CACHED_TOKENS if self.cache_seconds and "messages" in request else math.inf
         rates = TYPICAL._replace(least_prefix=least, lifetime=self.cache_seconds)
@@ -153,6 +144,22 @@ class StandIn:
 def error(status: int, message: str, headers: dict[str, str] | None = None) -> Served:
     served = Served(orjson.dumps({"error": {"message": message}}), status)
     return served._replace(headers=served.headers | (headers or {}))
+
+
+def _parts(request: Body) -> Iterator[tuple[object, int]]:
+    """Each part of a request in the order in which it is cached, with its tokens."""
+    yield request["model"], 0
+    if request.get("tools"):
+        yield (tools := to_json(request["tools"])), count(tools)
+    for message in request.get("messages", ()):
+        yield (message["role"], text := _billed_text(message)), count(text) + MESSAGE_TOKENS
+    for text in request.get("input", ()):
+        yield text, count(text)
+
+
+def _billed_text(message: Message) -> str:
+    functions = (call["function"] for call in message.get("tool_calls") or ())
+    return text_of(message) + "".join(each["name"] + each["arguments"] for each in functions)
 
 
 def _deltas(message: Message) -> Iterator[Body]:

@@ -8,9 +8,10 @@ import orjson
 
 from frugal.cache.cache import SAME_QUESTION
 from frugal.knowledge.words import search_terms
-from frugal.messages import Message, text_of, to_json, tool_call
+from frugal.messages import Message, to_json
 from frugal.models.batching import FORM
 from frugal.testing import intents
+from frugal.testing.chat import Chat
 from frugal.tools.tool import WORDS
 
 Json = dict[str, Any]
@@ -29,34 +30,26 @@ _ASKED_FOR = {
 
 
 def reply(request: Json) -> Message:
-    messages = request["messages"]
-    system = text_of(messages[0]) if messages[0]["role"] == "system" else ""
-    text, form = text_of(messages[-1]), system.rpartition("\n")[2]
-    if system == SAME_QUESTION:
-        one, other = (set(search_terms(each)) for each in orjson.loads(text)[:2])
-        return _say("yes" if one <= other or other <= one else "no")
-    if said := intents.answer(request):
-        return said
-    if form.startswith("JSON schema: "):
-        schema = orjson.loads(form.removeprefix("JSON schema: "))
-        if FORM not in system:
-            return _say(to_json(_instance(schema, schema, _extract(text))))
-        each, asked = schema["additionalProperties"], orjson.loads(text)
-        return _say(to_json({key: _instance(each, schema, _extract(asked[key])) for key in asked}))
-    if messages[-1]["role"] == "tool" and not _was_faq_context(messages):
-        return _say(_from_result(text))
-    if not request.get("tools"):
-        return _say(_extract(text))
-    asked = next(text_of(each) for each in reversed(messages) if each["role"] == "user")
-    if request.get("tool_choice") != "none" and (call := _call(request["tools"], asked)):
-        return {"role": "assistant", "content": "", "tool_calls": [call]}
-    return _say(
-        _from_result(text) if messages[-1]["role"] == "tool" else "I have no tool for that."
-    )
+    return intents.answer(request) or Chat(request).reply(_answer) or {}
 
 
-def _say(text: str) -> Message:
-    return {"role": "assistant", "content": text}
+def _answer(chat: Chat) -> str:
+    if chat.system == SAME_QUESTION:
+        one, other = (set(search_terms(each)) for each in orjson.loads(chat.last)[:2])
+        return "yes" if one <= other or other <= one else "no"
+    if form := re.search(r"^JSON schema: (.*)\Z", chat.system, re.MULTILINE):
+        schema = orjson.loads(form[1])
+        if FORM not in chat.system:
+            return to_json(_instance(schema, schema, _extract(chat.last)))
+        each, asked = schema["additionalProperties"], orjson.loads(chat.last)
+        return to_json({key: _instance(each, schema, _extract(asked[key])) for key in asked})
+    turn = chat.messages[chat.asked_at :]
+    called = [call["function"]["name"] for each in turn for call in each.get("tool_calls") or ()]
+    if called in ([], ["search_faq"]):  # FAQ entries come unasked, so a tool may still be needed
+        _call_best_tool(chat)
+    if called:
+        return _from_result(chat.last)
+    return "I have no tool for that." if chat.tools else _extract(chat.last)
 
 
 def _extract(text: str) -> str:
@@ -74,13 +67,7 @@ def _from_result(text: str) -> str:
     return f"[{cited[0]}]" if cited else text
 
 
-def _was_faq_context(messages: list[Message]) -> bool:
-    """FAQ entries are fetched unasked, so a tool of the domain may still be needed."""
-    called = [call["function"]["name"] for call in messages[-2].get("tool_calls", ())]
-    return called == ["search_faq"] and messages[-3]["role"] == "user"
-
-
-def _call(tools: list[Json], text: str) -> Json | None:
+def _call_best_tool(chat: Chat) -> None:
     def clues(words: str) -> set[str]:
         """Without short words, which are mostly grammar, and without single characters."""
         terms = search_terms(words.replace("_", " "))
@@ -92,15 +79,14 @@ def _call(tools: list[Json], text: str) -> Json | None:
         # The word lists know "cancel" and "refund" in several languages.
         name = tool["name"].replace("_", " ")
         is_money = all(intents.RULES.has("money", intents.RULES.plain(e)) for e in (text, name))
-        return 2 * (is_money + len(asked & clues(name))) + len(
-            asked & clues(tool.get("description", ""))
-        )
+        in_name, in_description = asked & clues(name), asked & clues(tool.get("description", ""))
+        return 2 * (is_money + len(in_name)) + len(in_description)
 
-    asked = clues(text[:2000])
-    usable = (tool["function"] for tool in tools if tool["function"]["name"] not in _NEVER_USED)
+    text, asked = chat.question, clues(chat.question[:2000])
+    usable = (tool for name, tool in chat.tools.items() if name not in _NEVER_USED)
     best = max(usable, key=fit, default=None)
     if not best or not fit(best):
-        return None
+        return
     parameters, said = best.get("parameters", {}), _extract(text)
     codes = re.findall(r"[A-Za-z0-9][A-Za-z0-9./-]*(?<![./-])", said)
     codes = [code for code in codes if re.search(r"\d|[A-Z]{2}", code)]
@@ -113,7 +99,7 @@ def _call(tools: list[Json], text: str) -> Json | None:
         arguments[name] = _instance(field, parameters, codes.pop(0) if takes_code else said)
     if WORDS in arguments:  # with no grasp of the change, it quotes the customer
         arguments[WORDS] = f"«{said}»"
-    return tool_call(best["name"], arguments)
+    chat.fetch(best["name"], arguments)
 
 
 def _instance(schema: Json, root: Json, text: str) -> Any:

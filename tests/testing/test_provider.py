@@ -16,7 +16,12 @@ TOOL = {"type": "function", "function": {"name": "f"}}
 
 
 def sdk(provider):
-    return openai.OpenAI(base_url=BASE_URL, api_key="x", http_client=provider.sync_client())
+    def handle(request):
+        served = provider.respond(request.url.path, request.content)
+        return httpx2.Response(served.status, headers=served.headers, content=served.content)
+
+    client = httpx2.Client(transport=httpx2.MockTransport(handle))
+    return openai.OpenAI(base_url=BASE_URL, api_key="x", http_client=client)
 
 
 async def test_a_plain_chat_model_works_in_process_and_on_a_port():

@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 
 from app.domains.trading.advice import INSTRUCTIONS
-from frugal import Message, text_of, to_json, tool_call
+from frugal import Message, to_json
+from frugal.testing import Chat
 
 HAN = re.compile("[\u4e00-\u9fff]")
 ORDER = re.compile(
@@ -18,31 +19,26 @@ ORDER = re.compile(
 
 
 def reply(request: dict[str, Any]) -> Message | None:
-    messages = request["messages"]
-    system, last = text_of(messages[0]), text_of(messages[-1])
-    if system.startswith(INSTRUCTIONS):
-        asked = orjson.loads(last)
-        return _say(to_json({key: _decision(orjson.loads(asked[key])) for key in asked}))
-    if '"approve"' in system:
-        is_safe = not re.search("high risk|高风险", orjson.loads(last)["words"])
-        return _say(
-            to_json({"approve": is_safe, "reason": "只按风险等级判断 / by risk level alone"})
-        )
-    if not request.get("tools"):
+    return Chat(request).reply(_answer)
+
+
+def _answer(chat: Chat) -> str | None:
+    if chat.system.startswith(INSTRUCTIONS):
+        asked = orjson.loads(chat.last)
+        return to_json({key: _decision(orjson.loads(asked[key])) for key in asked})
+    if '"approve"' in chat.system:
+        is_safe = not re.search("high risk|高风险", orjson.loads(chat.last)["words"])
+        return to_json({"approve": is_safe, "reason": "只按风险等级判断 / by risk level alone"})
+    if order := not re.search("[?？]", chat.question) and ORDER.search(chat.question):
+        chat.fetch("place_order", _order(order, chat.question))
+    elif re.search("trades|交易记录", chat.question):
+        chat.fetch("list_trades", {})
+    if chat.messages[-1]["role"] != "tool":
         return None
-    start = max(at for at, each in enumerate(messages) if each["role"] == "user")
-    question, turn = text_of(messages[start]), messages[start:]
-    called = {call["function"]["name"] for each in turn for call in each.get("tool_calls") or ()}
-    if "place_order" in called:
-        return _say(last.removeprefix("error:").strip(' "'))
-    if order := not re.search("[?？]", question) and ORDER.search(question):
-        return {**_say(""), "tool_calls": [tool_call("place_order", _order(order, question))]}
-    if re.search("trades|交易记录", question) and "list_trades" not in called:
-        return {**_say(""), "tool_calls": [tool_call("list_trades", {})]}
-    if messages[-1]["role"] != "tool":
-        return None
-    opening = "我不会分析，只列出数据：" if HAN.search(question) else "I only quote data: "
-    return _say(opening + " ".join(last.split())[:200])
+    if any(chat.calls("place_order", since=chat.asked_at)):
+        return chat.last.removeprefix("error:").strip(' "')
+    opening = "我不会分析，只列出数据：" if HAN.search(chat.question) else "I only quote data: "
+    return opening + " ".join(chat.last.split())[:200]
 
 
 def _decision(facts: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +62,3 @@ def _order(found: re.Match[str], question: str) -> dict[str, Any]:
     if found["size"]:
         arguments["value" if found["money"] else "quantity"] = float(found["size"].replace(",", ""))
     return arguments
-
-
-def _say(text: str) -> Message:
-    return {"role": "assistant", "content": text}
