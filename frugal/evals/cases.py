@@ -1,6 +1,5 @@
 """A case is a short conversation, with what must hold after each turn. A TOML file lists some."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +8,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from frugal.errors import FrugalError
-from frugal.files.grids import decode
+from frugal.locales import read_toml
 from frugal.settings import SAMPLE_SHOP
 from frugal.settings.base import Config
 
-MOST_BYTES = 4 << 20
 _PLAINER = {"extra_forbidden": "no such key", "string_pattern_mismatch": "it is empty"}
 
 T = TypeVar("T")
@@ -81,6 +79,10 @@ class Case(_Strict):
         return self
 
 
+class CaseFile(Config, extra="allow"):
+    case: list[dict[str, Any]] = []  # the file's other keys hold for each of them
+
+
 def load_cases(path: Path | str, **defaults: str | None) -> list[Case]:
     """From a file, or from every .toml file under a folder. A case's own keys come first, then
     those at the top of its file, then `defaults`."""
@@ -95,22 +97,9 @@ def load_cases(path: Path | str, **defaults: str | None) -> list[Case]:
     return cases
 
 
-def read_toml(file: Path) -> dict[str, Any]:
-    try:
-        with file.open("rb") as opened:
-            if len(data := opened.read(MOST_BYTES + 1)) > MOST_BYTES:
-                raise ValueError(f"it is over {MOST_BYTES >> 20} MB")
-        return tomllib.loads(decode(data))
-    except OSError as error:
-        raise FrugalError(f"{file}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise FrugalError(f"{file} is not TOML: {error}. See docs/evals.md.") from None
-
-
 def _cases_in(file: Path, defaults: dict[str, Any]) -> Iterator[Case]:
-    shared = read_toml(file)
-    tables = shared.pop("case", None)
-    if not (tables and isinstance(tables, list) and all(type(each) is dict for each in tables)):
+    shared = read_toml(file, CaseFile).model_dump()
+    if not (tables := shared.pop("case")):
         raise FrugalError(f"{file} has no [[case]]. See docs/evals.md.")
     for number, table in enumerate(tables, 1):
         try:

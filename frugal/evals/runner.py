@@ -30,8 +30,8 @@ class Runner:
     stopped: str | None = None  # why some jobs were not run
 
     def capped(self, settings: Settings) -> Settings:
-        """With what is left of the cap as a thread's budget, and with no alerts. Of the user's
-        budgets only the turn's limits stay, as the others are for real customers."""
+        """With what is left of the cap as a thread's budget. Of the user's budgets only the
+        turn's limits stay. Alerts, and threads drawn by lot, are for real customers too."""
 
         def budget(own: Budget) -> Budget:
             left = Decimal(str(max(self.cap - self.spent, 0)))
@@ -45,7 +45,9 @@ class Runner:
             )
             for name, shop in settings.shops.items()
         }
-        return settings.model_copy(update={"budget": budget(settings.budget), "shops": shops})
+        learning = settings.learning.model_copy(update={"leave_alone": 0})
+        changes = {"budget": budget(settings.budget), "shops": shops, "learning": learning}
+        return settings.model_copy(update=changes)
 
     async def run(self, jobs: Sequence[Job[T]], likely_usd: float, is_stand_in: bool) -> list[T]:
         """The results of the jobs that finished. The cap, an error or Ctrl-C stops the rest."""

@@ -9,14 +9,13 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
-from pydantic import ValidationError
-
 from frugal import project
-from frugal.errors import FrugalError, first_fault
+from frugal.errors import FrugalError
 from frugal.evals import checks, scratch
-from frugal.evals.cases import Case, read_toml
+from frugal.evals.cases import Case
 from frugal.evals.play import Outcome, Play
 from frugal.evals.runner import Runner, rates_of
+from frugal.locales import overlaid, read_toml
 from frugal.models.roles import resolve
 from frugal.settings import SAMPLE_SHOP, Layer, Settings, load_settings
 from frugal.storage.database import Database
@@ -46,16 +45,12 @@ def compared(settings: Settings, against: str | None) -> dict[str, Settings]:
 
 def _changed(settings: Settings, file: Path) -> Settings:
     """With the keys of a TOML file laid over them."""
-    changes = read_toml(file)
-    try:
-        own = Settings.model_validate(changes)
-        merged = _merged(settings.model_dump(exclude_unset=True), changes)
-        for name in own.domains:
-            if prompt := own.domain(name).prompt:
-                merged["domains"][name]["prompt"] = file.absolute().parent / prompt
-        result = Settings.model_validate(merged)
-    except ValidationError as error:
-        raise FrugalError(f"{file}: {first_fault(error)}.") from None
+    own = read_toml(file, Settings)
+    merged = overlaid(*(each.model_dump(exclude_unset=True) for each in (settings, own)))
+    for name in own.domains:
+        if prompt := own.domain(name).prompt:
+            merged["domains"][name]["prompt"] = file.absolute().parent / prompt
+    result = Settings.model_validate(merged)
     for name, role in own.models.roles.items():
         if role.model and (used := resolve(result.models)[name].endpoints[0].model) != role.model:
             raise FrugalError(
@@ -63,12 +58,6 @@ def _changed(settings: Settings, file: Path) -> Settings:
                 f"{used}. Move that FRUGAL_*_MODEL variable into frugal.toml."
             )
     return result
-
-
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 class Suite:
@@ -108,7 +97,7 @@ class Suite:
         """Copy the data that these cases share and find mistakes, before anything is paid. Gives
         the likely cost, at one model call a message, and whether the stand-in answers."""
         (domain, shop, fresh), is_first = _source(cases[0]), not data.exists()
-        settings = scratch.at_home(self._capped(settings), data)
+        settings = scratch.at_home(self.runner.capped(settings), data)
         async with aclosing(scratch.GuardedKit(settings, domain, {})) as kit:
             rates = rates_of(kit.models)
             is_known = not is_first or (not fresh and scratch.copy_shop(self._real, kit.db, shop))
@@ -129,7 +118,7 @@ class Suite:
 
     async def _play(self, case: Case, settings: Settings, data: Path) -> Outcome:
         guarded = partial(scratch.GuardedKit, results=case.results)
-        settings, judge = self._capped(settings), self._capped(self.settings[OWN])
+        settings, judge = self.runner.capped(settings), self.runner.capped(self.settings[OWN])
         async with scratch.scratch_agent(settings, case.domain, case.shop, data, guarded) as agent:
             try:
                 return await Play(case, agent, judge).run()
@@ -137,11 +126,6 @@ class Suite:
                 self.runner.spent += scratch.copy_spending(
                     agent.kit.db, self._real, judge, case.name
                 )
-
-    def _capped(self, settings: Settings) -> Settings:
-        """Also with no thread drawn by lot to go without reading ahead."""
-        learning = settings.learning.model_copy(update={"leave_alone": 0})
-        return self.runner.capped(settings).model_copy(update={"learning": learning})
 
 
 def _source(case: Case) -> tuple[str, str, bool]:

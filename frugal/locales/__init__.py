@@ -4,6 +4,7 @@ import logging
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,7 +57,7 @@ class Locales:
 
     def best(self, language: str) -> str:
         """The nearest language that has a file: "pt" for "pt-BR", or else English."""
-        return next(code for code in _fallbacks(language) if code in self._files)
+        return self._nearest(language)[0]
 
     def has(self, phrase: str) -> bool:
         return any(phrase in file.phrases for _, file in self._newest_first(FALLBACK))
@@ -73,13 +74,8 @@ class Locales:
 
     def page(self, language: str) -> dict[str, Any]:
         """The `[page]` table, with English where the language has no entry."""
-        merged: dict[str, Any] = {}
-        for _, file in self._newest_first(language):
-            for key, value in file.page.items():
-                newer = merged.get(key, value)
-                is_table = isinstance(value, dict) and isinstance(newer, dict)
-                merged[key] = value | newer if is_table else newer
-        return merged
+        tables = [file.page for _, file in self._newest_first(language)]
+        return reduce(overlaid, reversed(tables), {})
 
     def words(self) -> Iterator[tuple[str, str, list[str]]]:
         """Every word list, with its language and its name."""
@@ -88,8 +84,12 @@ class Locales:
                 yield from ((language, name, entries) for name, entries in file.words.items())
 
     def _newest_first(self, language: str) -> Iterator[tuple[Path, LocaleFile]]:
-        for code in _fallbacks(language):
-            yield from reversed(self._files.get(code, {}).items())
+        for code in self._nearest(language):
+            yield from reversed(self._files[code].items())
+
+    def _nearest(self, language: str) -> list[str]:
+        codes = dict.fromkeys([_tag(language), base_language(language), FALLBACK])
+        return [code for code in codes if code in self._files]
 
 
 def read_toml(path: Path, shape: type[Shape]) -> Shape:
@@ -98,8 +98,15 @@ def read_toml(path: Path, shape: type[Shape]) -> Shape:
         return shape.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except ValidationError as error:
         raise FrugalError(f"{path}: {first_fault(error)}") from None
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RecursionError) as error:
         raise FrugalError(f"Cannot read {path} as UTF-8 TOML: {error}.") from None
+
+
+def overlaid(base: Any, changes: Any) -> Any:
+    """One TOML table laid over another, key by key at every depth."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: overlaid(base.get(key), value) for key, value in changes.items()}
 
 
 def base_language(language: str) -> str:
@@ -120,7 +127,3 @@ def _check_words(path: Path, file: LocaleFile) -> None:
 
 def _tag(language: str) -> str:
     return language.lower().replace("_", "-")
-
-
-def _fallbacks(language: str) -> list[str]:
-    return list(dict.fromkeys([_tag(language), base_language(language), FALLBACK]))

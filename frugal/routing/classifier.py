@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from frugal.text import ATOM
 
@@ -17,19 +17,17 @@ def _features(plain: str) -> set[str]:
     return {*stems, *map(" ".join, pairwise(["^", *stems, "$"]))}
 
 
-class Classifier:
-    def __init__(self, these: Iterable[str], others: Iterable[str]) -> None:
-        ours, theirs = (
-            Counter(f for each in side for f in _features(each)) for side in (these, others)
-        )
-        known = ours.keys() | theirs.keys()
-        our_size, their_size = (side.total() + SMOOTHING * len(known) for side in (ours, theirs))
-        self._weights = {
-            each: math.log((ours[each] + SMOOTHING) / our_size)
-            - math.log((theirs[each] + SMOOTHING) / their_size)
-            for each in known
-        }
+def train(these: Iterable[str], others: Iterable[str]) -> dict[str, float]:
+    """Each feature's weight, which is above zero if it speaks for `these`."""
+    ours, theirs = (Counter(chain(*map(_features, side))) for side in (these, others))
+    known = ours.keys() | theirs.keys()
+    our_size, their_size = (side.total() + SMOOTHING * len(known) for side in (ours, theirs))
+    return {
+        each: math.log((ours[each] + SMOOTHING) / our_size)
+        - math.log((theirs[each] + SMOOTHING) / their_size)
+        for each in known
+    }
 
-    def log_odds(self, plain: str) -> float:
-        """Above zero for a message that is more like the first list."""
-        return math.fsum(self._weights.get(each, 0) for each in _features(plain))
+
+def log_odds(weights: dict[str, float], plain: str) -> float:
+    return math.fsum(weights.get(each, 0) for each in _features(plain))

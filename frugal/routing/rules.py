@@ -1,7 +1,6 @@
 """Routes and patterns as data: the library's `rules.toml`, the domain's, and the language files."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ from pydantic import ConfigDict
 
 from frugal.errors import FrugalError
 from frugal.locales import LocaleFile, Locales, base_language, identify, read_toml
-from frugal.routing.classifier import Classifier
+from frugal.routing import classifier
 from frugal.settings.base import Config
-from frugal.text import nfkc, normalise
+from frugal.text import nfkc, normalise, unaccented
 
 CORE_FILES = [Path(__file__).with_name("rules.toml")]
 LONGEST_PLAIN = 120  # characters; a longer message is never a plain yes, no or greeting
@@ -28,11 +27,7 @@ _EDGE = r"(?!(?<=[a-z\u0370-\u052f])[a-z\u0370-\u052f])"
 # What may stand between the parts of a plain answer. "ok?" and "ok..." are doubts.
 _PAUSE = r" ?+(?:[,.。、~]|!{1,3})? ?¡?"
 # Customers often leave accents out, so patterns ignore them.
-_UNACCENTED = {
-    code: letter
-    for code in range(0xC0, 0x250)
-    if (letter := unicodedata.normalize("NFD", chr(code))[0]).isascii()
-}
+_UNACCENTED = {code: bare for code in range(0xC0, 0x250) if (bare := unaccented(chr(code))).isascii()}
 
 
 class RouteRule(Config):
@@ -76,7 +71,7 @@ class Rules:
         self.routes: list[RouteRule] = []
         self.tables: dict[str, dict[str, Any]] = {}
         self._compiled: dict[str, re.Pattern[str]] = {}
-        self._classifiers: dict[str, Classifier] = {}
+        self._weights: dict[str, dict[str, float]] = {}
         for path in files:
             self.locales.add_folder(path.with_name("locales"))
             self._add(path)
@@ -149,24 +144,19 @@ class Rules:
 
     def log_odds(self, name: str, plain: str) -> float:
         """How much more the text is like the examples of this name than the `routine` ones."""
-        if name not in self._classifiers:
+        if name not in self._weights:
             if not (self.examples.get(name) and self.examples.get("routine")):
                 raise FrugalError(f"A route is like {name!r}: give [examples] it and 'routine'.")
-            self._classifiers[name] = Classifier(
-                *(map(self.plain, self.examples[each]) for each in (name, "routine"))
-            )
-        return self._classifiers[name].log_odds(plain)
+            these, routine = (map(self.plain, self.examples[each]) for each in (name, "routine"))
+            self._weights[name] = classifier.train(these, routine)
+        return classifier.log_odds(self._weights[name], plain)
 
     def _add(self, path: Path) -> None:
         file = read_toml(path, RulesFile)
         self.routes[:0] = file.routes
-        for merged, table in [
-            (self.patterns, file.patterns),
-            (self.marks, file.marks),
-            (self.examples, file.examples),
-        ]:
-            for name, entries in table.items():
-                merged.setdefault(name, []).extend(entries)
+        for kind in "patterns", "marks", "examples":
+            for name, entries in getattr(file, kind).items():
+                getattr(self, kind).setdefault(name, []).extend(entries)
         for name, own_table in (file.model_extra or {}).items():
             self.tables.setdefault(name, {}).update(own_table)
         for language in {each for texts in file.phrases.values() for each in texts}:

@@ -33,14 +33,10 @@ def choose_tier(
     rules: Rules, text: str, has_role: Callable[[str], bool], asked_by: str | None = None
 ) -> Choice:
     """`asked_by` is the tier whose last reply asked the customer something."""
-
-    def exists(tier: str) -> bool:
-        return tier in ("cheap", "strong") or has_role(tier)
-
     plain = rules.plain(text[:LONGEST_READ])[:LONGEST_READ]
-    routes = [each for each in rules.routes if exists(each.tier) and _applies(rules, each, plain)]
+    routes = [each for each in rules.routes if has_role(each.tier) and _applies(rules, each, plain)]
     # A bare "yes" may be about a refund, which no pattern can see, so the tier that asked keeps it.
-    is_answer = asked_by is not None and asked_by != "cheap" and exists(asked_by)
+    is_answer = asked_by is not None and asked_by != "cheap" and has_role(asked_by)
     if routes:
         risky = is_answer or any(route.risky for route in routes)
         return Choice(routes[0].tier, routes[0].reason, risky)

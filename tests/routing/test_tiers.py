@@ -14,7 +14,7 @@ ANY_BUSINESS, SHOP = Rules(CORE_FILES), Rules(SHOP_FILES)
 
 
 def choose(rules, text, roles=()):
-    return choose_tier(rules, text, lambda role: role in roles)
+    return choose_tier(rules, text, lambda role: role in ("cheap", "strong", *roles))
 
 
 @pytest.mark.parametrize(
