@@ -27,7 +27,9 @@ _EDGE = r"(?!(?<=[a-z\u0370-\u052f])[a-z\u0370-\u052f])"
 # What may stand between the parts of a plain answer. "ok?" and "ok..." are doubts.
 _PAUSE = r" ?+(?:[,.。、~]|!{1,3})? ?¡?"
 # Customers often leave accents out, so patterns ignore them.
-_UNACCENTED = {code: bare for code in range(0xC0, 0x250) if (bare := unaccented(chr(code))).isascii()}
+_UNACCENTED = {
+    code: bare for code in range(0xC0, 0x250) if (bare := unaccented(chr(code))).isascii()
+}
 
 
 class RouteRule(Config):

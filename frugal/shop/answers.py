@@ -41,12 +41,11 @@ def about_product(session: Session, plain: str, product: Row) -> Answer | None:
     rules = session.rules
     title = rules.plain(product["title"])
     plain = _without_ids(rules, rules.cut(plain.replace(title, " "), "place"), [product["id"]])
+    offers = _price_and_stock(session, product)
     facts: dict[str, str | None] = {}
     for clause in rules.pattern("clause").findall(plain):
         asked, rest = _attributes(session, clause, product)
-        offer = {
-            name: say(session, product) for name, say in _PRICE_AND_STOCK if rules.has(name, rest)
-        }
+        offer = {name: fact for name, fact in offers.items() if rules.has(name, rest)}
         if asked and offer:
             return None  # "how much is the warranty?" asks for neither
         rest = rules.cut(rest, "price", "stock")
@@ -92,19 +91,12 @@ def _fact(session: Session, label: str | None, value: object) -> str | None:
     return session.say("attribute", label=label, value=value)
 
 
-def _price(session: Session, product: Row) -> str | None:
-    price = price_text(product)
-    return price and session.say("price", price=price)
-
-
-def _stock(session: Session, product: Row) -> str | None:
+def _price_and_stock(session: Session, product: Row) -> dict[str, str | None]:
+    price, stock, told = price_text(product), product.get("stock"), None
     # With variants, the total says nothing of the one that the customer wants.
-    if not isinstance(stock := product.get("stock"), int) or (stock and product.get("variants")):
-        return None
-    return session.say("in_stock", count=stock) if stock > 0 else session.say("out_of_stock")
-
-
-_PRICE_AND_STOCK = ("price", _price), ("stock", _stock)
+    if isinstance(stock, int) and not (stock and product.get("variants")):
+        told = session.say("in_stock" if stock > 0 else "out_of_stock", count=stock)
+    return {"price": price and session.say("price", price=price), "stock": told}
 
 
 def status_in_words(session: Session, order: Row) -> str:

@@ -16,9 +16,7 @@ def price_text(product: dict[str, Any]) -> str | None:
     if product.get("price") is None:
         return None
     currency = product.get("currency")
-    ends = dict.fromkeys(
-        map(exact, [product["price"], product.get("max_price") or product["price"]])
-    )
+    ends = sorted({exact(product["price"]), exact(product.get("max_price") or product["price"])})
     are_whole = all(end == int(end) for end in ends)
     written = (str(int(end)) if are_whole else _digits(end, currency) for end in ends)
     return _with_currency("–".join(written), currency)

@@ -1,6 +1,5 @@
 """What the customer has been shown, which is what "the second one" and "that order" point to."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,20 +16,18 @@ FAR, NEAR = 40, 4
 TOP = 5  # a reply that cites no ids may have described this many rows in any order
 
 
-@dataclass
 class Shown:
-    replies: list[tuple[int, Message]]  # with their positions, newest first
-    search: list[tuple[int, Message]]  # the result of the last search, if there was one
-    orders: list[tuple[int, Message]]  # the last result of each tool for orders
-    is_whole: bool = True  # the replies go back to the start of the thread
+    """Messages are listed with their positions, newest first."""
 
-    @property
-    def last_text(self) -> str:
-        return text_of(self.replies[0][1]) if self.replies else ""
-
-    @property
-    def last_ids(self) -> list[str]:
-        return _ids(self.replies[0][1]) if self.replies else []
+    def __init__(self, conversation: Conversation, points_back: bool) -> None:
+        self._latest, most = conversation.latest, FAR if points_back else NEAR
+        replies = self._latest("reply", most)
+        self.replies = [(at, reply) for at, reply in replies if not is_aside(reply)]
+        self.is_whole = len(replies) < most and not conversation.first  # back to the first turn
+        self.search = self._latest("tool:search_products") if replies else []  # its last result
+        self.orders = self._latest("tool:get_order") + self._latest("tool:list_orders")
+        self.last_text = text_of(self.replies[0][1]) if self.replies else ""
+        self.last_ids = _ids(self.replies[0][1]) if self.replies else []
 
     @cached_property
     def result(self) -> list[str]:
@@ -77,29 +74,18 @@ class Shown:
                 seen.update(ids)
         return [each for each in self.result if each not in seen]
 
+    def last_search(self) -> Row | None:
+        """The arguments of the search whose rows the last reply showed."""
+        if self.last_ids and self._from_result(self.last_ids):
+            for call in (
+                call for _, asked in self._latest("call", 8) for call in asked["tool_calls"]
+            ):
+                if call["id"] == self.search[0][1]["tool_call_id"]:
+                    return dict(orjson.loads(call["function"]["arguments"]))
+        return None
+
     def _from_result(self, ids: list[str]) -> bool:
         return {*ids} <= {*self.result}
-
-
-def read_shown(conversation: Conversation, far: bool) -> Shown:
-    most, latest = FAR if far else NEAR, conversation.latest
-    if not (replies := latest("reply", most)):
-        return Shown([], [], [])
-    orders = latest("tool:get_order") + latest("tool:list_orders")
-    said = [(at, reply) for at, reply in replies if not is_aside(reply)]  # which changes no subject
-    is_whole = len(replies) < most and not conversation.first
-    return Shown(said, latest("tool:search_products"), orders, is_whole)
-
-
-def last_search(conversation: Conversation, shown: Shown) -> Row | None:
-    """The arguments of the search whose rows the last reply showed."""
-    if not shown.last_ids or not {*shown.last_ids} <= {*shown.result}:
-        return None
-    calls = conversation.latest("call", 8)
-    for call in (call for _, message in calls for call in message["tool_calls"]):
-        if call["id"] == shown.search[0][1]["tool_call_id"]:
-            return dict(orjson.loads(call["function"]["arguments"]))
-    return None
 
 
 def rows_in(result: Any) -> list[Row]:
