@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from frugal.errors import FrugalError
 from frugal.locales import read_toml
@@ -20,11 +20,7 @@ Some = Annotated[list[T], BeforeValidator(lambda given: given if type(given) is 
 Text = Annotated[str, Field(pattern=r"\S")]
 
 
-class _Strict(Config):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-
-class Call(_Strict):
+class Call(Config, coerce_numbers_to_str=True):
     tool: Text
     arguments: dict[str, Any] = {}  # a call may have others too
 
@@ -40,7 +36,7 @@ class Read(Call):
     has: Annotated[dict[str, Any], Field(min_length=1)] | list[Any] | Text
 
 
-class Turn(_Strict):
+class Turn(Config, coerce_numbers_to_str=True):
     say: Text | None = None
     staff: Literal["approve", "reject"] | None = None  # their decision on what waits for them
 
@@ -61,7 +57,7 @@ class Turn(_Strict):
         return self
 
 
-class Case(_Strict):
+class Case(Config, coerce_numbers_to_str=True):
     name: Text
     turn: list[Turn] = Field(min_length=1)
     domain: str = ""  # the main one

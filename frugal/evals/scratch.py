@@ -15,18 +15,15 @@ from frugal.cost import alerts, ledger
 from frugal.cost.meter import PICO
 from frugal.errors import FrugalError
 from frugal.kit import Kit
-from frugal.learning import load_tools
 from frugal.session import Session
 from frugal.settings import SAMPLE_SHOP, Settings
 from frugal.storage.database import Database, metadata
-from frugal.tools import builtin
 from frugal.tools.registry import Registry
 from frugal.tools.tool import Arguments, Tool
 from frugal.turn.local import Agent, open_agent
 
 LEDGER_SHOP = "(eval)"  # so that no real shop's budget or figures count these calls
 ROWS_AT_ONCE = 50  # a piece of a search index is a large row
-_OURS = [tool.call for tool in (builtin.tools | load_tools.tools).values()]
 
 
 @asynccontextmanager
@@ -95,8 +92,6 @@ class GuardedKit(Kit):
         super().__init__(settings, domain)
         self._results, self._is_guarded = results, False
         self.faked: list[str] = []  # tools that were said to have worked, and changed nothing
-        has_rehearsal = (project.folder() / f"app/domains/{self.name}/evals/rehearse.py").exists()
-        self._rehearsal = has_rehearsal and project.load(f"app.domains.{self.name}.evals.rehearse")
 
     async def connect(self) -> None:
         """MCP servers are listed only once, so that no tool arrives later without its guard."""
@@ -107,16 +102,16 @@ class GuardedKit(Kit):
             self._is_guarded = True
 
     def _guarded(self, tool: Tool) -> Tool:
-        if tool.name not in self._results and (tool.read_only or tool.call in _OURS):
+        if not (tool.writes or tool.takes_credentials or tool.name in self._results):
             return tool
 
         async def call(session: Session, arguments: Arguments) -> Any:
             tool.check(arguments)
             if tool.name in self._results:
                 return self._results[tool.name]
-            if self._rehearsal:
-                result = await self._rehearsal.rehearse(session, tool.name, arguments)
-                if result is not None:
+            if (project.folder() / f"app/domains/{self.name}/evals/rehearse.py").exists():
+                rehearse = project.load(f"app.domains.{self.name}.evals.rehearse").rehearse
+                if (result := await rehearse(session, tool.name, arguments)) is not None:
                     return result
             self.faked.append(tool.name)
             return {"status": "done"}

@@ -142,3 +142,10 @@ def test_an_mcp_server_is_only_read(scripted):
     assert not run_case(*load_cases("case.toml")).failures
     assert "2031-05-04" in scripted.last_result
     assert not Path("cancelled.txt").exists()
+
+
+def test_a_visitors_check_of_an_order_is_not_made_up():
+    asked = {"say": "Where is order 1001? My email is demo@example.com", "reply_has": "shipped"}
+    wrong = {"say": "Where is order 1002? My email is no@example.com", "reply_has": "can't find"}
+    outcome = run_case(Case(name="x", customer="", turn=[asked, wrong]))
+    assert not outcome.failures and not outcome.notes

@@ -16,7 +16,9 @@ LONGEST_FREE = 300  # characters; a longer message goes to a model
 async def lookup(session: Session, text: str) -> Answer | SideQuestion | None:
     moment, rules = await now(session), session.rules
     coins, rest = coins_in(moment, rules.plain(text))
-    topic = next((name for name in TOPICS if _is_only(moment, name, rest)), None)
+    may_be_free = len(rest) <= LONGEST_FREE and not rules.has("not_free", rest)
+    named = (name for name in TOPICS if may_be_free and rules.has(name, rest))
+    topic = next((name for name in named if rules.only_filler(rules.cut(rest, name))), None)
     if topic == "price":
         coins = coins or list(moment.market)
         quotes = ((coin, moment.market[coin]) for coin in coins)
@@ -47,15 +49,6 @@ def coins_in(moment: Moment, text: str) -> tuple[list[str], str]:
     named = re.compile(rf"(?<![a-z'])({either})([/_-]?{currency})?(?![a-z0-9])")
     coins = dict.fromkeys(known[found[1]] for found in named.finditer(text))
     return list(coins), named.sub("@", text)
-
-
-def _is_only(moment: Moment, topic: str, rest: str) -> bool:
-    """Whether the message, without its coins, asks about this topic and nothing else."""
-    rules = moment.session.rules
-    is_about = len(rest) <= LONGEST_FREE and rules.has(topic, rest)
-    return (
-        is_about and rules.only_filler(rules.cut(rest, topic)) and not rules.has("not_free", rest)
-    )
 
 
 def _statement(moment: Moment, coins: list[str]) -> Iterable[str]:

@@ -49,9 +49,8 @@ async def plan(session: Session, **given: Any) -> Plan:
         order.limit = Context(prec=6).plus(bound)
     quantity = await _allowed(moment, order, coin)
     size = moment.say("worth", value=plain(order.value)) if order.value else plain(quantity)
-    text = moment.say(
-        f"plan_{_kind(moment, order, coin)}", size=size, coin=coin, limit=plain(order.limit)
-    )
+    kind = "stop" if moment.is_stopped(coin) else order.action
+    text = moment.say(f"plan_{kind}", size=size, coin=coin, limit=plain(order.limit))
     return Plan(
         f"{text} {order.grounds(moment)}",
         given | {"limit": float(order.limit)},
@@ -69,14 +68,9 @@ async def fill(session: Session, order: Order) -> str:
         coin = moment.coin(order.pair)
         quantity, price = await _allowed(moment, order, coin), moment.price(coin)
         after = moment.account.after(coin, quantity if order.action == "buy" else -quantity, price)
-        text = moment.say(
-            f"filled_{_kind(moment, order, coin)}",
-            number=after.trades,
-            quantity=plain(quantity),
-            coin=coin,
-            price=plain(price),
-            at=moment.market[coin].at,
-        )
+        kind = "stop" if moment.is_stopped(coin) else order.action
+        figures = {"quantity": plain(quantity), "price": plain(price), "at": moment.market[coin].at}
+        text = moment.say(f"filled_{kind}", number=after.trades, coin=coin, **figures)
         with suppress(IntegrityError):  # another trade came first, so this one is checked again
             await session.db.run(account.record, session, after, text)
     return text
@@ -101,7 +95,3 @@ async def _allowed(moment: Moment, order: Order, coin: str) -> Decimal:
     if asked < SMALLEST:
         raise ToolError(moment.say("too_small"))
     return asked // SMALLEST * SMALLEST
-
-
-def _kind(moment: Moment, order: Order, coin: str) -> str:
-    return "stop" if moment.is_stopped(coin) else order.action

@@ -29,14 +29,14 @@ def _answer(chat: Chat) -> str | None:
     if '"approve"' in chat.system:
         is_safe = not re.search("high risk|高风险", orjson.loads(chat.last)["words"])
         return to_json({"approve": is_safe, "reason": "只按风险等级判断 / by risk level alone"})
+    if any(chat.calls("place_order", since=chat.asked_at)):
+        return chat.last.removeprefix("error:").strip(' "')
     if order := not re.search("[?？]", chat.question) and ORDER.search(chat.question):
         chat.fetch("place_order", _order(order, chat.question))
     elif re.search("trades|交易记录", chat.question):
         chat.fetch("list_trades", {})
     if chat.messages[-1]["role"] != "tool":
         return None
-    if any(chat.calls("place_order", since=chat.asked_at)):
-        return chat.last.removeprefix("error:").strip(' "')
     opening = "我不会分析，只列出数据：" if HAN.search(chat.question) else "I only quote data: "
     return opening + " ".join(chat.last.split())[:200]
 

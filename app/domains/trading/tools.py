@@ -70,6 +70,4 @@ async def place_order(
     limit: the worst price, if the user names one."""
     decision = Decision(action=action, confidence=confidence, reason=reason, risk_level=risk_level)
     sizes = {"value": value, "quantity": quantity, "limit": limit}
-    return await orders.fill(
-        session, Order.model_validate({"pair": pair, **dict(decision), **sizes})
-    )
+    return await orders.fill(session, Order(pair=pair, **dict(decision) | sizes))

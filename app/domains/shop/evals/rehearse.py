@@ -4,6 +4,7 @@ connect those to anything. This changes only the eval's scratch copy of the buil
 from typing import Any
 
 from app.domains.shop.backend import Row, backend_for
+from app.domains.shop.tools import check_order
 from frugal import Session
 from frugal.shop.backend import Store
 from frugal.shop.money import exact
@@ -23,6 +24,8 @@ async def rehearse(session: Session, tool: str, arguments: dict[str, Any]) -> Ro
             await store.cancel(*order, key=key)
         case "change_address":
             await store.change_address(*order, arguments["address"], key=key)
+        case "check_order":
+            return await check_order(session, **arguments)
         case _:
             return None
     return {}
