@@ -18,6 +18,7 @@ from frugal.shop.store import Store
 from frugal.storage.database import Database, metadata
 from frugal.testing.server import Served, serving
 from frugal.tools.registry import Registry
+from frugal.tools.tool import WORDS
 from frugal.turn.local import open_agent
 
 APPROVED = [{"say": "yes"}, {"staff": "approve"}]
@@ -101,7 +102,8 @@ def test_no_tool_that_may_write_is_called(scripted, monkeypatch):
 
     for name in own:
         monkeypatch.setitem(tools, name, own[name])
-    scripted.then([("send_mail", {}), ("note_down", {})], ("pay_out", {}), ("pay_out", {}))
+    at_once = [("send_mail", {}), ("note_down", {})]
+    scripted.then(at_once, at_once, ("pay_out", {WORDS: "Pay it out."}))  # each tier is asked
     outcome = run_case(Case(name="x", turn=[{"say": "Do it all", "calls": [*own]}, *APPROVED]))
     assert not outcome.failures and not called and len(outcome.notes) == 3
     assert all(tools[name] is own[name] for name in own)  # the real agent's are untouched
@@ -127,7 +129,9 @@ def test_an_mcp_server_is_only_read(scripted):
         customer_parameters = ["guest_id"]
     """)
     booking = {"booking_id": "B1"}
-    scripted.then(("get_booking", booking), *[("cancel_booking", booking)] * 2)
+    scripted.then(
+        ("get_booking", booking), *[("cancel_booking", booking | {WORDS: "Cancel B1."})] * 2
+    )
     Path("case.toml").write_text("""
         [[case]]
         name = "cancel"
@@ -136,11 +140,11 @@ def test_an_mcp_server_is_only_read(scripted):
         turn = [
           { say = "Cancel B1", calls = "cancel_booking" },
           { say = "yes" },
-          { staff = "approve", reply_has = "MADE-UP" },
+          { staff = "approve", reply_has = "Cancel B1" },
         ]
     """)
     assert not run_case(*load_cases("case.toml")).failures
-    assert "2031-05-04" in scripted.last_result
+    assert "2031-05-04" in str(scripted.requests) and "MADE-UP" in str(scripted.side_requests)
     assert not Path("cancelled.txt").exists()
 
 

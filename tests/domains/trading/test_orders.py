@@ -189,7 +189,8 @@ async def test_key_events_outlast_1000_turns(agent, say, trade, prices, requests
         await agent.kit.db.run(transcript.append, "sample", "t", turns)
         report = await say("Tell me about the strategy")
     assert report["view"]["folds"] > 1
-    notes, session = requests[-1]["messages"][1]["content"], agent.kit.session(ME, "t")
+    last = [request for request in requests if "tools" in request][-1]
+    notes, session = last["messages"][1]["content"], agent.kit.session(ME, "t")
     await session.conversation.catch_up()
     for event in "bought 1 ETH at 2,000", "Anomaly: ETH -7%", "1,850 止损卖出 1 ETH":
         assert event in notes
