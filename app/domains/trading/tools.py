@@ -69,5 +69,5 @@ async def place_order(
     """Buy, sell or stop a loss. Give value (money) or quantity (coins); with neither, sells all.
     limit: the worst price, if the user names one."""
     decision = Decision(action=action, confidence=confidence, reason=reason, risk_level=risk_level)
-    sizes = {"value": value, "quantity": quantity, "limit": limit}
-    return await orders.fill(session, Order(pair=pair, **dict(decision) | sizes))
+    order = {"pair": pair, "value": value, "quantity": quantity, "limit": limit, **dict(decision)}
+    return await orders.fill(session, Order.model_validate(order))

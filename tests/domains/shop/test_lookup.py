@@ -228,7 +228,8 @@ async def test_any_left_is_more_of_a_list_but_stock_of_one_product(say, rows):
 async def test_a_card_cited_later_has_todays_price(agent, say, model, rows):
     change(agent, rows[9]["id"], price=7.25, stock=0)
     model.then(f"Try {rows[9]['id']}.")
-    assert (await say("pick for me"))["reply"].endswith("7.25 CNY, out of stock")
+    report = await say("Could you please pick one of them for me?")
+    assert report["reply"].endswith("7.25 CNY, out of stock")
 
 
 async def test_more_is_not_paged_when_it_means_something_else(say, model, rows):
