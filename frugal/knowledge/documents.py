@@ -142,9 +142,10 @@ def html_text(data: bytes, encoding: str | None = None) -> str:
 
 
 def _title(blocks: list[Block], given: str, name: str) -> str:
-    """An opening heading, if it outranks the rest, or the given title only adds a site's name."""
+    """An opening heading, if it stands over the rest, or the given title adds a site's name."""
     (first, heading), *rest = blocks or [(0, "")]
-    is_top = all(level > first for level, _ in rest if level) and (first == 1 or not given)
+    peers = [level for level, _ in rest[1:] if 0 < level <= first]
+    is_top = (not peers or rest[0][0] == first) and (first == 1 or not given)
     title = heading if first and (is_top or given.startswith(heading)) else given
     title = title or re.sub(r"[-_]+", " ", unquote(PurePosixPath(name).stem))
     return " ".join(_CONTROL.sub("", title).split())[:LONGEST_HEADING]

@@ -74,7 +74,8 @@ def records(value: Any, inherited: Fields) -> Iterator[dict[str, Any]]:
         bodies = ["body", "content", "html", *["text"] * ("id" in fields)]
         bodies += ["description"] * ("title" in fields and "body" not in fields)
         body = next((fields[key] for key in bodies if isinstance(fields.get(key), str)), None)
-        if body is not None and (title := fields.get("title") or fields.get("name")):
+        title = fields.get("title") or fields.get("name") or ""
+        if body is not None and (title or fields.keys() & {"draft", "state"}):  # or it is a comment
             yield fields | {"title": str(title), "body": body}
             inner = [*(fields.get("translatedcontent") or {}).values(), fields.get("translations")]
         else:

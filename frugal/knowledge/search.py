@@ -11,7 +11,7 @@ from frugal.knowledge.sections import SECTION_BYTES
 
 CANDIDATES = 50  # by words, when meaning has a say too
 SHARE_OF_BEST = 0.4  # of the best score by words, that another passage must reach
-WORDS_WEIGHT = 0.15  # of a combined score; the rest is meaning
+WORDS_WEIGHT = 0.25  # of a combined score; the rest is meaning
 SURE_ROWS = 3  # more are given only while all are no longer than this many full sections
 
 
@@ -41,7 +41,10 @@ class Search:
             best = [each for score, each in hits if score >= SHARE_OF_BEST * hits[0][0]]
         sizes = accumulate(len(each.text.encode()) for each in best)
         count = max(SURE_ROWS, sum(size <= SURE_ROWS * SECTION_BYTES for size in sizes))
-        return Found(coverage, [each.row for each in best[:count]])
+        rows = [each.row for each in best[:count]]
+        # The best by words always comes too, as an embedding model may not know a code or a script.
+        missed = [each.row for _, each in hits[:1] if by_meaning and each.row not in rows]
+        return Found(coverage, rows + missed)
 
     def _combined(self, hits: list[tuple[float, Passage]], vector: bytes) -> list[Passage]:
         """Both scores are scaled to 0..1, as each embedding model has a range of its own."""

@@ -199,6 +199,8 @@ async def test_a_presets_embeddings_serve_a_large_faq_from_its_import_on(provide
     assert [(each["model"], each["input"]) for each in asked] == [
         ("text-embedding-3-small", ["Beagle?"])
     ]
+    rows = await knowledge.search("s", "Is 5 mW safe?", Payer("s", "t"))  # it embeds like any other
+    assert "Yes." in [each["answer"] for each in rows]
 
 
 @pytest.mark.parametrize(
