@@ -12,7 +12,7 @@ from urllib.parse import unquote, urljoin
 import orjson
 import yaml
 from bs4 import UnicodeDammit
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from mdit_py_plugins.footnote import footnote_plugin
 

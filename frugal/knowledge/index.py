@@ -78,9 +78,9 @@ class WordIndex:
         either = [(tantivy.Occur.Should, each) for each in clauses]
         return self._run(tantivy.Query.boolean_query(either), most)
 
-    def coverage(self, text: str, passage: Passage) -> float:
+    def coverage(self, text: str, passage: str) -> float:
         """The share of the text's words that the passage has. Rare words count most."""
-        held = set(search_terms(f"{passage.heading} {passage.text}"))
+        held = set(search_terms(passage))
         weights = {}
         for term in set(search_terms(text)):
             uses = self._searcher.doc_freq("whole", term)

@@ -4,7 +4,7 @@ import re
 from itertools import count, product, takewhile
 from urllib.parse import urljoin
 
-from lxml.html import HtmlElement
+from lxml.html import HtmlElement  # type: ignore[import-untyped]
 
 from frugal.knowledge.sections import LONGEST_HEADING, Block, table
 

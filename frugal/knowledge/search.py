@@ -32,7 +32,8 @@ class Search:
     async def find(self, text: str, vector: bytes, is_guess: bool) -> Found:
         by_meaning = bool(vector and self.vectors)
         hits = self.words.search(text, CANDIDATES if by_meaning else self.most)
-        coverage = max((self.words.coverage(text, each) for _, each in hits[:SURE_ROWS]), default=0)
+        texts = (f"{each.heading} {each.text}" for _, each in hits[:SURE_ROWS])
+        coverage = max((self.words.coverage(text, each) for each in texts), default=0)
         if by_meaning:
             best = await asyncio.to_thread(self._combined, hits, vector)
         elif is_guess and coverage < self.least_coverage:
@@ -42,6 +43,10 @@ class Search:
         sizes = accumulate(len(each.text.encode()) for each in best)
         count = max(SURE_ROWS, sum(size <= SURE_ROWS * SECTION_BYTES for size in sizes))
         rows = [each.row for each in best[:count]]
+        if not by_meaning:  # one that is about the question goes before one that mentions it
+            about = {each.row["id"]: self.words.coverage(text, each.heading) for each in best}
+            scores = {each.row["id"]: score for score, each in hits}
+            rows.sort(key=lambda row: -scores[row["id"]] * (1 + about[row["id"]]) ** 2)
         # The best by words always comes too, as an embedding model may not know a code or a script.
         missed = [each.row for _, each in hits[:1] if by_meaning and each.row not in rows]
         return Found(coverage, rows + missed)

@@ -4,7 +4,7 @@ import re
 import warnings
 
 import css_inline
-import lxml.html
+import lxml.html  # type: ignore[import-untyped]
 from lxml.html import HtmlElement
 
 _PARSER = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)

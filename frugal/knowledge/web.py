@@ -9,7 +9,7 @@ from contextlib import suppress
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import httpx2
-from lxml import etree
+from lxml import etree  # type: ignore[import-untyped]
 from protego import Protego
 
 from frugal.errors import FrugalError
@@ -41,7 +41,9 @@ class Site:
 
     def sources(self) -> Iterator[tuple[str, Source | Exception]]:
         with self._client:
-            self._robots = Protego.parse(html_text(self._get_if_there("/robots.txt")))
+            self._robots = Protego.parse(
+                self._get_if_there("/robots.txt").decode("utf-8-sig", "replace")
+            )
             if self._has_gaps:
                 raise FrugalError(f"Cannot fetch robots.txt of {self._host}. Nothing was changed.")
             listed = self._sitemap()

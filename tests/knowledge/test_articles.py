@@ -202,11 +202,13 @@ def test_the_command(frugal, tmp_path):
     assert json.loads(done.stdout) == {"imported": 1, "skipped": 0, "skipped_rows": []}
 
 
-async def test_a_title_outweighs_the_words_that_any_question_has(load, find):
+@pytest.mark.parametrize("pages", [0, 30])
+async def test_a_title_outweighs_the_words_that_any_question_has(load, find, pages):
     others = "".join(
         f"## How do I change {what}?\nCancel the subscription and subscribe again.\n"
         for what in ("the country on my subscription", "my VAT number", "my card")
     )
+    others += "".join(f"## Topic {n}\nOn something else entirely.\n" for n in range(pages))
     load({"faq.md": others, "cancel.md": "# Cancel your subscription plan\nPress the button."})
     assert (await find("How do I cancel my subscription?"))[0]["text"] == "Press the button."
 
