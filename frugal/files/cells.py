@@ -27,7 +27,7 @@ _ONLY_WITH = {
 # Where these are used, a point never groups thousands.
 _WRITTEN_WITH_A_POINT = (None, "$", "¥", "USD", "GBP", "CNY", "JPY", "INR")
 
-_BETWEEN_PARTS = re.compile(r"[\s,./年月日-]+|(?<=\d)t")
+_WORD_OR_NUMBER = re.compile(r"[a-z]+|\d+(?![\d:])")
 _DAY_OR_MONTH_FIRST = ("%d %m %Y", "%d %m %y", "%m %d %Y", "%m %d %y")
 _CLEAR_DAYS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _CLOCK = re.compile(
@@ -141,7 +141,7 @@ def _proven(readings: Iterable[Mapping[str, object]]) -> set[str]:
 
 
 def _day_part(text: str) -> str:
-    return " ".join(_BETWEEN_PARTS.split(_CLOCK.sub("", normalise(text[:60])))[:3]).strip()
+    return " ".join(_WORD_OR_NUMBER.findall(_CLOCK.sub("", normalise(text[:60])))[:3])
 
 
 @lru_cache(4096)
@@ -151,7 +151,9 @@ def _days(parts: str) -> dict[str, date]:
     for spelling in (*_DAY_OR_MONTH_FIRST, *_CLEAR_DAYS):
         with suppress(ValueError):
             order = "clear" if spelling in _CLEAR_DAYS else spelling[:2]
-            found[order] = datetime.strptime(parts, spelling).date()
+            day = datetime.strptime(parts, spelling).date()
+            # A sale until 12/31/99 is meant to last, so a short year is of this century.
+            found[order] = day.replace(2000 + day.year % 100) if "%y" in spelling else day
     return found
 
 

@@ -89,11 +89,9 @@ def read_sheet(
     best = max((s for _, s in sheets if s.headers), key=lambda s: len(s.columns), default=None)
     if best is None:
         raise FrugalError(f"{path} is empty.")
-    for name, header in (chosen or {}).items():
-        if header and name not in best.columns:
-            raise FrugalError(
-                f"{path} has no column {header!r}. It has: {', '.join(best.headers)}."
-            )
+    if missing := [h for name, h in (chosen or {}).items() if h and name not in best.columns]:
+        headers = ", ".join(best.headers)
+        raise FrugalError(f"{path} has no column {missing[0]!r}. It has: {headers}.")
     for name, sheet in sheets:
         if sheet is not best and sheet.columns.keys() == best.columns.keys():
             best.records.extend(sheet.records)
@@ -133,6 +131,18 @@ class _Names:
     def count(self, cells: list[str]) -> int:
         return len({match[0] for cell in cells if (match := self.match(cell))})
 
+    def joined(self, headers: list[str], cells: list[str]) -> list[str] | None:
+        """The better name for each column, if these cells are a second row of headers."""
+        pairs = list(zip_longest(headers, cells, fillvalue=""))
+        has_gaps = not cells[0] or any(cell and not h for h, cell in pairs[: len(headers)])
+        has_values = any(re.match(r"\W?\d", cell) for cell in cells)
+        # A value may be spelt like a column's name, such as "in stock" under "Availability".
+        fields = [(self.match(header), self.match(cell)) for header, cell in pairs]
+        disagrees = any(above and below and above[0] != below[0] for above, below in fields)
+        if has_values or disagrees or self.count(cells) < (1 if has_gaps else 2):
+            return None
+        return [b if not a or (self.match(b) and not self.match(a)) else a for a, b in pairs]
+
     def places(self, headers: list[str]) -> dict[str, int]:
         found = [(*match, at) for at, header in enumerate(headers) if (match := self.match(header))]
         best: dict[str, tuple[float, int]] = {}
@@ -161,16 +171,11 @@ def _sheet(grid: Grid, names: _Names, if_none: Sequence[list[str]]) -> Sheet:
     headers = top[start][1]
     # A header may take two rows: one for each language, or groups above their columns.
     for at in (start - 1, start + 1):
-        if 0 <= at < len(top) and _is_second_header(top[at][1], headers, names):
-            both = zip_longest(headers, top[at][1], fillvalue="")
-            headers = [
-                b if not a or (names.match(b) and not names.match(a)) else a for a, b in both
-            ]
-            start = max(start, at)
+        if 0 <= at < len(top) and (joined := names.joined(headers, top[at][1])):
+            headers, start = joined, max(start, at)
     places = names.places(headers)
-    others = [
-        (h or f"column {at + 1}", at) for at, h in enumerate(headers) if at not in places.values()
-    ]
+    others = {at: h or f"column {at + 1}" for at, h in enumerate(headers)}
+    others = {at: header for at, header in others.items() if at not in places.values()}
     columns = {name: headers[at] for name, at in places.items()}
 
     def records() -> Iterator[Record]:
@@ -180,21 +185,10 @@ def _sheet(grid: Grid, names: _Names, if_none: Sequence[list[str]]) -> Sheet:
             fault = "more cells than the header has" if any(cells[len(headers) :]) else ""
             cells += [""] * (len(headers) - len(cells))
             values = {name: cells[at] for name, at in places.items() if cells[at] != ABSENT}
-            rest = {header: cells[at] for header, at in others if cells[at] not in ("", ABSENT)}
+            rest = {h: cells[at] for at, h in others.items() if cells[at] not in ("", ABSENT)}
             yield Record(where, values, rest, fault)
 
     return Sheet(columns, list(filter(None, headers)), grid.separator, Spool(records()))
-
-
-def _is_second_header(cells: list[str], headers: list[str], names: _Names) -> bool:
-    pairs = list(zip(cells, headers, strict=False))
-    has_gaps = not cells[0] or any(cell and not header for cell, header in pairs)
-    has_values = any(re.match(r"\W?\d", cell) for cell in cells)
-    # A value may be spelt like a column's name, such as "in stock" under "Availability".
-    fields = [(names.match(cell), names.match(header)) for cell, header in pairs]
-    disagrees = any(below and above and below[0] != above[0] for below, above in fields)
-    known = names.count(cells)
-    return not has_values and not disagrees and (known > 1 or (known == 1 and has_gaps))
 
 
 def _filled(grid: Grid) -> Iterator[Line]:

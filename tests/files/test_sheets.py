@@ -167,11 +167,22 @@ def test_a_column_settles_the_decimal_mark():
     [
         *("2026-01-31T09:00Z", "2026年1月31日", "2026年1月31日 下午2:00", "2026/1/31 9:00:00"),
         *("31/01/2026", "1/31/2026", "31.01.26", "1/31/26 2:00 PM", "Jan 31, 2026", "31-JAN-26"),
-        *("20260131", "46053", "1769850000"),
+        *("20260131", "46053", "1769850000", "2026/1/31(周六)"),
     ],
 )
 def test_days(text):
     assert DayReader([text]).moment(text).date() == date(2026, 1, 31)
+
+
+@pytest.mark.parametrize(
+    "text", ["1/31/26 2:05 PM", "2026年1月31日 下午2:05", "31.01.2026 14:05:00"]
+)
+def test_times(text):
+    assert str(DayReader([text]).moment(text)) == "2026-01-31 14:05:00"
+
+
+def test_a_short_year_is_of_this_century():
+    assert DayReader([]).day("12/31/99") == date(2099, 12, 31)
 
 
 def test_a_day_is_not_guessed():

@@ -49,7 +49,7 @@ class Store:
         return await self._db.run(orders.one, self._shop, customer, order_id)
 
     async def order_ids_among(self, ids: list[str]) -> list[str]:
-        return list(await self._db.run(orders.ids_among, self._shop, ids))
+        return await self._db.run(orders.ids_among, self._shop, ids)
 
     async def order_status(self, order_id: str, email: str) -> str | None:
         return await self._db.run(orders.status_for, self._shop, order_id, email)

@@ -29,10 +29,8 @@ def migrate(
         connection.execute(update, changes)
         last = rows[-1].shop, rows[-1].id
     for shop, found in currencies.items():
-        details = {"currencies": sorted(found)}
-        connection.execute(
-            imports.update().filter_by(shop=shop, kind="orders"), {"details": details}
-        )
+        noted = imports.update().filter_by(shop=shop, kind="orders")
+        connection.execute(noted.values(details={"currencies": sorted(found)}))
 
 
 def _facts(row: Row, made_here: Row | None) -> Row:
@@ -50,9 +48,8 @@ def _facts(row: Row, made_here: Row | None) -> Row:
 def _refunds_made_here(connection: sa.Connection, actions: sa.Table) -> dict[tuple[str, str], Row]:
     """Also removes the addresses that the records of actions held."""
     found: dict[tuple[str, str], Row] = defaultdict(lambda: {"amount": 0, "totals": []})
-    for shop, key, result in connection.execute(
-        sa.select(*actions.c["shop", "key", "result"])
-    ).all():
+    recorded = sa.select(*actions.c["shop", "key", "result"])
+    for shop, key, result in connection.execute(recorded).all():
         if result.pop("address", None):
             connection.execute(actions.update().filter_by(shop=shop, key=key), {"result": result})
         if "refund" in result:

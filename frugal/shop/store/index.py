@@ -49,9 +49,8 @@ def documents(products: Iterable[Row]) -> Iterator[tantivy.Document]:
 
 
 def _document(product: Row) -> tantivy.Document:
-    title, brand, category = (
-        terms.clean(product.get(name, "")) for name in ("title", "brand", "category")
-    )
+    title, brand = terms.clean(product["title"]), terms.clean(product.get("brand", ""))
+    category = terms.clean(product.get("category", ""))
     itself = terms.itself(title)
     named = itself.replace(brand, " ", 1) if brand else itself
     leaf = category.rpartition(">")[2]

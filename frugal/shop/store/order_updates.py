@@ -60,16 +60,14 @@ def _address(facts: Row, stored: str | None) -> str | None:
 def write(connection: sa.Connection, rows: Sequence[Row]) -> None:
     """What was done here is never undone."""
     insert = upsert(connection, orders)
-    new, old = insert.excluded, orders.c
+    new, old, key = insert.excluded, orders.c, orders.primary_key
     changes = {name: new[name] for name in _IMPORTED} | {
         "status": sa.func.coalesce(old.kept_status, new.status),
         "address": sa.func.coalesce(old.kept_address, new.address),
         "refunded": sa.case((old.refunded > new.refunded, old.refunded), else_=new.refunded),
     }
     if rows:
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=old["shop", "id"], set_=changes), rows
-        )
+        connection.execute(insert.on_conflict_do_update(index_elements=key, set_=changes), rows)
 
 
 def apply(connection: sa.Connection, shop: str, only: str | None = None) -> int:

@@ -20,13 +20,14 @@ from frugal.storage.database import upsert
 UNSENT = frozenset({"unpaid", "paid"})  # these can be cancelled, or given a new address
 REFUNDABLE = frozenset({"paid", "partly_shipped", "shipped", "delivered", "partly_refunded"})
 STATUSES = UNSENT | REFUNDABLE | {"cancelled", "refunded"}
+_IN_A_RESULT = ("order_id", "status", "currency")
 
 # Given the order, it gives what changes (`status`, `address`, `refund`) or raises ToolError.
 Change = Callable[[Row], Row]
 
 
 def newest(
-    connection: sa.Connection, shop: str, customer: str, limit: int, **equal: str
+    connection: sa.Connection, /, shop: str, customer: str, limit: int, **equal: str
 ) -> list[Row]:
     """With any live update laid over them that an import has not applied yet."""
 
@@ -55,9 +56,9 @@ def status_for(connection: sa.Connection, shop: str, order_id: str, email: str) 
     return None
 
 
-def ids_among(connection: sa.Connection, shop: str, ids: Sequence[str]) -> Sequence[str]:
+def ids_among(connection: sa.Connection, shop: str, ids: Sequence[str]) -> list[str]:
     wanted = orders.c.id.in_([*map(order_key, ids)])
-    return connection.scalars(sa.select(orders.c.id).filter_by(shop=shop).where(wanted)).all()
+    return list(connection.scalars(sa.select(orders.c.id).filter_by(shop=shop).where(wanted)))
 
 
 def save(connection: sa.Connection, shop: str, given: Sequence[Row]) -> None:
@@ -96,21 +97,18 @@ def act(
     values: Row = {name: changes[name] for name in ("status", "address") if name in changes}
     values |= {f"kept_{name}": value for name, value in values.items()}
     # The result leaves out a new address, so that no superseded one is ever on record.
-    result = {name: (order | changes).get(name) for name in ("order_id", "status", "currency")}
+    result = filled({name: (order | changes).get(name) for name in _IN_A_RESULT})
     if "refund" in changes:
         total = exact(order["refunded"]) + changes["refund"]
         result |= {"refund": number(changes["refund"]), "refunded": number(total)}
         made_here = row.refunds or {}
-        values["refunded"] = round(total * 100)
-        values["refunds"] = filled(
-            {
-                "amount": number(exact(made_here.get("amount", 0)) + changes["refund"]),
-                "totals": [*made_here.get("totals", []), order["refunded"], number(total)],
-                # Staff's approval does not say which figure was right, so the doubt remains.
-                "doubt": order_facts.refund_doubt(row.details, made_here),
-            }
-        )
-    result = filled(result)
+        refunds = {
+            "amount": number(exact(made_here.get("amount", 0)) + changes["refund"]),
+            "totals": [*made_here.get("totals", []), order["refunded"], number(total)],
+            # Staff's approval does not say which figure was right, so the doubt remains.
+            "doubt": order_facts.refund_doubt(row.details, made_here),
+        }
+        values |= {"refunded": round(total * 100), "refunds": filled(refunds)}
     connection.execute(orders.update().filter_by(**which).values(values))
     connection.execute(actions.update().filter_by(shop=shop, key=key).values(result=result))
     return result

@@ -23,8 +23,7 @@ class Overtaken(FrugalError):
 def current(connection: sa.Connection, shop: str, kind: str) -> Row:
     """The live `version`, whether it `is_sample`, and its `details`."""
     query = sa.select(*imports.c["version", "is_sample", "details"]).filter_by(shop=shop, kind=kind)
-    row = connection.execute(query).first()
-    version, is_sample, details = row or ("", False, None)
+    version, is_sample, details = connection.execute(query).first() or ("", False, None)
     return {"version": version, "is_sample": is_sample, "details": details or {}}
 
 

@@ -302,6 +302,7 @@ async def test_a_sales_end_under_any_name(load, shop, header):
         ("On hand", "9", {"stock": 9}),
         ("On hand,Available", "9,7", {"stock": 7}),
         ("stock,currency", "4,EUR", {"stock": 4}),
+        ("sale price", "€8", {"price": 8, "currency": "EUR"}),
         ("价格(分)", "1250", {"price": 12.5}),
         ("sale price,Valid Until", "8,2020-01-31", {}),
         ("Description (staff only)", "Slow seller", {}),
