@@ -16,8 +16,9 @@ from frugal.context import tokens
 from frugal.errors import FrugalError
 from frugal.replay import logs
 
-READS = "(get|find|list|search|read|lookup|check)_"
-COUNTS = "missed_writes", "stray_writes", "reads_ahead", "reads_used", "tool_loads"
+READS = "(get|find|list|search|read|lookup|check)_|(think|calculate)$"
+COUNTS: tuple[str, ...] = "missed_writes", "stray_writes", "cheap_writes", "extra_turns"
+COUNTS += "reads_ahead", "reads_used", "tool_loads"
 
 
 def main(
@@ -90,6 +91,7 @@ def _row(run: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
         "calls": round(run["calls"] / plain["calls"], 3),
         "usd": round(run["usd"], 3),
         "whole_pct": round(100 * (1 - counts["steps_not_whole"] / max(counts["steps"], 1)), 2),
+        "cheap_pct": round(100 * counts["cheap_steps"] / max(counts["steps"], 1)),
         **{name: counts[name] for name in COUNTS},
         # The graph's own estimate of the full-history bill, over the true one.
         "estimate": round(run["estimate"] / plain["usd"], 3) if run["estimate"] else None,

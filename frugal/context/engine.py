@@ -1,6 +1,6 @@
 """The context engine: a transcript goes in, and a small, valid, cache-friendly request comes out.
 
-For each model call, run `compress`, `truncate` and `request`. The first two each take
+Before each model call, run `compress`, `truncate` and `calls.before_call`. The first two each take
 `transcript[context["taken"]:]`, and either may be left out. A context is never changed in place.
 """
 
@@ -44,6 +44,7 @@ class Engine:
     ) -> None:
         self.settings, self.system, self.tools, self.ranked = settings, system, tools, ranked
         self.marks = Marks(marks)
+        self.cuts = payoff.Cuts(settings, self.marks, ranked)
         self.shrinker = Shrinker(settings, ranked, self.marks)
         self.note_writer = notes.NoteWriter(settings, facts.FactPicker(self.marks, ranked, writes))
 
@@ -62,17 +63,14 @@ class Engine:
         room = self._room(settings.window)
         likely = context | {"view": [self._as_if_shrunk(e, sent["taken"]) for e in context["view"]]}
         if self._overflows(likely, room):
-            cut = self._forced_cut(likely, room)
-        elif settings.fold_at_tokens or settings.fold_every_messages:
-            cut = payoff.triggered_cut(likely["view"], settings)
+            cut = self.cuts.forced(likely, room)
         else:
-            prices = payoff.Prices(
-                agent=reader.rates,
-                summary=(summary_rates or reader.rates) if summarise else None,
-                fixed=self.system_tokens + self.tool_tokens,
-                cached=self.repeated_tokens(sent, reader),
+            fixed, cached = (
+                self.system_tokens + self.tool_tokens,
+                self.repeated_tokens(sent, reader),
             )
-            cut = payoff.paying_cut(likely, prices, settings, self.marks, self.ranked)
+            summary_rates = (summary_rates or reader.rates) if summarise else None
+            cut = self.cuts.by_choice(likely, reader.rates, summary_rates, fixed, cached)
         if not cut:
             return context
         context = self.note_writer.fold(context, cut, room)
@@ -90,7 +88,7 @@ class Engine:
         by cutting messages."""
         before = context = self.shrinker.shrink(take(context, new))
         room = self._room(window or self.settings.window)
-        while self._overflows(context, room) and (cut := self._forced_cut(context, room)):
+        while self._overflows(context, room) and (cut := self.cuts.forced(context, room)):
             context = self.note_writer.fold(context, cut, room)
         if self._overflows(context, room):
             context = self._squeeze(context, room)
@@ -146,12 +144,13 @@ class Engine:
     def explain(self, context: Context) -> dict[str, Any]:
         """`tokens` and `raw_tokens` include the system message, and not `tool_tokens`."""
         left_out = [f"{context['cut']} messages folded"] if context["cut"] else []
-        for each in context["view"]:
-            if "rows" in each:
+        for place, each in enumerate(context["view"]):
+            if place in context["left_out"]:
+                left_out.append(f"{each['tool']}: unused")
+            elif "rows" in each:
                 left_out.append(f"{each['tool']}: {each['rows']} shown")
             if "kept" in each:
                 left_out.append(f"message {each['at']} cut to {each['kept']} characters")
-        left_out += (f"{context['view'][at]['tool']}: unused" for at in context["left_out"])
         return {
             "tokens": self.system_tokens + size(self.entries(context)),
             "raw_tokens": self.system_tokens + context["raw_tokens"],
@@ -193,11 +192,6 @@ class Engine:
     def _overflows(self, context: Context, room: int) -> bool:
         entries = context["view"]
         return context["head_tokens"] + size(entries) + size(view.missing_results(entries)) > room
-
-    def _forced_cut(self, context: Context, room: int) -> int:
-        entries, left = context["view"], room - context["head_tokens"]
-        in_use = payoff.first_in_use(entries, self.marks, self.ranked)
-        return payoff.forced_cut(entries, left, self.settings.keep_messages, in_use)
 
     def _squeeze(self, context: Context, room: int) -> Context:
         """Cut this turn's messages. If even their marks are too many, fold the oldest of them."""

@@ -1,137 +1,116 @@
 """Where a fold may fall, and whether it is worth its price."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from frugal.context import view
 from frugal.context.marks import Marks
-from frugal.context.view import (
-    Context,
-    Entry,
-    entry_text,
-    is_result,
-    latest_question,
-    role,
-    size,
-    words_of,
-)
+from frugal.context.view import Context, Entry, role, size
 from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
 
 LEAST_FOLD = 200  # tokens; a summary that is rewritten for less only wears out
 RECENT_TURNS = 3
+FIRST_JOB = 60  # messages, in which most conversations get theirs done
 RECALL_ODDS = 0.5  # that folding a result with identifiers leads to a recall
 RECALL_READS, RECALL_WRITES = 200, 25  # tokens
 
 
-class Prices(NamedTuple):
-    agent: Rates
-    summary: Rates | None  # None when no model writes the summary
-    fixed: int  # tokens of the tools and the system message
-    cached: int  # tokens of its last request that the agent's model still has cached
+@dataclass(frozen=True)
+class Cuts:
+    """A cut is how many entries of the view a fold takes, so 0 is no fold."""
+
+    settings: ContextSettings
+    marks: Marks
+    ranked: frozenset[str]
+
+    def forced(self, context: Context, room: int) -> int:
+        """For a full window. It cuts far enough that the next fold is a good while off."""
+        entries, room = context["view"], room - context["head_tokens"]
+
+        def leaving(most: int) -> int:
+            """The first cut that leaves no more than `most` tokens in view."""
+            at, left = 0, size(entries)
+            while at < len(entries) and (left > most or view.is_result(entries[at])):
+                left -= entries[at]["tokens"]
+                at += 1
+            return at
+
+        wished = max(self._first_in_use(entries), leaving(room // 3))
+        wished = min(wished, len(entries) - self.settings.keep_messages)
+        return _boundary(entries, max(wished, leaving(room * 2 // 3)))
+
+    def by_choice(
+        self, context: Context, rates: Rates, summary: Rates | None, fixed: int, cached: int
+    ) -> int:
+        """By the settings' fixed triggers, or else to save money. `fixed` is the tokens of the
+        tools and the system message, and `cached` those that the reader has in its cache."""
+        entries, settings = context["view"], self.settings
+        cut = _boundary(entries, len(entries) - settings.keep_messages)
+        limit, every = settings.fold_at_tokens, settings.fold_every_messages
+        if limit or every:
+            # A fold must free a good part of the limit, or the next turn would need another.
+            is_full = limit and size(entries) > limit and size(entries[:cut]) > limit // 2
+            return cut if is_full or (every and cut >= every) else 0
+        if self._gain(context, cut, rates, summary, fixed, cached) <= 0:
+            return 0  # most calls end here, with no look at the text
+        cut = _boundary(entries, min(cut, self._first_in_use(entries)))
+        return cut if self._gain(context, cut, rates, summary, fixed, cached) > 0 else 0
+
+    def _first_in_use(self, entries: Sequence[Entry]) -> int:
+        """The oldest result that the next replies are likely to draw on: one that brought new
+        identifiers and is recent or lately quoted, unless a later search has replaced it."""
+        first, turns, quoted, replaced = len(entries), 0, set[str](), set[str]()
+        for at, each in reversed(list(enumerate(entries))):
+            turns += role(each) == "user"
+            recent = turns < RECENT_TURNS
+            if recent and role(each) != "tool":
+                quoted.update(self.marks.long_identifiers(view.words_of(each["message"])))
+            # A result that has not been shrunk has no count of its identifiers yet.
+            elif "tool" in each and each.get("new_ids", 2) > 1 and each["tool"] not in replaced:
+                replaced |= self.ranked & {each["tool"]}
+                if recent or any(value in view.entry_text(each) for value in quoted):
+                    first = at
+        return first
+
+    def _gain(
+        self,
+        context: Context,
+        cut: int,
+        rates: Rates,
+        summary: Rates | None,
+        fixed: int,
+        cached: int,
+    ) -> float:
+        """Dollars that a fold is expected to save, less its price."""
+        settings, folded, head = self.settings, context["view"][:cut], context["head_tokens"]
+        # A guess at the size of the notes after the fold.
+        notes = head or settings.summary_tokens + settings.facts_tokens // 3
+        notes += size([each for each in folded if role(each) == "user"])
+        notes = min(notes, settings.summary_tokens + settings.facts_tokens + settings.words_tokens)
+        if (dropped := size(folded) + head - notes) < LEAST_FOLD:
+            return 0
+        total = fixed + head + size(context["view"])
+        # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
+        shared = fixed if cached or rates.warm > 0.5 else 0
+        saving = rates.call_usd(total, cached or shared) - rates.call_usd(total - dropped, shared)
+        # As many calls may follow as there have been since the last fold; in a young thread, fewer.
+        later_calls = max(min(context["calls"], context["taken"] / 6) - 1, 0)
+        saving += later_calls * rates.call_usd(total, total) * dropped / total
+        if summary:
+            length = settings.summary_tokens
+            saving -= summary.usd(size(folded) + 2 * length, 0, length)
+        records = sum(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded)
+        if context["taken"] < FIRST_JOB:  # it is likely under way, so its records weigh far more
+            return saving - RECALL_ODDS * min(records, 3) * rates.call_usd(total, 0)
+        recall = rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
+        return saving - RECALL_ODDS * bool(records) * recall
 
 
-def boundary(view: Sequence[Entry], at: int) -> int:
+def _boundary(entries: Sequence[Entry], at: int) -> int:
     """The nearest place, at or before `at`, that parts no call from its results and leaves the
     last answer, the question and this turn in view."""
-    at = max(min(at, latest_question(view) - 1), 0)
-    while at and is_result(view[at]):
+    at = max(min(at, view.latest_question(entries) - 1), 0)
+    while at and view.is_result(entries[at]):
         at -= 1
     return at
-
-
-def first_in_use(view: Sequence[Entry], marks: Marks, ranked: frozenset[str]) -> int:
-    """The oldest result that the next replies are likely to draw on: one that brought new
-    identifiers and is recent or lately quoted, unless a later search has replaced it."""
-    first, turns = len(view), 0
-    quoted: set[str] = set()
-    replaced: set[str] = set()
-    for at, each in reversed(list(enumerate(view))):
-        turns += role(each) == "user"
-        recent = turns < RECENT_TURNS
-        if role(each) != "tool":
-            if recent:
-                quoted.update(marks.long_identifiers(words_of(each["message"])))
-        # A result that has not been shrunk has no count of its identifiers yet.
-        elif ("new_ids" not in each or each["new_ids"] > 1) and each["tool"] not in replaced:
-            replaced |= ranked & {each["tool"]}
-            if recent or any(value in entry_text(each) for value in quoted):
-                first = at
-    return first
-
-
-def forced_cut(view: Sequence[Entry], room: int, keep: int, in_use: int) -> int:
-    """For a full window. It cuts far enough that the next fold is a good while off."""
-
-    def leaving(most: int) -> int:
-        """The first cut that leaves no more than `most` tokens in view."""
-        at, left = 0, size(view)
-        while at < len(view) and (left > most or is_result(view[at])):
-            left -= view[at]["tokens"]
-            at += 1
-        return at
-
-    wished = min(max(in_use, leaving(room // 3)), len(view) - keep)
-    return boundary(view, max(wished, leaving(room * 2 // 3)))
-
-
-def triggered_cut(view: Sequence[Entry], settings: ContextSettings) -> int:
-    """Where to fold under `fold_at_tokens` or `fold_every_messages`, or 0."""
-    cut = boundary(view, len(view) - settings.keep_messages)
-    limit, every = settings.fold_at_tokens, settings.fold_every_messages
-    # A fold must free a good part of the limit, or the next turn would need another.
-    full = limit and size(view) > limit and size(view[:cut]) > limit // 2
-    return cut if full or (every and cut >= every) else 0
-
-
-def paying_cut(
-    context: Context,
-    prices: Prices,
-    settings: ContextSettings,
-    marks: Marks,
-    ranked: frozenset[str],
-) -> int:
-    """Where to fold to save money, or 0."""
-    view = context["view"]
-
-    def paying(at: int) -> int:
-        cut = boundary(view, at)
-        return cut if _gain(context, cut, prices, settings) > 0 else 0
-
-    # Most calls end at the first test, which needs no look at the text.
-    cut = paying(len(view) - settings.keep_messages)
-    return cut and paying(min(cut, first_in_use(view, marks, ranked)))
-
-
-def _gain(context: Context, cut: int, prices: Prices, settings: ContextSettings) -> float:
-    """Dollars that a fold is expected to save, less its price.
-
-    The old tokens would be sent in about as many more calls as there have been since the last
-    fold. A young thread may well end soon, so it is credited with fewer.
-    """
-    view, summary_size, rates = context["view"], settings.summary_tokens, prices.agent
-    folded = view[:cut]
-    # A guess at the size of the notes after the fold.
-    head = context["head_tokens"] or summary_size + settings.facts_tokens // 3
-    head += size([each for each in folded if role(each) == "user"])
-    head = min(head, summary_size + settings.facts_tokens + settings.words_tokens)
-    dropped = size(folded) + context["head_tokens"] - head
-    if dropped < LEAST_FOLD:
-        return 0
-    total = prices.fixed + context["head_tokens"] + size(view)
-    # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
-    shared = prices.fixed if prices.cached or rates.warm > 0.5 else 0
-    saving = rates.call_usd(total, prices.cached or shared) - rates.call_usd(
-        total - dropped, shared
-    )
-    later_calls = max(min(context["calls"], context["taken"] / 6) - 1, 0)
-    saving += later_calls * rates.call_usd(total, total) * dropped / total
-    if prices.summary:
-        saving -= prices.summary.usd(size(folded) + 2 * summary_size, 0, summary_size)
-    records = sum(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded)
-    if context["folds"]:
-        saving -= (
-            RECALL_ODDS * bool(records) * rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
-        )
-    else:  # the first job is likely still under way, so losing its records must be worth far more
-        saving -= RECALL_ODDS * min(records, 3) * rates.call_usd(total, 0)
-    return saving

@@ -7,7 +7,7 @@ out, and are billed by the provider's cache rules as far as we know them.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -74,15 +74,19 @@ class PlainAgent:
                 self._call(tier, message_tokens(message), is_warm=self._rates(tier).warm > 0.5)
             self.read([message])
 
-    def follow(self, turn: Sequence[Message], requests: Sequence[Request]) -> None:
-        """A turn of our agent's, or its next part."""
+    def follow(
+        self, turn: Sequence[Message], requests: Sequence[Request], reads: Container[str] = ()
+    ) -> None:
+        """A turn of our agent's, or its next part. `reads` names the tools that only read."""
         for ours in requests:
             if ours["caused_by"] is None:
                 self._our_call(ours)
             elif ours["caused_by"] != "routing":
                 self.saved[ours["caused_by"]] -= ours["usd"]
         for at, message in enumerate(turn):
-            if "by_code" in message.get("meta", ()):
+            meta = message.get("meta", {})
+            tool = "by_code" in meta and message["tool_calls"][0]["function"]["name"]
+            if "guess" in meta or tool in reads:
                 self._read_by_code(message, turn[at + 1 :], requests[0])
 
     def report(self, meter: Meter) -> dict[str, Any]:

@@ -126,10 +126,8 @@ def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: Re
     wanted = _observe_calls(new, learned, messages, start, rules, tools)
     # The odds of each guess, by its situation and by whether it arose in this turn or before.
     outcomes = defaultdict[tuple[Key, bool], dict[Call, float]](dict)
-    known, earlier_rules = (
-        KnownValues(tools),
-        [r for r in rules if r.tool in {c.tool for c in wanted}],
-    )
+    known, called = KnownValues(tools), {call.tool for call in wanted}
+    earlier_rules = [rule for rule in rules if rule.tool in called]  # the others have no hit to add
     for at, message in enumerate(messages if rules else ()):
         if message["role"] == "assistant":
             for guess in known.guesses(rules if at >= start else earlier_rules):

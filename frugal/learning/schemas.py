@@ -9,9 +9,9 @@ Where there are more than a request can hold, all but the most used are held bac
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -39,10 +39,7 @@ MOST_FAVOURITES, LEAST_SHARE = 30, 0.03  # of threads that use a tool, for its s
 SETTLE_EVERY = 512  # threads, once doubling has reached that
 
 
-class Large(NamedTuple):
-    name: str
-    line: str
-    spared: int  # tokens, when the line stands in for the schema
+Large = dict[str, int]  # the tokens that each large tool spares, when only its line is sent
 
 
 def load_tools_schema(lines: Sequence[str] = ()) -> Schema:
@@ -73,17 +70,16 @@ def offered(
         held = _for_every_thread(learned, large, prompt, rates)
     else:
         held = _for_this_call(learned, large, request, size, rates)
-    in_use = _in_use(request, for_good=is_cached)
-    if not (lines := {each.name: each.line for each in held if each.name not in in_use}):
+    if not (held and (held := held.difference(_in_use(request, for_good=is_cached)))):
         return list(schemas)
-    kept = [each for each in schemas if _name(each) not in lines]
-    return [*kept, load_tools_schema([lines[name] for name in sorted(lines)])]
+    kept = [each for each in schemas if _name(each) not in held]
+    return [*kept, load_tools_schema(sorted(_line(e) for e in schemas if _name(e) in held))]
 
 
 def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
     new, are_too_many = Tallies(), _are_too_many(schemas)
-    names = [] if are_too_many else [each.name for each in _large(schemas)]
+    names = [] if are_too_many else list(_large(schemas))
     if not any(message["role"] == "assistant" for message in messages[:start]):
         new.add(("calls",), seen=1)
         new.add(("threads",), seen=1)
@@ -117,7 +113,7 @@ def settle(learned: Tallies) -> None:
 
 
 def _are_too_many(schemas: Sequence[Schema]) -> bool:
-    return len(schemas) > MOST_TOOLS or sum(each.spared for each in _large(schemas)) > MOST_TOKENS
+    return len(schemas) > MOST_TOOLS or sum(_large(schemas).values()) > MOST_TOKENS
 
 
 def _few_of_many(
@@ -130,39 +126,36 @@ def _few_of_many(
         if used > LEAST_SHARE * learned["settled",]["seen"]:
             held.pop(name, None)
     kept = [each for each in schemas if _name(each) not in held]
-    lines = [_line(name, each["function"].get("description") or "") for name, each in held.items()]
     loaded = [held[name] for name in _in_use(request, for_good=True) if name in held]
-    return [*kept, load_tools_schema(lines), *loaded[len(kept) - MOST_TOOLS :]]
+    return [
+        *kept,
+        load_tools_schema([*map(_line, held.values())]),
+        *loaded[len(kept) - MOST_TOOLS :],
+    ]
 
 
 def _for_this_call(
-    learned: Tallies, large: list[Large], request: Sequence[Message], size: int, rates: Rates
-) -> list[Large]:
-    round_trip = rates.call_usd(size - sum(each.spared for each in large) / 2, 0, CALL_TOKENS)
-    situations, gains = dict(_situations([each.name for each in large], request)), {}
-    for tool in large:
-        counts = learned["need", tool.name, situations[tool.name]]
-        overall = _rate(learned["need", tool.name], len(large))
+    learned: Tallies, large: Large, request: Sequence[Message], size: int, rates: Rates
+) -> set[str]:
+    round_trip, gains = rates.call_usd(size - sum(large.values()) / 2, 0, CALL_TOKENS), {}
+    for name, situation in _situations(list(large), request):
+        counts, overall = learned["need", name, situation], _rate(learned["need", name], len(large))
         odds = (counts["used"] + PRIOR_CALLS * overall) / (counts["seen"] + PRIOR_CALLS)
-        if (gain := tool.spared * rates.plain / 1e6 - odds * round_trip) > 0:
-            gains[tool] = gain
-    return list(gains) if sum(gains.values()) > LEAST_GAIN * round_trip else []
+        if (gain := large[name] * rates.plain / 1e6 - odds * round_trip) > 0:
+            gains[name] = gain
+    return set(gains) if sum(gains.values()) > LEAST_GAIN * round_trip else set()
 
 
-def _for_every_thread(
-    learned: Tallies, large: list[Large], prompt: int, rates: Rates
-) -> list[Large]:
+def _for_every_thread(learned: Tallies, large: Large, prompt: int, rates: Rates) -> set[str]:
     """Nothing here may depend on the conversation or drift from call to call."""
     calls = learned["settled",]["calls"]
-    uses = {
-        tool: min(_rate(learned["settled", tool.name], len(large)) * calls, 1) for tool in large
-    }
-    ranked = sorted(large, key=lambda tool: (uses[tool] / tool.spared, tool.name))
-    prefixes = list(accumulate((-tool.spared for tool in ranked), initial=prompt))
+    uses = {name: min(_rate(learned["settled", name], len(large)) * calls, 1) for name in large}
+    ranked = sorted(large, key=lambda name: (uses[name] / large[name], name))
+    prefixes = list(accumulate((-large[name] for name in ranked), initial=prompt))
 
     def thread_usd(how_many: int) -> float:
         shared = prefixes[how_many]
-        size, loads = shared + TYPICAL_MESSAGES, sum(uses[tool] for tool in ranked[:how_many])
+        size, loads = shared + TYPICAL_MESSAGES, sum(uses[name] for name in ranked[:how_many])
         opening = rates.call_usd(shared, shared if rates.warm > 0.5 else 0)
         # A load is one more call, and the call after it finds nothing in the cache.
         loading = loads * rates.call_usd(size, 0, CALL_TOKENS)
@@ -171,7 +164,7 @@ def _for_every_thread(
     still_cached = [how_many for how_many, size in enumerate(prefixes) if rates.caches(size)]
     best = min(still_cached, key=thread_usd, default=0)
     pays = calls and thread_usd(best) < (1 - LEAST_LASTING_GAIN) * thread_usd(0)
-    return ranked[:best] if pays else []
+    return set(ranked[:best] if pays else ())
 
 
 def _rate(counts: Mapping[str, float], tools: int) -> float:
@@ -218,25 +211,24 @@ def _in_use(request: Sequence[Message], *, for_good: bool) -> list[str]:
     return list(dict.fromkeys(reversed(loaded)))[::-1]
 
 
-def _large(schemas: Sequence[Schema]) -> list[Large]:
-    measured = (
-        _measured(to_json(schema), tokens.is_exact()) for schema in schemas if _name(schema)
-    )
-    return [each for each in measured if each.spared >= LEAST_SPARED]
+def _large(schemas: Sequence[Schema]) -> Large:
+    spared = {
+        _name(each): _spared(to_json(each), tokens.is_exact()) for each in schemas if _name(each)
+    }
+    return {name: size for name, size in spared.items() if size >= LEAST_SPARED}
 
 
 @lru_cache(maxsize=1024)
-def _measured(schema_json: str, _exact: bool) -> Large:
+def _spared(schema_json: str, _exact: bool) -> int:
     schema = orjson.loads(schema_json)
-    line = _line(_name(schema), schema["function"].get("description") or "")
-    return Large(_name(schema), line, tokens.schema_tokens([schema]) - tokens.count(line) - 1)
+    return tokens.schema_tokens([schema]) - tokens.count(_line(schema)) - 1
 
 
-@cache
-def _line(name: str, description: str) -> str:
+def _line(schema: Schema) -> str:
     """How a held-back tool is listed: its name and its first sentence."""
-    sentence = re.split(r"(?<=[.!?]) |(?<=[。！？])", " ".join(description.split()), maxsplit=1)[0]
-    return f"{name}: {sentence[:LONGEST_SENTENCE]}"
+    start = " ".join((schema["function"].get("description") or "")[: 4 * LONGEST_SENTENCE].split())
+    sentence = re.split(r"(?<=[.!?]) |(?<=[。！？])", start, maxsplit=1)[0]
+    return f"{_name(schema)}: {sentence[:LONGEST_SENTENCE]}"
 
 
 def _name(schema: Schema) -> str:

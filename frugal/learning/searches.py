@@ -41,8 +41,7 @@ class Search(NamedTuple):
         # A model that sees neither question nor answer may make one up, so these go even at a loss.
         return read or (None if self.is_listed else reads.Read(self.guess, 0, 0, 0))
 
-
-def observe(new: Tallies, search: Search, turn: Sequence[Message]) -> None:
-    """Count whether the model searched by itself, in whatever words, when code had not."""
-    has_searched = any(call.tool == TOOL for each in turn for call in calls_in(each).values())
-    new.add(reads.key_of(search.guess), seen=1, now=has_searched)
+    def observe(self, new: Tallies, turn: Sequence[Message]) -> None:
+        """Count whether the model searched by itself, in whatever words, when code had not."""
+        has_searched = any(call.tool == TOOL for each in turn for call in calls_in(each).values())
+        new.add(reads.key_of(self.guess), seen=1, now=has_searched)

@@ -95,7 +95,7 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         self.billing = Billing(ModelSettings.model_validate({"prices": prices or {}}), context)
         ranked, self.read_only, self.public = map(_names, (ranked, read_only, public))
         self.learning, self.learned = learning or LearningSettings(), Tallies()
-        self.tools = [history.recall_tool(), guessing.load_tools_tool()]
+        self.tools = history.own_tools()
         self._named, self._is_loaded = ranked | self.read_only | self.public, False
         self._contexts, self._learning_lock = history.Contexts(), threading.Lock()
         self._schemas: dict[str, str] = {}
@@ -174,18 +174,14 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         turn = state.get("frugal_turn") or Turn(
             PlainAgent(before, prompt, self.billing.known_rates, reader.now)
         )
-        update = {"frugal_turn": turn} | (
-            {"messages": [RemoveMessage(str(m.id)) for m in failed]} if failed else {}
-        )
+        update = {"frugal_turn": turn, "messages": [RemoveMessage(str(m.id)) for m in failed]}
 
         is_free_to_choose = request.tool_choice in (None, "auto")
         if is_free_to_choose and learner.may_guess(self.learning, thread, turn.guessed):
             recent = messages[max(_turn_start(messages) - learner.RECENT, 0) :]
             size = prompt + min(learner.rough_size(recent), self.settings.window)
-            call = reads.NextCall(reader.rates, size)
-            if read := reads.next_read(
-                self.learned, recent, self._reads(engine), call, turn.guessed
-            ):
+            call, readable = reads.NextCall(reader.rates, size), self._reads(engine)
+            if read := reads.next_read(self.learned, recent, readable, call, turn.guessed):
                 turn.guessed.append(read.guess.call)
                 reply = ModelResponse[Any]([guessing.asking_for(read)])
                 return ExtendedModelResponse(reply, Command(update=update))
@@ -237,9 +233,8 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         report["thread_usd"] = totals(add(state.get("meter", {}), meter))["usd"]
         update["frugal"]["history"] = turn.plain_agent.history
 
-        if response.structured_response is not None or not any(
-            m.get("tool_calls") for m in replies
-        ):
+        has_calls = any(each.get("tool_calls") for each in replies)
+        if response.structured_response is not None or not has_calls:  # the turn is over
             start, tools = _turn_start(messages), self._reads(engine)
             with self._learning_lock:
                 new = learner.lessons(self.learned, messages, start, engine.tools, tools)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
-from frugal.learning import schemas
 from frugal.learning.reads import Read
 from frugal.messages import new_call_id
 
@@ -41,14 +40,3 @@ def failed_guess(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
     last: Any = messages[-1] if messages else None
     is_guess = isinstance(last, ToolMessage) and last.tool_call_id.startswith(GUESS)
     return messages[-2:] if is_guess and last.status == "error" else ()
-
-
-def load_tools_tool() -> StructuredTool:
-    """Its call in the history is what brings the schemas back, so it has nothing to do."""
-    function = schemas.load_tools_schema()["function"]
-    return StructuredTool(
-        name=schemas.LOAD_TOOLS,
-        description=function["description"],
-        args_schema=function["parameters"],
-        func=lambda **_: schemas.LOADED,
-    )

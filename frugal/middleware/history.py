@@ -14,6 +14,7 @@ from frugal.context import tokens
 from frugal.context.engine import Context, Engine, empty_context
 from frugal.context.recall import RECALL_SCHEMA, recall
 from frugal.errors import ToolError
+from frugal.learning.schemas import LOADED, load_tools_schema
 from frugal.messages import Message, to_json
 from frugal.middleware.convert import attachments
 from frugal.models.convert import plain
@@ -43,8 +44,9 @@ class Contexts:
             context = engine.refolded(messages[:cut], saved["summary"])
         # All but the last message are taken as sent before, since the provider may hold them.
         context = engine.truncate(context, messages[context["taken"] : -1])
-        sent = {name: (read, at, []) for name, (read, at, _) in saved.get("sent", {}).items()}
-        return context | {"sent": sent}
+        sent = saved.get("sent", {}).items()
+        context["sent"] = {name: (read, at, []) for name, (read, at, _) in sent}
+        return context
 
     def keep(self, thread: str, context: Context, messages: list[Message]) -> dict[str, Any]:
         """Gives what the checkpoint must hold."""
@@ -78,7 +80,9 @@ def split(messages: Sequence[BaseMessage]) -> tuple[list[BaseMessage], Sequence[
     return policy, messages[len(policy) :]
 
 
-def recall_tool() -> StructuredTool:
+def own_tools() -> list[StructuredTool]:
+    """`recall` and `load_tools`. The call of the second brings the schemas back by itself."""
+
     def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> Any:
         _, transcript = split(runtime.state["messages"])
         try:
@@ -89,7 +93,10 @@ def recall_tool() -> StructuredTool:
         blocks = list(attachments(transcript[int(read[1])])) if read else []
         return [{"type": "text", "text": text}, *blocks] if blocks else text
 
-    schema = RECALL_SCHEMA["function"]
-    return StructuredTool(
-        name="recall", description=schema["description"], args_schema=schema["parameters"], func=run
-    )
+    tools = (RECALL_SCHEMA["function"], run), (load_tools_schema()["function"], lambda **_: LOADED)
+    return [
+        StructuredTool(
+            name=f["name"], description=f["description"], args_schema=f["parameters"], func=func
+        )
+        for f, func in tools
+    ]

@@ -33,13 +33,8 @@ def make_setup(
         raise FrugalError(f"The price of {strong.model} is unknown. Give --prices.")
     cheap = prices.rates(summary.model, settings.models, summary.provider) or rates
     marks = Rules([*CORE_FILES, *load_domain(domain).rules]).marks
-    return Setup(
-        settings.context,
-        caching.corrected(rates, {}, settings.context),
-        cheap,
-        frozenset(ranked),
-        marks,
-    )
+    rates = caching.corrected(rates, {}, settings.context)
+    return Setup(settings.context, rates, cheap, frozenset(ranked), marks)
 
 
 async def replay_log(

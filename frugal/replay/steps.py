@@ -1,7 +1,6 @@
 """A recorded conversation through the engine, which sees only what came before each reply."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -18,8 +17,7 @@ from frugal.settings.context import ContextSettings
 FILLER = "A model would write its summary here. "
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     settings: ContextSettings
     rates: Rates
     summary_rates: Rates
@@ -60,11 +58,7 @@ class Replay:
             if message["role"] == "assistant":
                 new = self.messages[self.start + context["taken"] : at]
                 context = await self.engine.compress(
-                    context,
-                    new,
-                    reader,
-                    summary_rates=setup.summary_rates,
-                    summarise=noted,
+                    context, new, reader, summary_rates=setup.summary_rates, summarise=noted
                 )
                 prepared = before_call(self.engine, self.engine.truncate(context), reader)
                 context = prepared.context

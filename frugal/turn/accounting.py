@@ -25,7 +25,7 @@ def account(
     plain = PlainAgent(history, kit.prompt_tokens(shop), kit.models.rates, payer.started)
     plain.read(earlier)
     _compare(plain, state, run, list(map(as_written, own)))
-    report = plain.report(payer.meter) | {
+    report: dict[str, Any] = plain.report(payer.meter) | {
         "tier": state["route"]["tier"],
         "reason": state["route"]["reason"],
         "error": turn["error"],
@@ -58,7 +58,7 @@ def _compare(plain: PlainAgent, state: State, run: Run, own: Sequence[Message]) 
     # A domain's side question goes to a model without the conversation.
     layer = {"lookup": "free", "cache": "cache"}.get(tier, "context")
     if run.requests:
-        plain.follow(own, run.requests)
+        plain.follow(own, run.requests, [name for name, t in run.kit.tools.items() if t.read_only])
     elif tier == "none" or state["turn"]["confirmed"] or layer in without:
         plain.read(own)
     else:  # it is compared with the cheapest model that could have answered

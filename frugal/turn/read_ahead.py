@@ -22,28 +22,22 @@ async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Upda
     if "prefetch" in session.settings.without:
         return {}
     await kit.load_tokenizer()
-    shop, conversation = session.who.shop, session.conversation
+    shop, settings, tier = session.who.shop, session.settings.learning, tier_of(state)
     learned, tools = await kit.learned.of(shop), _read_tools(kit)
-    tier = tier_of(state)
     if not state["turn"]["steps"]:
         question = state["turn"]["question"]
-        if not_made := await search_faq(kit, session, question, tier, session.payer):
-            run.guessed.append(not_made)
+        run.search_not_made = await search_faq(kit, session, question, tier, session.payer)
 
-    thread, has_rules = f"{shop}/{session.thread}", reads.known_rules(learned, tools)
-    while has_rules and learner.may_guess(session.settings.learning, thread, run.guessed):
-        messages, _ = _recent(state, session)
-        read = reads.next_read(
-            learned, messages, tools, _next_call(kit, session, tier, learned), run.guessed
-        )
-        if read is None:
+    thread = f"{shop}/{session.thread}"
+    while reads.known_rules(learned, tools) and learner.may_guess(settings, thread, run.guessed):
+        (messages, _), call = _recent(state, session), _next_call(kit, session, tier, learned)
+        if not (read := reads.next_read(learned, messages, tools, call, run.guessed)):
             break
         run.guessed.append(read.guess.call)
         try:
             async with asyncio.timeout(reads.SECONDS):
-                conversation.add(
-                    read.messages(await kit.tools[read.tool].run(session, read.arguments))
-                )
+                result = await kit.tools[read.tool].run(session, read.arguments)
+            session.conversation.add(read.messages(result))
         except Exception as error:  # nobody asked for this read, so its failure is nobody's concern
             log.debug("a guess at %s raised %s", read.tool, type(error).__name__)
             if isinstance(error, TimeoutError):
@@ -58,8 +52,8 @@ async def learn_from_turn(state: State, run: Run) -> None:
         learned, (messages, start) = await kit.learned.of(shop), _recent(state, session)
         new = learner.lessons(learned, messages, start, kit.engine(shop).tools, _read_tools(kit))
         new.add(("calls",), strong=sum(each["tier"] == "strong" for each in run.requests))
-        for search in (each for each in run.guessed if isinstance(each, searches.Search)):
-            searches.observe(new, search, messages[start:])
+        if run.search_not_made:
+            run.search_not_made.observe(new, messages[start:])
         await kit.learned.add(shop, new)
 
 
@@ -72,11 +66,11 @@ async def search_faq(
     found = await kit.knowledge.find(shop, question, payer, is_guess=True)
     if not found.rows:
         return None
-    is_faq = all(row["id"].startswith("faq") for row in found.rows)
-    search = searches.Search(
-        question, found.relevance, is_faq and kit.knowledge.loaded(shop).is_listed
+    is_listed = kit.knowledge.loaded(shop).is_listed and all("question" in r for r in found.rows)
+    search, learned = (
+        searches.Search(question, found.relevance, is_listed),
+        await kit.learned.of(shop),
     )
-    learned = await kit.learned.of(shop)
     call = _next_call(kit, session, tier, learned)
     if read := search.priced(learned, conversation.since(0), call, found.rows):
         conversation.add(read.messages(found.rows))
@@ -86,9 +80,8 @@ async def search_faq(
 def _next_call(kit: Kit, session: Session, tier: str, learned: Tallies) -> reads.NextCall:
     engine, rates = kit.engine(session.who.shop), session.models.planning_rates(tier)
     holding_back = None if "schemas" in session.settings.without else learned
-    tools = schemas.offered(
-        holding_back, engine.tools, [{"role": "system", "content": engine.system}], rates
-    )
+    system = {"role": "system", "content": engine.system}
+    tools = schemas.offered(holding_back, engine.tools, [system], rates)
     context = session.conversation.context
     unread = learner.rough_size(session.conversation.since(context["taken"]))
     size = min(engine.explain(context)["tokens"] + unread, engine.settings.window)

@@ -50,6 +50,7 @@ class Run:
     report: dict[str, Any] | None = None  # its totals, once it is closed
     requests: list[Request]  # the agent's model calls, for the estimate of savings
     guessed: list[Any]  # the reads that were tried ahead
+    search_not_made: Any  # of the FAQ, if its rows were not worth sending
     untold: list[Message]  # what code knows of outcomes, to say unless a model words them
     cache_key: str | None = None  # set while the turn holds a claim in the answer cache
     is_incomplete: bool  # a reply was cut short or could not be checked, so it is not cached
@@ -88,6 +89,7 @@ class Run:
         session, turn = self.session, state["turn"]["id"]
         if session.payer.turn != turn:
             self.requests, self.guessed, self.cache_key, self.is_incomplete = [], [], None, False
+            self.search_not_made = None
             self.untold, self.question = [], state["turn"]["question"]
             session.payer = Payer(
                 **session.place,

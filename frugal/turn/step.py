@@ -150,7 +150,8 @@ class Step:
     def _halved_request(self) -> list[Message]:
         """To retry with, when a provider says that the request is too long."""
         engine, context = self._engine, self._session.conversation.context
-        half = (engine.explain(context)["tokens"] + engine.system_tokens + engine.tool_tokens) // 2
+        tools = engine.tool_tokens - self._prepared.held_back
+        half = (engine.explain(context)["tokens"] + engine.system_tokens + tools) // 2
         return self._with_pass_up(
             engine.request(engine.truncate(context, window=half + QUESTION_TOKENS))
         )

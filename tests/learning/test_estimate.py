@@ -36,7 +36,7 @@ def test_a_hand_written_read_saves_only_if_the_model_uses_it(hotel, reply, sign)
     asked, result = hotel.step("get_booking", {"room": "Garden suite", "note": "Late arrival."})
     turn = hotel.turn("Hi", [asked | {"meta": {"by_code": True}}, result], reply=reply)
     plain = PlainAgent(History(tokens=0, sent={}, spent=0), 1500, lambda _: RATES, 0)
-    plain.follow(turn, [Request(**CALL, input_tokens=1550)])
+    plain.follow(turn, [Request(**CALL, input_tokens=1550)], ["get_booking"])
     assert plain.saved["prefetch"] * sign > 0
 
 

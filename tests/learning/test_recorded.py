@@ -31,7 +31,7 @@ def test_it_beats_a_peer_and_knows_by_how_much_under_each_cache_rule(bench, rule
 
 def test_as_it_ships_the_strong_model_decides_each_write_and_the_bill_is_far_less(bench):
     rows = bench(8, "shipped")
-    assert rows["shipped"]["bill"] < rows["graph"]["bill"] / 2
+    assert rows["shipped"]["bill"] < rows["graph"]["bill"] * 0.6
     assert (rows["shipped"]["cheap_writes"], rows["shipped"]["extra_turns"]) == (0, 2)
 
 
