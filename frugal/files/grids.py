@@ -148,20 +148,24 @@ class _LineCounter:
 def _path_of_records(source: _LineCounter, nested: Mapping[str, str]) -> str:
     """The longest list, which may be in a wrapper such as {"data": {"rows": [...]}}. The path is
     empty where each value of the file is a record itself, as in JSON Lines."""
-    sizes, named, items, values = Counter[str](), set[str](), None, 0
+    sizes = Counter[str]()  # how many records each list has, and as "" the file
+    named, items = set[str](), None  # the objects that have an id, and the list that we are in
     for path, event, value in ijson.parse(source, multiple_values=True):
         if len(path) > LONGEST_PATH:
             raise ValueError(f"line {source.line} is nested too deeply")
-        values += not path and event.startswith("start")
+        if event in ("start_map", "start_array"):
+            sizes[path] += path in ("", items)
         if items and path.startswith(items):
-            sizes[items] += path == items and event.startswith("start")
-        elif event == "map_key" and _NAMES_A_RECORD.search(value):
+            continue
+        if event == "map_key" and _NAMES_A_RECORD.search(value):
             named.add(path)
         else:
             items = f"{path}.item".lstrip(".") if event == "start_array" else None
-    if any(f"{path}.{key}.item".lstrip(".") in +sizes for path in named for key in nested):
-        return ""  # one record, with its parts
-    return max(+sizes, key=sizes.__getitem__, default="") if values == 1 else ""
+    # One record with its parts is no wrapper.
+    has_parts = any(sizes[f"{path}.{key}.item".lstrip(".")] for path in named for key in nested)
+    if sizes.pop("", 0) > 1 or has_parts:
+        return ""
+    return max(+sizes, key=sizes.__getitem__, default="")
 
 
 def _json_rows(
@@ -174,7 +178,7 @@ def _json_rows(
             record = {str(place): cell for place, cell in enumerate(record, 1)}
         if not isinstance(record, dict):
             raise ValueError(f"{where} is not a JSON object")
-        name = next((key for key in nested if _is_records(record.get(key))), "")
+        name = next((key for key in nested if key in record and _is_records(record[key])), "")
         parts = [_flat(part, f"{nested[name]} ") for part in record.pop(name)] if name else [{}]
         shared = _flat(record)
         yield from ((where, shared | part) for part in parts)
@@ -187,12 +191,14 @@ def _is_records(value: Any) -> bool:
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     flat: dict[str, str] = {}
     for key, value in record.items():
-        if isinstance(value, dict):
+        if isinstance(value, str) or value is None:
+            flat[prefix + key] = value or ""
+        elif isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")
         elif isinstance(value, list):
             for item in value:
                 for name, text in _flat({key: item}, prefix).items():
                     flat[name] = f"{flat[name]}\n{text}" if name in flat else text
         else:
-            flat[prefix + key] = value or "" if isinstance(value, str | None) else Exact(value)
+            flat[prefix + key] = Exact(value)
     return flat

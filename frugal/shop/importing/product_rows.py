@@ -14,6 +14,7 @@ from frugal.shop.importing.privacy import Privacy, attribute_name
 from frugal.shop.rows import Row, filled
 
 WORDS = words("catalog")
+_HIDING = WORDS["unpublished"] | WORDS["no"]
 _PLATFORM_TYPE = re.compile(
     r"(simple|variable|variation|grouped|external|configurable|bundle|virtual|downloadable)"
     r"(, ?\w+)*"
@@ -26,6 +27,7 @@ _PARTS = {
 _UNSEEN = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)", re.I | re.S)
 _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|sub|sup)\b[^<>]*>", re.I)
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>|\\n")  # WooCommerce writes line breaks as \n
+_BETWEEN_PAIRS = re.compile(r",(?=\w+=)")
 _LINK = re.compile(r"https?://\S+?(?=[,|;]?\s|[,|;]https?:|$)")
 
 
@@ -40,6 +42,8 @@ class RowReader:
         )
         # Magento's list of stock by source has a status, which says whether it is in stock.
         self._is_by_source = bare(sheet.columns.get("location", "")) == "sourcecode"
+        hiding = ("published", "visibility", *(() if self._is_by_source else ("status",)))
+        self._hiding = [name for name in hiding if name in sheet.columns]
         # Shopify's calls its count "Available", which elsewhere holds yes or no.
         # What is on hand includes what is already sold, so it yields to that count.
         self._available_is_count = "hand" in sheet.columns.get("stock", "hand").lower() and any(
@@ -56,10 +60,8 @@ class RowReader:
 
     def hidden_by(self, record: Record) -> dict[str, bool]:
         """For each column on publication that has a value, whether it hides the row."""
-        fields = ("published", "visibility", *(() if self._is_by_source else ("status",)))
-        said = {name: record[name].removesuffix(".0") for name in fields if record[name]}
-        hiding = WORDS["unpublished"] | WORDS["no"]
-        return {name: text == "-1" or bare(text) in hiding for name, text in said.items()}
+        said = {name: record[name].removesuffix(".0") for name in self._hiding if record[name]}
+        return {name: text == "-1" or bare(text) in _HIDING for name, text in said.items()}
 
     def attributes(self, record: Record) -> dict[str, str | None]:
         cells = {header: v for header, v in record.others.items() if not numbered(header)}
@@ -106,8 +108,9 @@ class RowReader:
         if self._available_is_count:
             count, said = said, ""
         facts: Row = {"backorder": _yes_or_no(record["backorder"])}
-        with suppress(ValueError):
-            facts["stock"], count = min(max(int(self._number(count)), 0), 10**9), ""
+        with suppress(ValueError):  # it may be a word, such as "sold out"
+            if count:
+                facts["stock"], count = min(max(int(self._number(count)), 0), 10**9), ""
         if "stock" not in facts and bare(record["status"]) in WORDS["sold_out"]:
             said = said or record["status"]
         facts["available"] = _yes_or_no(said or count)
@@ -153,7 +156,7 @@ def options_of(record: Record, names: list[str]) -> dict[str, str]:
 
 def pairs(text: str) -> dict[str, str]:
     """Magento's "color=Red,size=S"."""
-    parts = (part.partition("=") for part in re.split(r",(?=\w+=)", text))
+    parts = (part.partition("=") for part in _BETWEEN_PAIRS.split(text))
     return {name: value.strip('"') for name, _, value in parts if value}
 
 
@@ -177,6 +180,7 @@ def _numbered_groups(record: Record) -> dict[tuple[bool, int], dict[str, str]]:
     return groups
 
 
+@lru_cache(256)
 def _yes_or_no(text: str) -> bool | None:
     word = bare(text.removesuffix(".0"))
     if word in WORDS["no"] or word in WORDS["sold_out"]:

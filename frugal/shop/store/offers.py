@@ -24,8 +24,8 @@ def shown(product: Row, now: float) -> Row | None:
     row = {"id": product["id"], "title": title}
     parts = [_offer(each, product, now) for each in variants]
     row |= _combined(parts, product) if parts else _offer(product, {}, now)
-    for name in _DESCRIPTIVE:
-        row[name] = next((each[name] for each in (product, *variants) if each.get(name)), None)
+    sources = [*reversed(variants), product]  # the last that has a value gives it
+    row |= {name: each[name] for name in _DESCRIPTIVE for each in sources if each.get(name)}
 
     attributes = [each.get("attributes", {}) | each.get("options", {}) for each in variants]
     only_first = "handle" in product  # Shopify gives a product's attributes on its first row alone
