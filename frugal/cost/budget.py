@@ -109,11 +109,8 @@ def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -
     """What stands in the way of a call that could cost `most`. If nothing does, enter the call in
     the ledger in this same transaction, which holds the shop's `lock`."""
     # Holds are read before spend: a call that settles in between counts twice, never not at all.
-    held = (
-        ledger.unsettled(connection, payer.shop, most=True)
-        if has_limits(budget, SHARED)
-        else Cost()
-    )
+    is_shared = has_limits(budget, SHARED)
+    held = ledger.unsettled(connection, payer.shop, most=True) if is_shared else Cost()
     gauges = _gauges(connection, budget, payer, ("turn", *LASTING))
     final = (Blocked(gauge, False) for gauge in gauges if not gauge.fits(most))
     waiting = (Blocked(g, True) for g in gauges if g.is_shared and not g.fits(most, held))
@@ -164,19 +161,19 @@ def _gauges(
 ) -> list[Gauge]:
     """Nothing is read for a scope that has no limit."""
     gauges = []
-    for period in scopes:
-        if not (limits := _limits(budget, period)):
+    for scope in scopes:
+        if not (limits := _limits(budget, scope)):
             continue
-        meters = (payer.meter,) if period == "turn" else (payer.meter, payer.thread_before)
+        meters = (payer.meter,) if scope == "turn" else (payer.meter, payer.thread_before)
         tokens = total("input_tokens", *meters) + total("output_tokens", *meters)
-        used = Cost(total("picodollars", *meters), tokens)
-        if period in SHARED:
-            used = ledger.spent(connection, payer.shop, period := _period(budget, period))
-        elif period == "thread" and payer.thread:
+        period, used = scope, Cost(total("picodollars", *meters), tokens)
+        if scope in SHARED:
+            period = _period(budget, scope)
+            used = ledger.spent(connection, payer.shop, period)
+        elif scope == "thread" and payer.thread:
             # The ledger also has the calls of runs that died, and of branches that a fork left.
-            used = Cost(
-                *map(max, used, ledger.spent_in_thread(connection, payer.shop, payer.thread))
-            )
+            entered = ledger.spent_in_thread(connection, payer.shop, payer.thread)
+            used = Cost(*map(max, used, entered))
         gauges += [Gauge(name, period, _part(used, name), limit) for name, limit in limits.items()]
     return gauges
 

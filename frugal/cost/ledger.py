@@ -25,12 +25,9 @@ class Cost(NamedTuple):
     tokens: int = 0
 
 
-def _drop_holds(connection: sa.Connection) -> None:
-    connection.exec_driver_sql("DROP TABLE IF EXISTS frugal_holds")  # now columns of the ledger
-
-
 def _take_in_requests(connection: sa.Connection) -> None:
     """Format 2 kept requests in a table of their own, which alone had the unbilled calls."""
+    connection.exec_driver_sql("DROP TABLE IF EXISTS frugal_holds")  # format 1's; now columns
     connection.exec_driver_sql("DROP INDEX IF EXISTS frugal_ledger_by_thread")
     if not sa.inspect(connection).has_table("frugal_requests"):
         return
@@ -78,11 +75,7 @@ calls = declare(
         sqlite_where=sa.text("held_until IS NOT NULL"),
         postgresql_where=sa.text("held_until IS NOT NULL"),
     ),
-    info={
-        "keeps_totals": True,
-        "personal": PERSONAL,
-        "migrations": {2: _drop_holds, 3: _take_in_requests},
-    },
+    info={"keeps_totals": True, "personal": PERSONAL, "migrations": {3: _take_in_requests}},
 )
 # Settled calls by month, day and hour, so that a budget check need not add up the ledger.
 periods = declare(

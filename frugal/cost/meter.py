@@ -59,21 +59,25 @@ def charge_reply(
     tools: Sequence[Any] = (),
 ) -> Meter:
     """The meter of a LangChain reply. `asked` and `tools` are counted if it has no usage."""
-    reported = usage_of(reply)
-    usage = reported or Usage(estimate_input(asked, tools), output_tokens=estimate_output(reply))
+    usage, estimated = count(reply, asked, tools)
     price = tariff(model, settings, "", usage.input_tokens, service_tier_of(reply))
-    return {model: {purpose: line_of(usage, price, estimated=not reported)}}
+    return {model: {purpose: line_of(usage, price, estimated=estimated)}}
 
 
-def estimate_input(asked: Iterable[Message], tools: Sequence[Any]) -> int:
-    """Our own count, where the provider gave none."""
-    return sum(map(tokens.message_tokens, asked)) + (tokens.count(to_json(tools)) if tools else 0)
-
-
-def estimate_output(reply: "AIMessage") -> int:
+def count(
+    reply: "AIMessage", asked: Iterable[Message], tools: Sequence[Any], unseen: int = 0
+) -> tuple[Usage, bool]:
+    """A call's tokens, and whether they are our own estimate. `unseen` is the output to assume of
+    a reply that was cut: it may have gone on, and may have reported only how it began."""
+    if (usage := usage_of(reply)) and not unseen:
+        return usage, False
+    if not usage:
+        schemas = tokens.count(to_json(tools)) if tools else 0
+        usage = Usage(sum(map(tokens.message_tokens, asked)) + schemas)
     calls = [*reply.tool_calls, *reply.invalid_tool_calls]
     written = reply.text + "".join(f"{call['name']}{to_json(call['args'])}" for call in calls)
-    return tokens.count(written + (reply.additional_kwargs.get("reasoning_content") or ""))
+    output = tokens.count(written + (reply.additional_kwargs.get("reasoning_content") or ""))
+    return usage._replace(output_tokens=max(output, unseen, usage.output_tokens)), True
 
 
 def add(a: Meter, b: Meter) -> Meter:

@@ -93,10 +93,8 @@ def _listed(model: str) -> "ModelInfo | None":
 
     bare = model.rpartition("/")[2]
     # Aggregators prefix the maker's name, and the list finds no maker for OpenAI's embeddings.
-    for name, seller in ((model, "openrouter"),) * ("/" in model) + (
-        (bare, None),
-        (bare, "openai"),
-    ):
+    aggregated = [(model, "openrouter")] if "/" in model else []
+    for name, seller in (*aggregated, (bare, None), (bare, "openai")):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, seller, None)[1]
     return None

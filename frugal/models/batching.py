@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -24,17 +25,6 @@ FORM = (
 )
 
 
-class _Kind(NamedTuple):
-    """What questions must have in common to share a call."""
-
-    shop: str
-    group: Hashable
-    role: str
-    instructions: str
-    schema: type[BaseModel]
-    loop: asyncio.AbstractEventLoop
-
-
 @dataclass(eq=False)
 class _Item:
     question: str
@@ -42,16 +32,11 @@ class _Item:
     answer: Any = None  # stays None if the model gave no valid one
 
 
-class _Batch(NamedTuple):
-    items: list[_Item]
-    full: asyncio.Event
-    sent: "asyncio.Task[None]"
-
-
 class Batcher:
     def __init__(self, settings: BatchSettings, models: Models) -> None:
         self._settings, self._models = settings, models
-        self._open: dict[_Kind, _Batch] = {}
+        # Batches that have room: their questions, a signal that they are full, and their sender.
+        self._open: dict[Hashable, tuple[list[_Item], asyncio.Event, asyncio.Task[None]]] = {}
 
     async def ask(
         self,
@@ -65,55 +50,56 @@ class Batcher:
     ) -> Schema:
         """Only questions of one `group` share a call, so put the customer in it. The call is
         charged to its first asker's payer."""
-        kind = _Kind(payer.shop, group, role, instructions, schema, asyncio.get_running_loop())
+        kind = payer.shop, group, role, instructions, schema, asyncio.get_running_loop()
+        call = partial(self._call, role, instructions, schema)
+
+        async def send_when_ready() -> None:
+            with suppress(TimeoutError):
+                window = self._settings.seconds if seconds is None else seconds
+                await asyncio.wait_for(full.wait(), window)
+            if not full.is_set():
+                del self._open[kind]
+            if items:
+                await call(list(items))
+
         if kind not in self._open:
             # A task of its own: the others must be answered if this asker gives up.
-            items, full = list[_Item](), asyncio.Event()
-            seconds = self._settings.seconds if seconds is None else seconds
-            sent = asyncio.create_task(self._send(kind, items, full, seconds))
-            self._open[kind] = _Batch(items, full, sent)
-        batch = self._open[kind]
-        batch.items.append(item := _Item(question, payer))
-        if len(batch.items) == self._settings.size:
-            self._open.pop(kind).full.set()
+            self._open[kind] = [], asyncio.Event(), asyncio.create_task(send_when_ready())
+        items, full, sent = self._open[kind]
+        items.append(item := _Item(question, payer))
+        if len(items) == self._settings.size:
+            del self._open[kind]
+            full.set()
         try:
-            await asyncio.shield(batch.sent)
+            await asyncio.shield(sent)
         finally:
-            batch.items.remove(item)  # a question that was given up is not sent
+            items.remove(item)  # a question that was given up is not sent
         if item.answer is None:
-            await self._call(kind, [item])
+            await call([item])
         if item.answer is None:
             cure = f"Give the {role} role another model."
             raise BadOutput(f"{self._models.model(role)} twice gave no valid JSON. {cure}")
         return cast(Schema, item.answer)
 
-    async def _send(
-        self, kind: _Kind, items: list[_Item], full: asyncio.Event, seconds: float
+    async def _call(
+        self, role: str, instructions: str, schema: type[BaseModel], items: list[_Item]
     ) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(full.wait(), seconds)
-        if not full.is_set():
-            del self._open[kind]
-        if items:
-            await self._call(kind, list(items))
-
-    async def _call(self, kind: _Kind, items: list[_Item]) -> None:
-        each = dict(slim_schema(kind.schema))
+        each = dict(slim_schema(schema))
         shared = {"$defs": each.pop("$defs")} if "$defs" in each else {}
-        schema = to_json({"type": "object", "additionalProperties": each, **shared})
+        whole = to_json({"type": "object", "additionalProperties": each, **shared})
         asked = {str(number): item.question for number, item in enumerate(items, 1)}
         messages = [
-            {"role": "system", "content": f"{kind.instructions}\n{FORM}\nJSON schema: {schema}"},
+            {"role": "system", "content": f"{instructions}\n{FORM}\nJSON schema: {whole}"},
             {"role": "user", "content": to_json(asked)},
         ]
-        cap = self._models.chains[kind.role].max_tokens * len(items)
+        cap = self._models.chains[role].max_tokens * len(items)
         given = {}
         with suppress(BadOutput, orjson.JSONDecodeError):
             keep = len({item.payer.thread for item in items}) == 1
             reply = await self._models.complete(
-                kind.role, messages, items[0].payer, purpose="batch", max_tokens=cap, keep=keep
+                role, messages, items[0].payer, purpose="batch", max_tokens=cap, keep=keep
             )
             given = orjson.loads(json_in(reply.message))
         for key, item in zip(asked, items, strict=True):
             with suppress(ValidationError):
-                item.answer = kind.schema.model_validate_json(to_json(given.get(key)))
+                item.answer = schema.model_validate_json(to_json(given.get(key)))

@@ -4,18 +4,18 @@ is sent, and settled whatever becomes of it."""
 import asyncio
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
 from frugal.cost import budget, ledger, meter, prices, requests
-from frugal.cost.errors import OverBudget
-from frugal.cost.ledger import Cost
-from frugal.cost.usage import Usage
+from frugal.cost.usage import Usage, service_tier_of
+from frugal.models import learned
 from frugal.models.endpoints import Endpoint
-from frugal.models.learned import LearnedCaches
+from frugal.models.errors import MAYBE_BILLED, OverBudget
+from frugal.models.reply import Draft
 from frugal.models.request import Request, output_cap
 from frugal.settings import Settings
 from frugal.storage.database import Database
@@ -27,83 +27,65 @@ GRACE_SECONDS = 120
 
 
 @dataclass
-class Attempt:
+class Bill:
+    settings: Settings
+    db: Database
     endpoint: Endpoint
     request: Request
-    entry: dict[str, Any]  # its row in the ledger
-    outcome: str = "abandoned"  # or "ok", or the kind of its fault
-    error: str | None = None
-    usage: Usage | None = None  # None if it was not billed
-    estimated: bool = True
-    service_tier: str = ""
+    entry: dict[str, Any] = field(init=False)  # its row in the ledger
 
-    def estimate(self) -> Usage:
-        """Our own count, where the provider gave none. It is slow on a long request."""
-        request = self.request
-        asked = [*request.messages, *({"role": "user", "content": t} for t in request.texts)]
-        return Usage(meter.estimate_input(asked, request.tools), 0, 0, self.entry["output_tokens"])
-
-
-class Billing:
-    def __init__(self, settings: Settings, db: Database) -> None:
-        self.settings, self.db = settings, db
-        self.caches = LearnedCaches(settings.context, db)
-
-    async def begin(self, endpoint: Endpoint, request: Request, deadline: float) -> Attempt:
+    async def enter(self, deadline: float) -> None:
         """Raises OverBudget if the most that the call could cost does not fit."""
-        await self.caches.load()
-        attempt, payer, pause = self._plan(endpoint, request, deadline), request.payer, 0.02
-        while blocked := await self._try_to_enter(attempt):
+        self.entry, payer, pause = self._plan(deadline), self.request.payer, 0.02
+        while blocked := await self._try_to_enter():
             if not blocked.may_clear or time.time() + pause >= deadline:
                 await self.db.run(budget.refuse, self.settings, payer, blocked)
                 cure = "and the next call could pass it. Raise that budget."
                 raise OverBudget(f"Shop {payer.shop}: {blocked.gauge}, {cure}")
             await asyncio.sleep(pause)
             pause = min(pause * 2, 1)
-        return attempt
 
-    async def end(self, attempt: Attempt) -> None:
-        endpoint, request, payer = attempt.endpoint, attempt.request, attempt.request.payer
-        entry, bill = attempt.entry, dict[str, Any](ledger.NOT_BILLED)
-        has_learned = False
-        if usage := attempt.usage:
-            has_learned = not attempt.estimated and self.caches.see(endpoint, request, usage)
-            price = self._price(endpoint, usage, attempt.service_tier)
-            line = meter.line_of(usage, price, estimated=attempt.estimated)
+    async def settle(self, outcome: str, draft: Draft | None, error: str | None = None) -> None:
+        """`outcome` is "ok", "abandoned" or the kind of its fault. With no draft, it is free."""
+        endpoint, request, payer = self.endpoint, self.request, self.request.payer
+        final, has_learned = dict[str, Any](ledger.NOT_BILLED), False
+        if draft and (draft.pieces or draft.was_accepted or outcome in MAYBE_BILLED):
+            reply, was_cut = draft.merged(), draft.is_cut or not draft.pieces
+            unseen = self.entry["output_tokens"] if was_cut else 0
+            usage, estimated = meter.count(reply, request.messages, request.tools, unseen)
+            has_learned = not estimated and learned.see(endpoint, request, usage, self.settings)
+            tier = service_tier_of(reply) or request.service_tier
+            line = meter.line_of(usage, self._price(usage, tier), estimated=estimated)
             payer.meter = meter.add(payer.meter, {endpoint.model: {request.purpose: line}})
-            bill = {name: line[name] for name in ledger.AMOUNTS}
-        bill |= {
-            "outcome": attempt.outcome,
-            "cause": attempt.error,
-            "seconds": time.time() - entry["at"],
-        }
-        hour = ledger.hour_of(entry["at"], budget.budget_of(self.settings, payer.shop))
+            final = {name: line[name] for name in ledger.AMOUNTS}
+        final |= {"outcome": outcome, "cause": error, "seconds": time.time() - self.entry["at"]}
+        hour = ledger.hour_of(self.entry["at"], budget.budget_of(self.settings, payer.shop))
 
-        def settle(connection: sa.Connection) -> None:
-            in_hour = ledger.settle(connection, entry, bill, hour)
-            budget.alert(connection, self.settings, payer, bill["picodollars"], in_hour)
+        def store(connection: sa.Connection) -> None:
+            in_hour = ledger.settle(connection, self.entry, final, hour)
+            budget.alert(connection, self.settings, payer, final["picodollars"], in_hour)
             if has_learned:
-                self.caches.store(connection, endpoint)
+                learned.store(connection, endpoint)
 
         if payer.unsettled is None:
-            await asyncio.shield(self.db.run(settle))
+            await asyncio.shield(self.db.run(store))
         else:
-            payer.unsettled.append(settle)
+            payer.unsettled.append(store)
 
-    def _plan(self, endpoint: Endpoint, request: Request, deadline: float) -> Attempt:
-        """With what the call is likely to cost, and the most that it could."""
-        cap, tier = output_cap(endpoint, request), request.options.get("service_tier", "")
+    def _plan(self, deadline: float) -> dict[str, Any]:
+        """The entry, with what the call is likely to cost, and the most that it could."""
+        request, cap = self.request, output_cap(self.endpoint, self.request)
         # Chinese, English and JSON all take about four bytes a token, and more than two.
-        size = len(orjson.dumps([request.messages, request.tools, request.texts]))
+        size = len(orjson.dumps([request.messages, request.tools]))
         likely = Usage(size // 4, output_tokens=min(cap, UNSEEN_OUTPUT))
         most = Usage(size // 2, cache_write_tokens=size // 2, output_tokens=cap)
         # A cheaper service tier may be asked for and not granted.
-        price = self._price(endpoint, most, tier if tier == "priority" else "")
-        entry = {
+        price = self._price(most, "priority" if request.service_tier == "priority" else "")
+        return {
             "id": secrets.token_hex(6),
             **{name: getattr(request.payer, name) for name in ("shop", "thread", "turn", "tier")},
-            "provider": endpoint.provider,
-            "model": endpoint.model,
+            "provider": self.endpoint.provider,
+            "model": self.endpoint.model,
             "purpose": request.purpose,
             "outcome": "unfinished",
             "seconds": 0,
@@ -112,21 +94,20 @@ class Billing:
             "held_tokens": most.input_tokens + cap,
             "held_until": deadline + GRACE_SECONDS,
         }
-        return Attempt(endpoint, request, entry, service_tier=tier)
 
-    async def _try_to_enter(self, attempt: Attempt) -> budget.Blocked | None:
-        entry, request, payer = attempt.entry, attempt.request, attempt.request.payer
+    async def _try_to_enter(self) -> budget.Blocked | None:
+        entry, request, payer = self.entry, self.request, self.request.payer
         limits, earlier = budget.budget_of(self.settings, payer.shop), list(payer.unsettled or ())
 
         def enter(connection: sa.Connection) -> budget.Blocked | None:
             budget.lock(connection, limits, payer.shop)
             for settle in earlier:  # first, so that the turn's own holds are not in its way
                 settle(connection)
-            most = Cost(entry["held_picodollars"], entry["held_tokens"])
+            most = ledger.Cost(entry["held_picodollars"], entry["held_tokens"])
             if blocked := budget.check(connection, limits, payer, most):
                 return blocked
             entry["at"], sent = time.time(), {}
-            if request.keep and request.messages:
+            if request.keep:
                 sent = requests.columns_for(connection, entry, request.messages, request.tools)
             ledger.record(connection, entry | sent, ledger.hour_of(entry["at"], limits))
             return None
@@ -136,13 +117,13 @@ class Billing:
             blocked = await asyncio.shield(entering)
         except asyncio.CancelledError:  # the transaction goes on, but nothing will be sent
             if not await entering:
-                await self.end(attempt)
+                await self.settle("abandoned", None)
             raise
         # Only now, as a transaction may fail. Settling a call twice does no harm.
         if payer.unsettled:
             payer.unsettled[:] = [each for each in payer.unsettled if each not in earlier]
         return blocked
 
-    def _price(self, endpoint: Endpoint, usage: Usage, service_tier: str) -> prices.Tariff | None:
-        own, size = self.settings.models, usage.input_tokens
+    def _price(self, usage: Usage, service_tier: str) -> prices.Tariff | None:
+        endpoint, own, size = self.endpoint, self.settings.models, usage.input_tokens
         return prices.tariff(endpoint.model, own, endpoint.provider, size, service_tier)

@@ -4,7 +4,6 @@ so each loop gets its own."""
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from frugal.cost import prices
@@ -14,55 +13,48 @@ from frugal.settings.models import ModelSettings
 
 # The SDKs add others from the environment, such as OpenAI's organisation, whatever the endpoint.
 HEADERS = "host", "accept", "content-", "user-agent", "x-stainless-", "anthropic-"
-
-
-@dataclass
-class _Opened:
-    closer: AsyncGenerator[None, None]
-    chats: dict[tuple[Endpoint, str], Any] = field(default_factory=dict)  # by endpoint and API
-    clients: list[Any] = field(default_factory=list)
+Loop = asyncio.AbstractEventLoop
 
 
 class Chats:
     def __init__(self, settings: ModelSettings, stand_in: Callable[[], Any] | None) -> None:
         """`stand_in` makes an HTTP client that reaches the stand-in provider."""
         self.settings, self._stand_in = settings, stand_in
-        self._loops: dict[asyncio.AbstractEventLoop, _Opened] = {}
+        self._chats: dict[Loop, dict[tuple[Endpoint, str], Any]] = {}  # by endpoint and API
+        self._closers: dict[Loop, AsyncGenerator[None, None]] = {}
         self._lock = threading.Lock()
 
     async def open(self, endpoint: Endpoint) -> Any:
-        loop = asyncio.get_running_loop()
-        if not (opened := self._loops.get(loop)):
-            opened = self._loops[loop] = _Opened(self._close_at_end(loop))
-            await anext(opened.closer)
-        key = endpoint, endpoint.api
-        if key not in opened.chats:  # imports, certificates and prices all come from disk
-            await asyncio.to_thread(self._open, opened, *key)
-        return opened.chats[key]
+        if (loop := asyncio.get_running_loop()) not in self._chats:
+            self._chats[loop], self._closers[loop] = {}, self._close_at_end(loop)
+            await anext(self._closers[loop])
+        chats, key = self._chats[loop], (endpoint, endpoint.api)
+
+        def make() -> None:
+            with self._lock:
+                prices.tariff(endpoint.model, self.settings)
+                chats[key] = chats.get(key) or endpoint.given or self._chat(endpoint)
+
+        if key not in chats:  # imports, certificates and prices all come from disk
+            await asyncio.to_thread(make)
+        return chats[key]
 
     async def aclose(self) -> None:
-        for loop, opened in list(self._loops.items()):
+        for loop, closer in list(self._closers.items()):
             if loop is asyncio.get_running_loop():
-                await opened.closer.aclose()
+                await closer.aclose()
             elif loop.is_running():
-                asyncio.run_coroutine_threadsafe(opened.closer.aclose(), loop)
+                asyncio.run_coroutine_threadsafe(closer.aclose(), loop)
 
-    async def _close_at_end(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
+    async def _close_at_end(self, loop: Loop) -> AsyncGenerator[None, None]:
         """`asyncio.run` closes unfinished generators as it ends, and so the loop's clients."""
         try:
             yield
         finally:
-            for client in self._loops.pop(loop).clients:
-                await client.aclose()
-
-    def _open(self, opened: _Opened, endpoint: Endpoint, api: str) -> None:
-        with self._lock:
-            if (endpoint, api) in opened.chats:
-                return
-            prices.tariff(endpoint.model, self.settings)
-            if not endpoint.given:
-                opened.clients.append(self._client(endpoint))
-            opened.chats[endpoint, api] = endpoint.given or self._chat(endpoint, opened.clients[-1])
+            del self._closers[loop]
+            for (endpoint, _), chat in list(self._chats.pop(loop).items()):
+                if not endpoint.given:
+                    await chat.http_async_client.aclose()
 
     def _client(self, endpoint: Endpoint) -> Any:
         import httpx2
@@ -80,7 +72,7 @@ class Chats:
             raise FrugalError("No provider is set. Set OPENAI_API_KEY in .env.")
         return self._stand_in()
 
-    def _chat(self, endpoint: Endpoint, http: Any) -> Any:
+    def _chat(self, endpoint: Endpoint) -> Any:
         import httpx2
 
         seconds = self.settings.timeout
@@ -89,7 +81,7 @@ class Chats:
             # LangChain knows a model by its bare name. Each request gives the provider's.
             "model": endpoint.model.rpartition("/")[2],
             "api_key": "set by the HTTP client",
-            "http_async_client": http,
+            "http_async_client": self._client(endpoint),
             "timeout": httpx2.Timeout(seconds, connect=min(seconds, 5)),
             "stream_chunk_timeout": None,
             "max_retries": 0,

@@ -8,24 +8,23 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from frugal.cost import budget, prices
+from frugal.cost import budget, caching, prices
 from frugal.cost.meter import Payer
 from frugal.errors import FrugalError
 from frugal.messages import Message, json_in, text_of, to_json
-from frugal.models.billing import Billing
+from frugal.models import learned
+from frugal.models.caller import Caller
 from frugal.models.chats import Chats
 from frugal.models.endpoints import STAND_IN, Endpoint
 from frugal.models.errors import BadOutput
 from frugal.models.reply import Completion
 from frugal.models.request import Json, OnText, Request
-from frugal.models.retries import Retries
 from frugal.models.roles import Chain, resolve
 from frugal.privacy.placeholders import Placeholders
 from frugal.rates import Rates
 from frugal.schema import slim_schema
 from frugal.settings import Settings
 from frugal.storage.database import Database
-from frugal.text import encodable
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -41,15 +40,14 @@ class Models:
         """`chat_models` maps a role to any LangChain chat model, or to a list of one and its
         fallbacks. `stand_in` makes a `frugal.testing.StandIn`, and is called only when there is
         neither a chat model nor a provider."""
-        self.settings, self.window = settings.models, settings.context.window
+        self.settings, self.context = settings.models, settings.context
         self.chains = resolve(self.settings, chat_models)
         self.endpoints = list(dict.fromkeys(e for c in self.chains.values() for e in c.endpoints))
         budget.require_prices(settings, [(each.provider, each.model) for each in self.endpoints])
         self.is_stand_in = any(each.provider == STAND_IN for each in self.endpoints)
         self.provider: Any = stand_in() if stand_in and self.is_stand_in else None
         self.chats = Chats(self.settings, self.provider and self.provider.async_client)
-        self._billing = Billing(settings, db)
-        self._retries = Retries(self.chats, self._billing)
+        self._caller, self._is_prepared = Caller(settings, db, self.chats), False
 
     def has(self, role: str) -> bool:
         return role in self.chains
@@ -59,7 +57,9 @@ class Models:
 
     async def prepare(self) -> None:
         """Load what has been learned, which `rates` needs. Only the first call reads it."""
-        await self._billing.caches.load()
+        if not self._is_prepared:
+            await self._caller.db.run(learned.load, self.endpoints)
+            self._is_prepared = True
 
     def rates(self, role: str) -> Rates | None:
         """How the role's model bills and caches, as far as its usage reports have shown. None if
@@ -67,13 +67,13 @@ class Models:
         first, options = next(iter(self._chain(role).options.items()))
         tier = options.get("service_tier") or getattr(first.given, "service_tier", None) or ""
         listed = prices.rates(first.model, self.settings, first.provider, tier)
-        return listed and self._billing.caches.corrected(first, listed)
+        return listed and caching.corrected(listed, first.evidence, self.context)
 
     def planning_rates(self, role: str) -> Rates:
         """As `rates`, with typical prices where the model's are unknown."""
         first = self._chain(role).endpoints[0]
         typical = prices.typical_rates(first.model)
-        return self.rates(role) or self._billing.caches.corrected(first, typical)
+        return self.rates(role) or caching.corrected(typical, first.evidence, self.context)
 
     def only(self, role: str, endpoint: Endpoint) -> "Models":
         """With this one role and endpoint, so that no fallback hides a fault."""
@@ -110,15 +110,8 @@ class Models:
         request = Request(purpose, payer, messages, tools, tool_choice, cap, chain.effort)
         request.keep, request.on_text, request.shrink = keep, on_text, shrink
         options = (unlike and self._other_than(unlike, role)) or chain.options
-        if not (hidden := await self._placeholders(payer)):
-            return await self._retries.first_answer(options, request, prefer)
-        request.messages = hidden.hide(messages)
-        request.on_text = on_text and partial(hidden.pass_on, on_text)
-        request.shrink = shrink and (lambda: hidden.hide(shrink()))
-        reply = await self._retries.first_answer(options, request, prefer)
-        if request.on_text:
-            request.on_text("")
-        return replace(reply, message=hidden.restore(reply.message))
+        await self.prepare()
+        return await self._answer(options, request, prefer)
 
     async def structured(
         self,
@@ -133,18 +126,16 @@ class Models:
         """The schema goes in the prompt, as `response_format` is not portable."""
         system = [text_of(each) for each in messages[:1] if each["role"] == "system"]
         form = f"Reply with one JSON object.\nJSON schema: {to_json(slim_schema(schema))}"
-        asked = [
-            {"role": "system", "content": "\n".join([*system, form])},
-            *messages[len(system) :],
-        ]
+        notes: list[str] = []
         for _ in range(2):
+            head = {"role": "system", "content": "\n".join([*system, *notes, form])}
+            asked = [head, *messages[len(system) :]]
             reply = await self.complete(role, asked, payer, purpose=purpose, unlike=unlike)
             try:
                 return schema.model_validate_json(json_in(reply.message))
             except ValidationError as error:
                 first = error.errors()[0]
-                note = f"Your last reply was invalid: {list(first['loc'])} {first['msg']}."
-                asked[0] = {"role": "system", "content": "\n".join([*system, note, form])}
+                notes = [f"Your last reply was invalid: {list(first['loc'])} {first['msg']}."]
         cure = f"Give the {role} role another model."
         raise BadOutput(f"{reply.model} twice gave no valid JSON. {cure}")
 
@@ -153,27 +144,34 @@ class Models:
     ) -> list[list[float]]:
         if not texts:
             return []
-        if hidden := await self._placeholders(payer):
-            texts = [*map(text_of, hidden.hide([{"role": "user", "content": t} for t in texts]))]
-        request = Request(purpose, payer, texts=list(map(encodable, texts)))
-        reply = await self._retries.first_answer(self._chain("embeddings").options, request)
+        asked = [{"role": "user", "content": text} for text in texts]
+        request = Request(purpose, payer, asked, embeds=True, keep=False)
+        reply = await self._answer(self._chain("embeddings").options, request)
         return list(reply.message["vectors"])
 
     async def near_limit(self, payer: Payer) -> bool:
-        limits = budget.budget_of(self._billing.settings, payer.shop)
-        return budget.has_limits(limits) and await self._billing.db.run(
-            budget.is_near, limits, payer
-        )
+        db, limits = self._caller.db, budget.budget_of(self._caller.settings, payer.shop)
+        return budget.has_limits(limits) and await db.run(budget.is_near, limits, payer)
 
     async def aclose(self) -> None:
         await self.chats.aclose()
 
-    async def _placeholders(self, payer: Payer) -> Placeholders | None:
-        if not (kinds := self._billing.settings.shop(payer.shop).hide):
-            return None
+    async def _answer(
+        self, options: Mapping[Endpoint, Json], request: Request, prefer: str | None = None
+    ) -> Completion:
+        """The details that the shop hides go out as placeholders, and are put back in the reply."""
+        payer, on_text, shrink = request.payer, request.on_text, request.shrink
+        if not (kinds := self._caller.settings.shop(payer.shop).hide):
+            return await self._caller.first_answer(options, request, prefer)
         hidden = Placeholders(kinds, salt=payer.thread)
         hidden.learn(await payer.transcript() if payer.transcript else ())
-        return hidden
+        request.messages = hidden.hide(request.messages)
+        request.on_text = on_text and partial(hidden.pass_on, on_text)
+        request.shrink = shrink and (lambda: hidden.hide(shrink()))
+        reply = await self._caller.first_answer(options, request, prefer)
+        if request.on_text:
+            request.on_text("")
+        return replace(reply, message=hidden.restore(reply.message))
 
     def _chain(self, role: str) -> Chain:
         if role not in self.chains:

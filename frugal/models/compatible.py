@@ -22,6 +22,7 @@ from frugal.models.errors import Fault, refusal
 from frugal.models.request import Json
 
 ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+HEAD = "model", "service_tier", "finish_reason"
 SENT_BACK = "reasoning_content", "reasoning_details", "tool_calls"
 
 
@@ -62,9 +63,8 @@ class ChatCompatible(ChatOpenAI):
         )
         async with stream:
             # Some servers answer a request for a stream with a whole reply, or do not label it.
-            if "event-stream" not in stream.response.headers.get("content-type", "") and (
-                whole := await _whole_reply(stream.response)
-            ):
+            is_stream = "event-stream" in stream.response.headers.get("content-type", "")
+            if not is_stream and (whole := await _whole_reply(stream.response)):
                 yield pieces.add(whole, whole=True)
                 return
             async for chunk in stream:
@@ -97,7 +97,7 @@ class _Pieces:
     """Everything of one reply but its text, gathered from a whole body or from chunks."""
 
     def __init__(self) -> None:
-        self._head: Json = {}  # model, service_tier and finish_reason
+        self._head: Json = {}
         self._usage: Usage | None = None
         self._has_ended = False  # some servers give no finish reason
         self._calls: list[Any] = []
@@ -109,10 +109,8 @@ class _Pieces:
     def add(self, chunk: Json, *, whole: bool = False) -> str:
         """Gives the chunk's text."""
         choice = (chunk.get("choices") or [{}])[0]
-        said = chunk | choice
-        self._head |= {
-            k: said[k] for k in ("model", "service_tier", "finish_reason") if said.get(k)
-        }
+        said = (chunk | choice).items()
+        self._head |= {key: value for key, value in said if value and key in HEAD}
         usage = read_usage(chunk.get("usage") or {})
         self._usage = usage or self._usage
         whole = whole or (not choice.get("delta") and bool(choice.get("message")))

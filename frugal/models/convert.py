@@ -33,8 +33,26 @@ def plain(message: BaseMessage) -> Message:
     return {"role": "assistant", "content": str(message.text), "tool_calls": calls, "meta": meta}
 
 
-def to_langchain(message: Message, endpoint: Endpoint, *, with_tools: bool) -> BaseMessage:
-    """A message from `history.tidy`, with what this endpoint demands on it."""
+def for_endpoint(
+    messages: Sequence[Message], tools: Sequence[Any], endpoint: Endpoint
+) -> tuple[list[BaseMessage], int | None]:
+    """Messages from `history.tidy`, with any checksum from `drop_stale_thinking`."""
+    asked, checksum = [_message(each, endpoint, with_tools=bool(tools)) for each in messages], None
+    if endpoint.traits.get("binds_thinking"):
+        asked, checksum = drop_stale_thinking(asked, tools)
+    marked_models = endpoint.traits.get("cache_control")
+    if endpoint.api == "anthropic" or (marked_models and marked_models in endpoint.model):
+        # Claude caches up to each mark: the policy, which all threads share, and the thread so
+        # far. A lone question is not sent again, so it is not worth the write premium.
+        policy = [each for each in asked[:1] if each.type == "system"]
+        for each in (*policy, *(asked[-1:] if tools or len(asked) > 2 else ())):
+            block = {"type": "text", "text": each.content, "cache_control": {"type": "ephemeral"}}
+            each.content = [block]
+    return asked, checksum
+
+
+def _message(message: Message, endpoint: Endpoint, *, with_tools: bool) -> BaseMessage:
+    """With what this endpoint demands on it."""
     role, content = message["role"], message["content"]
     if role == "tool":
         return ToolMessage(content, tool_call_id=message["tool_call_id"])
@@ -62,15 +80,6 @@ def to_langchain(message: Message, endpoint: Endpoint, *, with_tools: bool) -> B
     return AIMessage(
         blocks or content, tool_calls=parsed, additional_kwargs=extras, response_metadata=origin
     )
-
-
-def mark_for_cache(messages: Sequence[BaseMessage], *, with_tools: bool) -> None:
-    """Claude caches up to each mark: the policy, which all threads share, and the thread so far.
-    A lone question is not sent again, so it is not worth the write premium."""
-    marked = [each for each in messages[:1] if each.type == "system"]
-    for each in (*marked, *(messages[-1:] if with_tools or len(messages) > 2 else ())):
-        block = {"type": "text", "text": each.content, "cache_control": {"type": "ephemeral"}}
-        each.content = [block]
 
 
 def drop_stale_thinking(

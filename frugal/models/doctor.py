@@ -33,9 +33,9 @@ class Finding(NamedTuple):
 
 
 def finding(check: str, holds: object, good: str, cure: str, *, vital: bool = False) -> Finding:
-    return (
-        Finding("ok", check, good) if holds else Finding("fail" if vital else "warn", check, cure)
-    )
+    if holds:
+        return Finding("ok", check, good)
+    return Finding("fail" if vital else "warn", check, cure)
 
 
 async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
@@ -70,7 +70,8 @@ async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
         # A prefix of its own, so that a hit can only come from this run's first request.
         # A local server may cut a long request in silence, so it is sent the longest.
         is_local = models.settings.is_local(endpoint.provider)
-        longest = models.window + TOOLS_TOKENS + max(models.chains[r].max_tokens for r in roles)
+        reply_tokens = max(models.chains[role].max_tokens for role in roles)
+        longest = models.context.window + TOOLS_TOKENS + reply_tokens
         size = max(CACHED_TOKENS, longest if is_local else 0)
         filler = FILLER * (size // FILLER_TOKENS + 1)
         asked: list[Message] = [

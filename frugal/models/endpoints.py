@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from frugal.cost.caching import CacheWatch, Evidence
 from frugal.errors import FrugalError
 from frugal.models.errors import ADVICE, Fault
 from frugal.settings.models import OLLAMA_PORT, Choice, ModelSettings, Provider
@@ -31,10 +32,16 @@ class Endpoint:
     traits: dict[str, Any] = field(default_factory=dict)  # from presets.toml, or learned
     given: Any = field(default=None, repr=False)  # the user's own chat model, if it is one
     resting_until: float = 0  # after a failure, it is tried last until then
+    evidence: Evidence = field(default_factory=dict)  # of how it caches; see learned.py
+    watch: CacheWatch = field(default_factory=CacheWatch)
 
     @property
     def name(self) -> str:
         return f"{self.provider}:{self.model}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @property
     def api(self) -> str:
@@ -45,13 +52,12 @@ class Endpoint:
     def key_headers(self) -> dict[str, str]:
         if self.api == "anthropic" or not self.key:
             return {"x-api-key": self.key} if self.key else {}
-        return {"authorization": f"Bearer {self.key}"} | (
-            {self.traits["key_header"]: self.key} if "key_header" in self.traits else {}
-        )
+        also = {self.traits["key_header"]: self.key} if "key_header" in self.traits else {}
+        return {"authorization": f"Bearer {self.key}"} | also
 
     def explain(self, fault: Fault) -> str:
         advice = ADVICE[fault.kind].format(key=self.key_env or "the provider's key")
-        where = f" at {urlsplit(self.url).netloc.rpartition('@')[2]}" if self.url else ""
+        where = f" at {self.host}" if self.url else ""
         detail = f" ({fault.detail})" if fault.detail else ""
         return f"{self.model}{where} {advice}{detail}."
 

@@ -42,16 +42,15 @@ ABOUT_THE_REQUEST = {"overflow", "rejected", "refused", "empty", "capped"}
 MAYBE_BILLED = {"timeout", "cut", "empty", "capped", "abandoned"}
 
 # Exceptions by the names of their classes, since every provider's library has its own.
-_NOT_SENT = {
-    "ConnectError",
-    "ConnectTimeout",
-    "PoolTimeout",
-    "ProxyError",
-    "ConnectionRefusedError",
-}
-_TIMEOUTS = {"TimeoutError", "TimeoutException", "ModelTimeoutError"}
-_BROKEN = {"TransportError", "ConnectionResetError", "JSONDecodeError", "IncompleteStreamError"}
-_BROKEN |= {"DecodingError", "UnicodeDecodeError"}
+# The first that matches counts.
+_FAILURES = (
+    ("unreachable", {"ConnectError", "ConnectTimeout", "ConnectionRefusedError"}),
+    ("unreachable", {"PoolTimeout", "ProxyError"}),
+    ("timeout", {"TimeoutError", "TimeoutException", "ModelTimeoutError"}),
+    ("cut", {"TransportError", "ConnectionResetError", "IncompleteStreamError"}),
+    ("cut", {"JSONDecodeError", "DecodingError", "UnicodeDecodeError"}),
+    ("unreachable", {"ConnectionError", "ModelConnectionError"}),
+)
 _STATUSES = {
     "ModelAuthenticationError": 401,
     "ModelPermissionDeniedError": 403,
@@ -85,8 +84,8 @@ class Fault(Exception):
         self.was_accepted = False  # the provider said 200 before it failed, so it may bill
 
 
-def fault_of(error: Exception, *, key: str = "", quota_is_rate_limit: bool = False) -> Fault:
-    """What an exception from any chat model means."""
+def fault_of(error: Exception, key: str, traits: Mapping[str, Any]) -> Fault:
+    """What an exception from any chat model means. `key` and `traits` are its endpoint's."""
     causes: list[BaseException] = [error]
     while (cause := causes[-1].__cause__) and cause not in causes:
         causes.append(cause)
@@ -96,19 +95,16 @@ def fault_of(error: Exception, *, key: str = "", quota_is_rate_limit: bool = Fal
     status = status or next((code for name, code in _STATUSES.items() if name in kinds), 200)
     if found := [each for each in causes if isinstance(each, Fault)]:
         fault = found[0]
-    elif status == 200 and kinds & _NOT_SENT:
-        fault = Fault("unreachable")
-    elif status == 200 and kinds & (_TIMEOUTS | _BROKEN):
-        fault = Fault("timeout" if kinds & _TIMEOUTS else "cut")
-    elif status == 200 and kinds & {"ConnectionError", "ModelConnectionError"}:
-        fault = Fault("unreachable")
+    elif status == 200 and (failed := [kind for kind, names in _FAILURES if names & kinds]):
+        fault = Fault(failed[0])
+    elif "No generation chunks" in str(error):  # LangChain's words for a stream with no events
+        fault = Fault("cut")
     else:
         body = getattr(error, "body", None) or f"{type(error).__name__}: {error}"
-        fault = refusal(status, body, quota_is_rate_limit=quota_is_rate_limit)
+        fault = refusal(status, body, quota_is_rate_limit="quota_is_rate_limit" in traits)
         fault.wait = _retry_after(getattr(response, "headers", {}))
     detail = fault.detail.replace(key, "…") if len(key) > 3 else fault.detail
-    detail = _PRIVATE.sub("…", _UNSTORABLE.sub("", detail[:300]))
-    fault.detail = detail.rstrip(": .")
+    fault.detail = _PRIVATE.sub("…", _UNSTORABLE.sub("", detail[:300])).rstrip(": .")
     return fault
 
 

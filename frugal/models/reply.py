@@ -16,7 +16,7 @@ from frugal.messages import Message, new_call_id
 from frugal.models.convert import BOUND_TO, plain
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import Fault
-from frugal.models.request import OnText
+from frugal.models.request import Request
 from frugal.models.thinking import Answer
 from frugal.text import encodable
 
@@ -44,8 +44,9 @@ class Completion:
 class Draft:
     """One attempt's reply so far. It outlives a failure, since that may be billed too."""
 
-    def __init__(self, endpoint: Endpoint, on_text: OnText | None = None) -> None:
-        self.endpoint, self.on_text = endpoint, on_text
+    def __init__(self, endpoint: Endpoint, request: Request) -> None:
+        self.endpoint, self.request, self.on_text = endpoint, request, request.on_text
+        self.was_accepted = False  # the provider said 200 before it failed, so it may bill
         self.pieces: list[AIMessage] = []
         self.finish = ""
         self._answer, self._shown = Answer(), ""
@@ -83,7 +84,7 @@ class Draft:
             self.on_text(None)
         self._shown = ""
 
-    def finished(self, sent: Sequence[Message], checksum: int | None) -> Completion:
+    def finished(self, checksum: int | None) -> Completion:
         """Raises Fault if it is of no use. `checksum` is from `drop_stale_thinking`."""
         whole = self.merged()
         if self.is_cut:
@@ -104,7 +105,7 @@ class Draft:
         self._show()
         message: Message = {"role": "assistant", "content": text}
         if calls:
-            message["tool_calls"] = _mended(calls, {each.get("tool_call_id") for each in sent})
+            message["tool_calls"] = _mended(calls, self.request.messages)
             kept = [(call["id"], call["function"]["arguments"]) for call in message["tool_calls"]]
             is_unchanged = kept == [(call_id, arguments or "{}") for call_id, _, arguments in calls]
             if reasoning := _reasoning(whole, with_calls=is_unchanged):
@@ -142,8 +143,8 @@ def _calls(reply: AIMessage) -> list[tuple[Any, Any, str]]:
     return [(c.get("id"), c["function"]["name"], c["function"]["arguments"]) for c in written]
 
 
-def _mended(calls: Sequence[tuple[Any, Any, str]], used: set[Any]) -> list[Message]:
-    mended = []
+def _mended(calls: Sequence[tuple[Any, Any, str]], sent: Sequence[Message]) -> list[Message]:
+    mended, used = [], {each.get("tool_call_id") for each in sent}
     for call_id, name, arguments in calls:
         if call_id in used or not CALL_ID.fullmatch(str(call_id or "")):
             call_id = new_call_id()
@@ -154,7 +155,7 @@ def _mended(calls: Sequence[tuple[Any, Any, str]], used: set[Any]) -> list[Messa
 
 
 def _reasoning(reply: AIMessage, *, with_calls: bool) -> Message:
-    """What the provider wants back with its tool calls. See `convert.to_langchain`."""
+    """What the provider wants back with its tool calls. See `convert.for_endpoint`."""
     ordinary = "tool_calls", "function_call", "refusal"
     kept = {k: v for k, v in reply.additional_kwargs.items() if v and k not in ordinary}
     blocks = [each for each in reply.content if isinstance(each, dict)]

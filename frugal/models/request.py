@@ -41,15 +41,19 @@ class Request:
     max_tokens: int = 0  # of the reply, reasoning apart
     effort: Effort = "none"
     options: Json = field(default_factory=dict)
-    texts: Sequence[str] = ()  # to embed, in place of messages
+    embeds: bool = False  # it asks for each message's vector, and not for a reply
     keep: bool = True  # whether staff may read it later
     on_text: OnText | None = None
     shrink: Callable[[], Sequence[Message]] | None = None  # gives fewer messages
 
+    @property
+    def service_tier(self) -> str:
+        return str(self.options.get("service_tier", ""))
+
 
 def output_cap(endpoint: Endpoint, request: Request) -> int:
     """Reasoning included."""
-    if request.texts:
+    if request.embeds:
         return 0
     if endpoint.given:
         return _cap_of_given(endpoint.given, request)
@@ -141,7 +145,7 @@ def mend(endpoint: Endpoint, request: Request, fault: Fault) -> bool:
         if fault.kind == "rejected" and trait not in traits and re.search(wording, complaint):
             traits[trait] = True
             return True
-    if endpoint.given or request.texts:
+    if endpoint.given or request.embeds:
         return False
     if fault.kind == "missing" and traits.get("tried_responses") and endpoint.api == "responses":
         traits["api"] = "chat"

@@ -75,11 +75,8 @@ def mask_result(text: str, known: Collection[str], keys: Collection[str]) -> str
         is_id = (_ID_FIELD.search(path) or name in keys) and len(value.split()) == 1
         if is_id and not _PAYMENT_FIELD.search(path):
             return value
-        return (
-            "***"
-            if re.fullmatch(f"{_SHORT_NAME}|security_code", name)
-            else mask_cards(value, known)
-        )
+        is_code = re.fullmatch(f"{_SHORT_NAME}|security_code", name)
+        return "***" if is_code else mask_cards(value, known)
 
     return fields.changed(text, mask)
 
@@ -96,9 +93,8 @@ def _cards(run: re.Match[str], known: Collection[str]) -> Iterator[tuple[int, in
     for at in range(before.endswith("+"), len(groups)):  # a phone number starts with a plus
         if len(groups[at]) < 4 and not is_one_number:
             continue
-        for end, number in enumerate(
-            accumulate(groups[at : at + (19 if is_one_number else 6)]), at + 1
-        ):
+        most_groups = 19 if is_one_number else 6
+        for end, number in enumerate(accumulate(groups[at : at + most_groups]), at + 1):
             if not _ISSUED.fullmatch(number):
                 continue
             own = groups[at:end]

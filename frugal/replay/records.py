@@ -17,6 +17,8 @@ CHILDREN = "child_runs", "runs", "observations", "traces", "data", "post", "patc
 HISTORIES = "messages", "conversations", "conversation", "contents", "prompt", "input"
 SYSTEMS = "system", "instructions", "system_instruction", "systemInstruction"
 REPLIES = "messages", "generations", "choices", "candidates", "message", "output", "content", "text"
+REPLY_PARTS = "text", "thinking", "tool_use", "tool-call"
+SPAN_KEYS = {"run_type", "traceId", "trace_id", "observations"}
 THREAD_KEYS = "thread_id", "session_id", "sessionId", "conversation_id"
 
 
@@ -44,10 +46,8 @@ class Records:
         # LangSmith logs a run as it starts, with its inputs, and again with its outputs.
         if record.keys() & {"inputs", "outputs"} and isinstance(run := record.get("id"), str):
             record = self._halves.pop(run, {}) | {k: v for k, v in record.items() if v is not None}
-            if record.keys() & {"run_type", "trace_id"} and not record.keys() >= {
-                "inputs",
-                "outputs",
-            }:
+            is_whole = record.keys() >= {"inputs", "outputs"}
+            if record.keys() & {"run_type", "trace_id"} and not is_whole:
                 self._halves[run] = record
                 return
         thread = _thread(record) or thread
@@ -56,9 +56,7 @@ class Records:
         for child in children:
             yield from self.add(child, number, bad, thread)
         kind = str(first(record, "run_type", "type")).lower()
-        is_span = bool(
-            lists and record.keys() & {"run_type", "traceId", "trace_id", "observations"}
-        )
+        is_span = bool(lists and record.keys() & SPAN_KEYS)
         # Another span stands in for the model calls, if the export has none and it has messages.
         is_call = kind in MODEL_CALLS or not is_span
         if kind == "tool" or (children and not is_span):
@@ -97,10 +95,9 @@ class Records:
 
 def _conversation(record: dict[str, Any], name: Any) -> Conversation:
     items, tools = _request(first(record, "inputs", "request") or record)
-    tools = (
-        tools or decoded(record.get("tools")) or _at(record, "extra", "invocation_params", "tools")
-    )
-    tools = tools or _at(record, "metadata", "attributes", "gen_ai.tool.definitions") or []
+    in_langsmith = _at(record, "extra", "invocation_params", "tools")
+    in_telemetry = _at(record, "metadata", "attributes", "gen_ai.tool.definitions")
+    tools = tools or _at(record, "tools") or in_langsmith or in_telemetry or []
     if not isinstance(tools, list):
         raise ValueError(f'"tools" is {shape(tools)}, and not a list')
     replies = _reply(decoded(first(record, "outputs", "output", "response")))
@@ -130,19 +127,18 @@ def _request(request: Any) -> tuple[list[Any], Any]:
 
 
 def _reply(output: Any) -> list[Any]:
-    if not output or is_message(output):
-        return [{"role": "assistant"} | output if "parts" in output else output] if output else []
-    if isinstance(output, str) or (isinstance(output, list) and _are_parts(output)):
+    if not output:
+        return []
+    if is_message(output):
+        return [{"role": "assistant"} | output if "parts" in output else output]
+    is_parts = isinstance(output, list) and first(output[0], "type") in REPLY_PARTS
+    if is_parts or isinstance(output, str):
         return [{"role": "assistant", "content": output}]
     if isinstance(output, list):
         return [item for each in output for item in _reply(each)]
     if (key := next((key for key in REPLIES if first(output, key) is not None), None)) is None:
         return _reply(to_json(output))  # structured output
     return _reply(output[key][:1] if key in ("choices", "candidates") else output[key])
-
-
-def _are_parts(output: list[Any]) -> bool:
-    return first(output[0], "type") in ("text", "thinking", "tool_use", "tool-call")
 
 
 def _is_schema(item: Any) -> bool:

@@ -184,6 +184,6 @@ async def test_a_call_with_no_limits_takes_one_transaction_of_four_statements(co
     models, payer, seen = connect(), Payer("shop", "t", unsettled=[]), []
     await ask(models, on=payer)
     for event in "begin", "before_cursor_execute":
-        sa.event.listen(models._billing.db.engine, event, lambda *_, e=event: seen.append(e))
+        sa.event.listen(models._caller.db.engine, event, lambda *_, e=event: seen.append(e))
     await ask(models, on=payer)
     assert seen == ["begin", *["before_cursor_execute"] * 4]
