@@ -27,6 +27,7 @@ class Gauge(NamedTuple):
     period: str
     used: int
     limit: int
+    may_clear: bool = False  # only calls in flight are in the way, and they cost less than is held
 
     @property
     def is_shared(self) -> bool:
@@ -43,11 +44,6 @@ class Gauge(NamedTuple):
         scale = _part(Cost(PICO, 1), self.setting)
         used, limit = self.used / scale, self.limit / scale
         return f"{used:,.10g} of budget.{self.setting} = {limit:,.10g} is used"
-
-
-class Blocked(NamedTuple):
-    gauge: Gauge
-    may_clear: bool  # only calls in flight are in the way, and calls cost less than they hold
 
 
 def budget_of(settings: Settings, shop: str) -> Budget:
@@ -105,22 +101,22 @@ def lock(connection: sa.Connection, budget: Budget, shop: str) -> None:
         ledger.settle_lost(connection, shop, budget)  # a write, so it takes SQLite's lock
 
 
-def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -> Blocked | None:
+def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -> Gauge | None:
     """What stands in the way of a call that could cost `most`. If nothing does, enter the call in
     the ledger in this same transaction, which holds the shop's `lock`."""
     # Holds are read before spend: a call that settles in between counts twice, never not at all.
     is_shared = has_limits(budget, SHARED)
     held = ledger.unsettled(connection, payer.shop, most=True) if is_shared else Cost()
     gauges = _gauges(connection, budget, payer, ("turn", *LASTING))
-    final = (Blocked(gauge, False) for gauge in gauges if not gauge.fits(most))
-    waiting = (Blocked(g, True) for g in gauges if g.is_shared and not g.fits(most, held))
-    return next(chain(final, waiting), None)
+    final = (gauge for gauge in gauges if not gauge.fits(most))
+    waiting = (each for each in gauges if each.is_shared and not each.fits(most, held))
+    return next(chain(final, (each._replace(may_clear=True) for each in waiting)), None)
 
 
-def refuse(connection: sa.Connection, settings: Settings, payer: Payer, blocked: Blocked) -> None:
-    gauge, day = blocked.gauge, _period(budget_of(settings, payer.shop), "day")
+def refuse(connection: sa.Connection, settings: Settings, payer: Payer, gauge: Gauge) -> None:
+    day = _period(budget_of(settings, payer.shop), "day")
     refusals.record(connection, payer, day, gauge.setting, gauge.limit)
-    if gauge.is_shared and not blocked.may_clear:
+    if gauge.is_shared and not gauge.may_clear:
         text = f"{gauge}, so model calls are being refused"
         alerts.raise_once(connection, settings, payer.shop, "limit", gauge.topic, text)
 

@@ -41,7 +41,7 @@ class Bill:
             if not blocked.may_clear or time.time() + pause >= deadline:
                 await self.db.run(budget.refuse, self.settings, payer, blocked)
                 cure = "and the next call could pass it. Raise that budget."
-                raise OverBudget(f"Shop {payer.shop}: {blocked.gauge}, {cure}")
+                raise OverBudget(f"Shop {payer.shop}: {blocked}, {cure}")
             await asyncio.sleep(pause)
             pause = min(pause * 2, 1)
 
@@ -95,11 +95,11 @@ class Bill:
             "held_until": deadline + GRACE_SECONDS,
         }
 
-    async def _try_to_enter(self) -> budget.Blocked | None:
+    async def _try_to_enter(self) -> budget.Gauge | None:
         entry, request, payer = self.entry, self.request, self.request.payer
         limits, earlier = budget.budget_of(self.settings, payer.shop), list(payer.unsettled or ())
 
-        def enter(connection: sa.Connection) -> budget.Blocked | None:
+        def enter(connection: sa.Connection) -> budget.Gauge | None:
             budget.lock(connection, limits, payer.shop)
             for settle in earlier:  # first, so that the turn's own holds are not in its way
                 settle(connection)

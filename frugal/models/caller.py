@@ -39,12 +39,10 @@ class Caller:
     db: Database
     chats: Chats
 
-    async def first_answer(
-        self, options: Mapping[Endpoint, Json], request: Request, prefer: str | None = None
-    ) -> Completion:
+    async def first_answer(self, options: Mapping[Endpoint, Json], request: Request) -> Completion:
         """`options` has the endpoints in order, each with what is added to its requests."""
         deadline, now = request.payer.started + self.settings.models.turn_seconds, time.time()
-        queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != prefer))
+        queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != request.prefer))
         faults: dict[Endpoint, Fault] = {}
         for place, endpoint in enumerate(queue):
             await self.chats.open(endpoint)

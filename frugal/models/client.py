@@ -18,7 +18,7 @@ from frugal.models.chats import Chats
 from frugal.models.endpoints import STAND_IN, Endpoint
 from frugal.models.errors import BadOutput
 from frugal.models.reply import Completion
-from frugal.models.request import Json, OnText, Request
+from frugal.models.request import Json, Request
 from frugal.models.roles import Chain, resolve
 from frugal.privacy.placeholders import Placeholders
 from frugal.rates import Rates
@@ -88,30 +88,21 @@ class Models:
         payer: Payer,
         *,
         purpose: str,
-        tools: Sequence[Json] = (),
-        tool_choice: str | Json | None = None,
         max_tokens: int | None = None,
-        prefer: str | None = None,
         unlike: str | None = None,
-        on_text: OnText | None = None,
-        shrink: Callable[[], list[Message]] | None = None,
-        keep: bool = True,
+        **fields: Any,
     ) -> Completion:
         """Raises ModelError if no model answers, or OverBudget.
 
-        prefer: the model that this tool loop is on.
         unlike: a model that answers only if no other chat model is configured.
-        on_text: gets text as it comes, and None when the text so far is void.
-        shrink: gives a smaller request after a context overflow.
-        keep: false if the request holds another thread's words, so must not be stored with this.
+        fields: any others of a `Request`, such as `tools` and `on_text`.
         """
+        await self.prepare()
         chain = self._chain(role)
         cap = max_tokens or chain.max_tokens
-        request = Request(purpose, payer, messages, tools, tool_choice, cap, chain.effort)
-        request.keep, request.on_text, request.shrink = keep, on_text, shrink
         options = (unlike and self._other_than(unlike, role)) or chain.options
-        await self.prepare()
-        return await self._answer(options, request, prefer)
+        request = Request(purpose, payer, messages, cap, chain.effort, **fields)
+        return await self._answer(options, request)
 
     async def structured(
         self,
@@ -156,19 +147,17 @@ class Models:
     async def aclose(self) -> None:
         await self.chats.aclose()
 
-    async def _answer(
-        self, options: Mapping[Endpoint, Json], request: Request, prefer: str | None = None
-    ) -> Completion:
+    async def _answer(self, options: Mapping[Endpoint, Json], request: Request) -> Completion:
         """The details that the shop hides go out as placeholders, and are put back in the reply."""
         payer, on_text, shrink = request.payer, request.on_text, request.shrink
         if not (kinds := self._caller.settings.shop(payer.shop).hide):
-            return await self._caller.first_answer(options, request, prefer)
+            return await self._caller.first_answer(options, request)
         hidden = Placeholders(kinds, salt=payer.thread)
         hidden.learn(await payer.transcript() if payer.transcript else ())
         request.messages = hidden.hide(request.messages)
         request.on_text = on_text and partial(hidden.pass_on, on_text)
         request.shrink = shrink and (lambda: hidden.hide(shrink()))
-        reply = await self._caller.first_answer(options, request, prefer)
+        reply = await self._caller.first_answer(options, request)
         if request.on_text:
             request.on_text("")
         return replace(reply, message=hidden.restore(reply.message))

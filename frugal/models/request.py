@@ -35,16 +35,17 @@ _CAP_FIELDS = "max_tokens", "max_output_tokens", "num_predict"  # of LangChain's
 class Request:
     purpose: str
     payer: Payer
-    messages: Sequence[Message] = ()
-    tools: Sequence[Json] = ()
-    tool_choice: str | Json | None = None
+    messages: Sequence[Message]
     max_tokens: int = 0  # of the reply, reasoning apart
     effort: Effort = "none"
-    options: Json = field(default_factory=dict)
-    embeds: bool = False  # it asks for each message's vector, and not for a reply
-    keep: bool = True  # whether staff may read it later
+    tools: Sequence[Json] = ()
+    tool_choice: str | Json | None = None
+    prefer: str | None = None  # the model that this tool loop is on
+    keep: bool = True  # whether staff may read it later; not if it has another thread's words
     on_text: OnText | None = None
-    shrink: Callable[[], Sequence[Message]] | None = None  # gives fewer messages
+    shrink: Callable[[], Sequence[Message]] | None = None  # gives fewer messages after an overflow
+    embeds: bool = False  # it asks for each message's vector, and not for a reply
+    options: Json = field(default_factory=dict)  # what the role adds for the endpoint being tried
 
     @property
     def service_tier(self) -> str:
