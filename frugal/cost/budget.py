@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from itertools import chain, product
+from itertools import product
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -108,9 +108,10 @@ def check(connection: sa.Connection, budget: Budget, payer: Payer, most: Cost) -
     is_shared = has_limits(budget, SHARED)
     held = ledger.unsettled(connection, payer.shop, most=True) if is_shared else Cost()
     gauges = _gauges(connection, budget, payer, ("turn", *LASTING))
-    final = (gauge for gauge in gauges if not gauge.fits(most))
-    waiting = (each for each in gauges if each.is_shared and not each.fits(most, held))
-    return next(chain(final, (each._replace(may_clear=True) for each in waiting)), None)
+    if full := [each for each in gauges if not each.fits(most)]:
+        return full[0]
+    crowded = [each for each in gauges if each.is_shared and not each.fits(most, held)]
+    return crowded[0]._replace(may_clear=True) if crowded else None
 
 
 def refuse(connection: sa.Connection, settings: Settings, payer: Payer, gauge: Gauge) -> None:

@@ -51,12 +51,15 @@ class Trace(BaseCallbackHandler):
 def test_a_trace_has_the_real_call_and_the_customer_only_the_reply(wire, mode):
     trace = Trace()
     events = list(build_graph().stream(QUESTION, THREAD | {"callbacks": [trace]}, stream_mode=mode))
-    [(messages, parameters, tags)], [reply], [sent] = trace.started, trace.ended, wire.requests
+    # The agent's call comes first, and then the check of its reply.
+    assert len(trace.started) == len(trace.ended) == len(wire.requests)
+    (messages, parameters, tags), reply, sent = trace.started[0], trace.ended[0], wire.requests[0]
     assert [each.text for each in messages] == [each["content"] for each in sent["messages"]]
     assert parameters["tools"] == sent["tools"] and "nostream" in tags
     assert "openai-secret" not in str(parameters)
-    billed = wire.stand_in.billed[sent["model"]]["input_tokens"]
-    assert (reply.text, reply.usage_metadata["input_tokens"]) == ("Hello there.", billed)
+    billed = sum(each["input_tokens"] for each in wire.stand_in.billed.values())
+    traced = sum(each.usage_metadata["input_tokens"] for each in trace.ended)
+    assert (reply.text, traced) == ("Hello there.", billed)
     if mode == "messages":
         assert "".join(chunk.text for chunk, _ in events) == "Hello there."
         assert not any(chunk.usage_metadata for chunk, _ in events)
@@ -69,9 +72,9 @@ def test_a_fake_with_no_tools_usage_or_price_runs_the_graph(streamed):
     *_, last = (
         s for mode, s in graph.stream(QUESTION, THREAD, stream_mode=modes) if mode == modes[0]
     )
-    spent = totals(last["meter"])
+    spent, agent = totals(last["meter"]), last["meter"]["fake"]["agent"]
     assert last["messages"][-1].text == "Hello." and list(last["meter"]) == ["fake"]
-    assert (spent["usd"], spent["estimated"], spent["output_tokens"]) == (None, True, 2)
+    assert (spent["usd"], spent["estimated"], agent["output_tokens"]) == (None, True, 2)
 
 
 async def test_its_calls_reasoning_and_usage_are_kept(connect, tool_loop, payer):
