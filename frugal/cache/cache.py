@@ -44,7 +44,7 @@ class Scope:
     shop: str
     key: str  # all else that an answer rests on, such as the prompt and a snapshot of the data
 
-    def digest(self, question: str = "") -> str:
+    def digest(self, question: str) -> str:
         compared = wording(question) if len(question) <= LONGEST_QUESTION else question
         return sha256(to_json([self.shop, self.key, compared]).encode()).hexdigest()[:32]
 
@@ -62,10 +62,8 @@ class AnswerCache:
 
     async def get(self, scope: Scope, question: str, payer: Payer) -> Hit | None:
         """A miss claims the question, so follow it with `put` or `release`."""
-        digest = scope.digest(question)
-        # With no embedding model, only a stored question with the same core can be a rewording.
-        core = None if self._models.has("embeddings") else await self._vector(question, payer)
-        row, others = await self._db.run(_claim_or_read, scope, digest, core)
+        digest, kin = scope.digest(question), self._kin(scope, question)
+        row, others = await self._db.run(_claim_or_read, scope.shop, digest, kin)
         if row and row.used is None:
             row = await self._wait(scope.shop, digest, row.expires)
         elif others and len(question) <= LONGEST_QUESTION:
@@ -83,7 +81,11 @@ class AnswerCache:
             with suppress(*_MODEL_FAULTS):  # the identical question can still hit
                 async with asyncio.timeout(MODEL_SECONDS):
                     vector = await self._vector(question, payer)
-                entry |= {"scope": scope.digest(), "question": question, "vector": vector}
+                entry |= {
+                    "scope": self._kin(scope, question),
+                    "question": question,
+                    "vector": vector,
+                }
         entry |= {"value": value, "usd": usd, "expires": time.time() + self._settings.seconds}
         await self._db.run(store.save, entry, self._settings.entries)
 
@@ -106,10 +108,12 @@ class AnswerCache:
         self, scope: Scope, question: str, others: Sequence[Row], payer: Payer
     ) -> Row | None:
         """The answer to the closest stored question, if the rules and the cheap model allow it."""
-        close = await self._close_to(question, others, payer)
-        twin = next(
-            (row for row in close if likeness.may_ask_the_same(row.question, question)), None
-        )
+        if vector := await self._vector(question, payer):
+            scores = await asyncio.to_thread(cosines, vector, b"".join(r.vector for r in others))
+            ranked = sorted(zip(scores, others, strict=True), key=lambda each: -each[0])
+            others = [row for score, row in ranked if score >= self._settings.similarity - 1e-6]
+        twins = (row for row in others if likeness.may_ask_the_same(row.question, question))
+        twin = next(twins, None)
         row = twin and await self._db.run(store.touch, twin.digest)
         if not (row and row.question) or likeness.gives_away(row.value, row.question, question):
             return None
@@ -126,20 +130,16 @@ class AnswerCache:
             return None
         return await self._db.run(self._copy, row.digest, scope.shop, scope.digest(question))
 
-    async def _close_to(self, question: str, rows: Sequence[Row], payer: Payer) -> Sequence[Row]:
-        """Those of the stored questions that are close, the closest first."""
-        if not self._models.has("embeddings"):
-            return rows
-        vector = await self._vector(question, payer)
-        rows = [row for row in rows if len(row.vector) == len(vector)]  # not another model's
-        scores = await asyncio.to_thread(cosines, vector, b"".join(row.vector for row in rows))
-        ranked = sorted(zip(scores, rows, strict=True), key=lambda each: -each[0])
-        return [row for score, row in ranked if score >= self._settings.similarity - 1e-6]
+    def _kin(self, scope: Scope, question: str) -> str:
+        """A key for the stored questions that this one may reword: those embedded by the same
+        model, or with no such model, those that have the same core."""
+        if self._models.has("embeddings"):
+            return scope.digest(f"embedded by {self._models.model('embeddings')}")
+        return scope.digest(f"core {likeness.core(question[:LONGEST_QUESTION])}")
 
     async def _vector(self, question: str, payer: Payer) -> bytes:
-        """With no embedding model, a digest of the question's core takes the vector's place."""
         if not self._models.has("embeddings"):
-            return sha256(likeness.core(question[:LONGEST_QUESTION]).encode()).digest()
+            return b""
         if question not in self._vectors:
             [vector] = await self._models.embed([question], payer)
             self._vectors = dict([*self._vectors.items(), (question, pack(vector))][-VECTORS_KEPT:])
@@ -158,10 +158,10 @@ class AnswerCache:
 
 
 def _claim_or_read(
-    connection: sa.Connection, scope: Scope, digest: str, core: bytes | None
+    connection: sa.Connection, shop: str, digest: str, kin: str
 ) -> tuple[Row | None, Sequence[Row]]:
     """The question's answer or another's claim on it; or else the questions that it may reword."""
-    is_claimed = store.claim(connection, scope.shop, digest, CLAIM_SECONDS)
+    is_claimed = store.claim(connection, shop, digest, CLAIM_SECONDS)
     row = None if is_claimed else store.touch(connection, digest)
-    store.count(connection, scope.shop, asked=1, hit=row if row and row.used else None)
-    return row, () if row else store.recent(connection, scope.digest(), core)
+    store.count(connection, shop, asked=1, hit=row)
+    return row, () if row else store.recent(connection, kin)

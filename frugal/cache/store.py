@@ -19,7 +19,7 @@ entries = declare(
     sa.Column("digest", sa.Text, primary_key=True),  # of the scope and the question's wording
     sa.Column("shop", sa.Text, nullable=False),
     sa.Column("thread", sa.Text),
-    sa.Column("scope", sa.Text, index=True),  # set if a reworded question may find it
+    sa.Column("scope", sa.Text, index=True),  # of the questions that it is compared with, if any
     sa.Column("question", sa.JSON),  # PostgreSQL's text cannot hold every character
     sa.Column("value", sa.JSON),
     sa.Column("usd", sa.Double),
@@ -27,6 +27,7 @@ entries = declare(
     sa.Column("expires", sa.Double, nullable=False, index=True),
     sa.Column("vector", sa.LargeBinary),
 )
+_EMPTY = dict.fromkeys(entries.c.keys())
 counts = declare(
     "frugal_cache_counts",
     *text_key("shop"),
@@ -38,11 +39,7 @@ counts = declare(
 def claim(connection: sa.Connection, shop: str, digest: str, seconds: float) -> bool:
     """False when there is an answer, or another's claim."""
     now = time.time()
-    row = dict.fromkeys(entries.c.keys()) | {
-        "digest": digest,
-        "shop": shop,
-        "expires": now + seconds,
-    }
+    row = _EMPTY | {"digest": digest, "shop": shop, "expires": now + seconds}
     insert = upsert(connection, entries).values(row)
     write = insert.on_conflict_do_update(
         index_elements=["digest"], set_=row, where=entries.c.expires <= now
@@ -65,33 +62,28 @@ def touch(connection: sa.Connection, digest: str) -> Row | None:
 def save(connection: sa.Connection, entry: dict[str, Any], most: int) -> None:
     """Store an answer, and evict what has expired or is past the `most` recently used."""
     now, used = time.time(), entries.c.used
-    put(connection, entries, dict.fromkeys(entries.c.keys()) | entry | {"used": now})
-    last_to_go = (
-        sa.select(used).where(used.is_not(None)).order_by(used.desc()).offset(most).limit(1)
-    )
+    put(connection, entries, _EMPTY | entry | {"used": now})
+    newest_first = sa.select(used).where(used.is_not(None)).order_by(used.desc())
+    last_to_go = newest_first.offset(most).limit(1).scalar_subquery()
     evicted = (
         sa.select(entries.c.digest)
-        .where((entries.c.expires <= now) | (used <= last_to_go.scalar_subquery()))
+        .where((entries.c.expires <= now) | (used <= last_to_go))
         .with_for_update(skip_locked=True)  # two writers must not wait for each other's rows
     )
     connection.execute(entries.delete().where(entries.c.digest.in_(evicted)))
 
 
-def recent(connection: sa.Connection, scope: str, vector: bytes | None = None) -> Sequence[Row]:
-    """The scope's most recently used questions; with `vector`, only those that have that one."""
+def recent(connection: sa.Connection, scope: str) -> Sequence[Row]:
+    """The scope's most recently used questions."""
     query = sa.select(*entries.c["digest", "question", "vector"]).filter_by(scope=scope)
-    query = query.filter_by(vector=vector) if vector else query
     query = query.where(entries.c.expires > time.time()).order_by(entries.c.used.desc())
     return connection.execute(query.limit(MOST_COMPARED)).all()
 
 
 def count(connection: sa.Connection, shop: str, *, asked: int, hit: Row | None) -> None:
-    added = {
-        "asked": asked,
-        "hits": int(bool(hit)),
-        "unpriced": int(hit.usd is None) if hit else 0,
-        "usd": (hit and hit.usd) or 0.0,
-    }
+    added = {"asked": asked, "hits": 0, "unpriced": 0, "usd": 0.0}
+    if hit and hit.used:
+        added |= {"hits": 1, "unpriced": int(hit.usd is None), "usd": hit.usd or 0.0}
     insert = upsert(connection, counts).values(shop=shop, **added)
     sums = {name: counts.c[name] + value for name, value in added.items()}
     connection.execute(insert.on_conflict_do_update(index_elements=["shop"], set_=sums))

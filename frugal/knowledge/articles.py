@@ -5,10 +5,11 @@ from hashlib import sha256
 from typing import NotRequired
 
 import sqlalchemy as sa
+from tantivy import Searcher
 from typing_extensions import TypedDict
 
 from frugal.errors import FrugalError
-from frugal.knowledge.index import FORMAT, Passage, WordIndex, documents, numbered
+from frugal.knowledge.index import FORMAT, Passage, documents, numbered
 from frugal.knowledge.sections import Section
 from frugal.messages import to_json
 from frugal.storage.database import Database, declare, text_key, upsert
@@ -49,21 +50,20 @@ def titles(connection: sa.Connection, shop: str) -> list[str]:
     return connection.scalar(sa.select(table.c.titles).filter_by(shop=shop)) or []
 
 
-def word_index(db: Database, shop: str) -> WordIndex:
+def word_index(db: Database, shop: str) -> Searcher:
     def passages() -> list[Passage]:
         with db.begin() as connection:
             return _passages(read(connection, shop)[1])
 
     with db.begin() as connection:
         packed = connection.scalars(sa.select(table.c.word_index).filter_by(shop=shop)).all()
-    return WordIndex(FORMAT.open(packed, lambda: documents(passages())))
+    return FORMAT.open(packed, lambda: documents(passages()))
 
 
 def read(connection: sa.Connection, shop: str) -> tuple[str, list[Article]]:
     """The version and the articles."""
-    row = connection.execute(
-        sa.select(*table.c["version", "articles"]).filter_by(shop=shop)
-    ).first()
+    query = sa.select(*table.c["version", "articles"]).filter_by(shop=shop)
+    row = connection.execute(query).first()
     return (row.version, row.articles) if row else ("", [])
 
 
@@ -72,12 +72,11 @@ def replace(db: Database, shop: str, articles: Sequence[Article], after: str) ->
     digest = sha256(to_json([FORMAT.digest, articles]).encode()).hexdigest()[:16]
     if digest == after:
         return
+    named = list(dict.fromkeys(each["title"] for each in articles if each["sections"]))
     # Indexed before the transaction begins, so that chat goes on meanwhile.
     row = {
         "version": digest,
-        "titles": list(dict.fromkeys(each["title"] for each in articles if each["sections"]))[
-            :MOST_TITLES
-        ],
+        "titles": named[:MOST_TITLES],
         "articles": articles,
         "word_index": b"".join(FORMAT.pack(documents(_passages(articles)))),
     }

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import sqlalchemy as sa
+from tantivy import Query
 
 from frugal.cost.meter import Payer
 from frugal.knowledge import articles, faq
 from frugal.knowledge.embeddings import Embedder, with_embeddings
 from frugal.knowledge.faq import Entries
-from frugal.knowledge.index import FORMAT, Row, WordIndex, documents
+from frugal.knowledge.index import FORMAT, Row, documents
 from frugal.knowledge.search import Found, Search
 from frugal.models.client import Models
 from frugal.storage.database import Database
@@ -93,9 +94,7 @@ class KnowledgeBase:
         """FAQ entries and sections of articles. `is_guess` means that the text is a customer's
         message, which may be about neither. With no payer, no embedding model is called."""
         text, searches = text[:LONGEST_QUERY], await self._searches(shop)
-        vector = (
-            await self._vector(shop, text, payer, WAIT_SECONDS) if payer and text.strip() else b""
-        )
+        vector = await self._vector(shop, text, payer, WAIT_SECONDS) if payer else b""
         found = [await each.find(text, vector, is_guess) for each in searches] or [Found(0, [])]
         found.sort(key=lambda each: -each.relevance)
         return Found(found[0].relevance, [row for each in found for row in each.rows])
@@ -104,8 +103,9 @@ class KnowledgeBase:
         """The text's vector, if this shop is searched by meaning. It goes first, to show whether
         the provider embeds at all. Then come any passages that have none yet."""
         searches = [each for each in await self._searches(shop) if each.passages]
-        made = searches and self._embedder and await self._embedder.embed([text], payer, wait)
-        if not (made and self._embedder):
+        if not (searches and self._embedder and text.strip()):
+            return b""
+        if not (made := await self._embedder.embed([text], payer, wait)):
             return b""
         with suppress(TimeoutError):  # the next search goes on from here
             async with asyncio.timeout(wait), self.loaded(shop).filling:
@@ -150,14 +150,14 @@ class KnowledgeBase:
     def _open(self, shop: str, knowledge: Knowledge) -> list[Search]:
         searches = []
         if passages := knowledge.entries.by_number.values():
-            searches.append(Search("faq", WordIndex(FORMAT.build(documents(passages)))))
+            searches.append(Search("faq", FORMAT.build(documents(passages))))
         if knowledge.has_articles:
             searches.append(Search("docs", articles.word_index(self._db, shop)))
         for each in searches:
             if each.kind == "faq" and knowledge.is_listed:  # the model sees every question anyway
                 each.most, each.least_coverage = 3, 0.2
-            elif self._embedder and len(each.words) <= MOST_EMBEDDED:
-                each.passages = each.words.passages()
+            elif self._embedder and (size := each.index.num_docs) <= MOST_EMBEDDED:
+                each.passages = [passage for _, passage in each.hits(Query.all_query(), size)]
         return searches
 
 

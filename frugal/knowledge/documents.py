@@ -123,9 +123,9 @@ def html_blocks(html: str, link: str) -> list[Block]:
 def split_export(export: Source) -> list[Source]:
     """A helpdesk's articles. A translation has its original's id or none, so is numbered."""
     text, found = _text(export.data or b""), {}
-    texts = filter(str.strip, text.split("\n") if export.suffix == ".jsonl" else [text])
+    texts = text.split("\n") if export.suffix == ".jsonl" else [text]
     try:
-        values = [orjson.loads(each) for each in texts]
+        values = [orjson.loads(each) for each in texts if each.strip()]
     except orjson.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON ({error})") from None
     for number, record in enumerate(publishing.records(values, {}), 1):

@@ -40,7 +40,7 @@ def import_docs(db: Database, job: ImportJob) -> Report:
             (withheld if isinstance(error, Withheld) else failed).add(name)
             note = ". Its earlier version is kept" if name in stored and name in failed else ""
             report.skip(name, f"{getattr(error, 'strerror', None) or error}{note}")
-    read = {name: each["digest"] for name, each in new.items() if each["sections"]}
+    read = {name for name, each in new.items() if each["sections"]}
     # A site that has no page at all is more likely broken than emptied.
     if not read and (job.url or withheld.isdisjoint(stored)):
         reasons = "; ".join(": ".join(each) for each in report.skipped[:5]) or "there is none"
@@ -51,9 +51,9 @@ def import_docs(db: Database, job: ImportJob) -> Report:
     whole = {name: stored[name] for name in others - withheld | unread} | new
     articles.replace(db, job.shop, [whole[name] for name in sorted(whole)], after=version)
 
-    counts = Counter(new=len(read.keys() - stored.keys()))
-    for name in sorted(read.keys() & stored.keys()):
-        counts["unchanged" if stored[name]["digest"] == read[name] else "changed"] += 1
+    counts = Counter(new=len(read - stored.keys()))
+    for name in sorted(read & stored.keys()):
+        counts["unchanged" if stored[name]["digest"] == new[name]["digest"] else "changed"] += 1
     counts["removed"] = len(stored.keys() - whole.keys())
     tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     report.imported = len(read)

@@ -17,98 +17,91 @@ _INLINE = re.compile(
 _HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"summary": 7}
 _ROWS = "tr | */tr[not(parent::table)] | .//*[@role='row'][not(self::tr)]"
 _CELLS = "td | th | *[contains(@role, 'cell') or contains(@role, 'header')]"
+_LINK = re.compile("https?://|mailto:|tel:")
 _TICK = re.compile(r"(?i)(?<![a-z])(check(mark)?|tick|yes)(?![a-z])")
 _CROSS = re.compile(r"(?i)(?<![a-z])(times|xmark|cross|close|no|x)(?![a-z])")
 
 
 def blocks(content: HtmlElement, address: str) -> list[Block]:
     """`address` is the page's own, which makes its links absolute."""
-    text = re.sub(r" *\n *", "\n", re.sub(" +", " ", _Writer(content, address).write(content)))
+    for anchor in content.xpath(".//a[normalize-space(@href) and not(starts-with(@href, '#'))]"):
+        published = re.sub(r"^([^:]*?)(index)?\.mdx?(?=#|$)", r"\1", anchor.get("href").strip())
+        anchor.set("href", urljoin(address, published).replace(" ", "%20"))
+    text = re.sub(r" *\n *", "\n", re.sub(" +", " ", _write(content)))
     parts = (each.rpartition("\0") for each in re.split(r"\n\n+", text.replace("\xa0", " ")))
     return [(int(level or 0), words.strip()) for level, _, words in parts if words.strip()]
 
 
-class _Writer:
+def _write(element: HtmlElement, in_cell: bool = False) -> str:
     """A blank line ends a block. A heading starts with its level and a NUL."""
+    tag = element.tag
+    if tag == "pre":
+        for line_break in element.iter("br"):
+            line_break.text = "\n"
+        return "\n\n{}\n\n".format(element.text_content().replace(" ", "\xa0"))
+    if tag == "br":
+        return "\n"
+    if tag in ("img", "svg", "input") or not (len(element) or (element.text or "").strip()):
+        return f" {_icon(element)} " if in_cell else " " * bool(element.text) + _label(element)
+    if note := _note(element):
+        return f" ({note})"
+    is_table = tag == "table" or element.get("role") in ("table", "grid")
+    if is_table and (parts := _table(element)):
+        return "\n\n{}\n\n".format("\n\n".join(parts))
+    text = _spaced(element.text)
+    for number, child in enumerate(element.iterchildren("*"), _number(element, "start")):
+        written = _write(child, in_cell)
+        if child.tag == "li" and (item := re.sub(r"\n\s*\n", "\n", written.strip())):
+            mark = f"\n{number}. " if tag == "ol" else "\n- "
+            # A heading or a table must stay a block of its own.
+            written = written if re.search(r"\0|\| --- ", item) else mark + item
+        text += written + _spaced(child.tail)
+    if tag in _HEADINGS and not in_cell and len(text.strip()) <= LONGEST_HEADING:
+        words = re.sub(r"\[([^\]]*)\]\(\S+\)|\d\0|\{#[\w-]+\}", r"\1", text)
+        return f"\n\n{_HEADINGS[tag]}\0{' '.join(words.split())}\n\n"
+    if tag == "sup" and text.strip()[:1].isdigit():
+        return f"^{text.strip()}"  # or else £50 with a footnote would read £501
+    if tag == "a" and "\n" not in text.strip() and _LINK.match(link := element.get("href", "")):
+        return text if text.strip() in ("", link) else f"[{text}]({link})"
+    return text if _INLINE.fullmatch(tag) else f"\n\n{_label(element)}{text}\n\n"
 
-    def __init__(self, content: HtmlElement, address: str) -> None:
-        self._address = address
-        self._by_id = {each.get("id"): each for each in content.xpath("//*[@id]")}
 
-    def write(self, element: HtmlElement, in_cell: bool = False) -> str:
-        tag = element.tag
-        if tag == "pre":
-            for line_break in element.iter("br"):
-                line_break.text = "\n"
-            return "\n\n{}\n\n".format(element.text_content().replace(" ", "\xa0"))
-        if tag == "br":
-            return "\n"
-        if tag in ("img", "svg", "input") or not (len(element) or (element.text or "").strip()):
-            return f" {_icon(element)} " if in_cell else " " * bool(element.text) + _label(element)
-        if note := self._note(element):
-            return f" ({note})"
-        if (tag == "table" or element.get("role") in ("table", "grid")) and (
-            parts := self._table(element)
-        ):
-            return "\n\n{}\n\n".format("\n\n".join(parts))
-        text = _spaced(element.text)
-        for number, child in zip(count(1), element.iterchildren("*")):
-            written = self.write(child, in_cell)
-            if child.tag == "li" and (item := re.sub(r"\n\s*\n", "\n", written.strip())):
-                mark = f"\n{number}. " if tag == "ol" else "\n- "
-                # A heading or a table must stay a block of its own.
-                written = written if re.search(r"\0|\| --- ", item) else mark + item
-            text += written + _spaced(child.tail)
-        if tag in _HEADINGS and not in_cell and len(text.strip()) <= LONGEST_HEADING:
-            words = re.sub(r"\[([^\]]*)\]\(\S+\)|\d\0|\{#[\w-]+\}", r"\1", text)
-            return f"\n\n{_HEADINGS[tag]}\0{' '.join(words.split())}\n\n"
-        if tag == "sup" and text.strip()[:1].isdigit():
-            return f"^{text.strip()}"  # or else £50 with a footnote would read £501
-        if tag == "a" and "\n" not in text.strip() and (link := self._link(element)):
-            return text if text.strip() in ("", link) else f"[{text}]({link})"
-        return text if _INLINE.fullmatch(tag) else f"\n\n{_label(element)}{text}\n\n"
+def _note(element: HtmlElement) -> str:
+    """A footnote's words, to put in place of its mark, as its section may be read alone."""
+    href = element.get("href", "")
+    if not (href.startswith("#") and element.xpath("parent::sup | sup | span[@class]")):
+        return ""
+    # A note that was dropped as hidden keeps its id, but is no longer in the body.
+    note = element.xpath("string(id($name)[ancestor::body])", name=href[1:])
+    words = " ".join(note.split()).rstrip(" ↑↩︎")
+    return words if len(element.text_content()) < 6 < len(words) < LONGEST_CELL else ""
 
-    def _link(self, anchor: HtmlElement) -> str:
-        href = anchor.get("href", "").strip()
-        if not href or href.startswith("#"):
-            return ""
-        link = urljoin(self._address, re.sub(r"^([^:]*?)(index)?\.mdx?(?=#|$)", r"\1", href))
-        return link.replace(" ", "%20") if re.match("https?://|mailto:|tel:", link) else ""
 
-    def _note(self, element: HtmlElement) -> str:
-        """A footnote's words, to put in place of its mark, as its section may be read alone."""
-        href = element.get("href", "")
-        if not (href.startswith("#") and element.xpath("parent::sup | sup | span[@class]")):
-            return ""
-        note = self._by_id.get(href[1:])
-        words = "" if note is None else " ".join(note.text_content().split()).rstrip(" ↑↩︎")
-        return words if len(element.text_content()) < 6 < len(words) < LONGEST_CELL else ""
-
-    def _table(self, element: HtmlElement) -> list[str]:
-        """A merged cell's value is written in each place that it covers."""
-        rows = [cells for row in element.xpath(_ROWS) if (cells := row.xpath(_CELLS))]
-        grid: list[dict[int, str]] = [{} for _ in rows]
-        for at, cells in enumerate(rows):
-            for cell in cells:
-                if cell.xpath(".//table | .//h1") or len(cell.text_content()) > LONGEST_CELL:
-                    return []
-                text = self.write(cell, in_cell=True)
-                left = next(column for column in count() if column not in grid[at])
-                down = grid[at : at + (_span(cell, "rowspan") or len(rows))]  # 0 is to the end
-                across = range(left, left + min(_span(cell, "colspan") or 1, MOST_SPANNED))
-                for row, column in product(down, across):
-                    row.setdefault(column, text.strip())
-        if len(rows) < 2 or (width := max(max(row) for row in grid) + 1) < 2:
-            return []
-        lines = [[row.get(column, "") for column in range(width)] for row in grid]
-        caption = " ".join(element.xpath("string(caption)").split())
-        if 1 < (marked := len(list(takewhile(_is_header, rows)))) < len(rows):
-            columns = zip(*lines[:marked], strict=True)
-            header = [" / ".join(filter(None, dict.fromkeys(each))) for each in columns]
-            return table([header, *lines[marked:]], 1, caption)
-        # A header with merged cells usually goes on in the next row.
-        goes_on = len(rows[0]) < width or any(_span(each, "rowspan") > 1 for each in rows[0])
-        return table(lines, 1 + (goes_on and len(rows) > 2), caption)
+def _table(element: HtmlElement) -> list[str]:
+    """A merged cell's value is written in each place that it covers."""
+    rows = [cells for row in element.xpath(_ROWS) if (cells := row.xpath(_CELLS))]
+    grid: list[dict[int, str]] = [{} for _ in rows]
+    for at, cells in enumerate(rows):
+        for cell in cells:
+            if cell.xpath(".//table | .//h1") or len(cell.text_content()) > LONGEST_CELL:
+                return []
+            text = _write(cell, in_cell=True)
+            left = next(column for column in count() if column not in grid[at])
+            down = grid[at : at + (_number(cell, "rowspan") or len(rows))]  # 0 is to the end
+            across = range(left, left + min(_number(cell, "colspan") or 1, MOST_SPANNED))
+            for row, column in product(down, across):
+                row.setdefault(column, text.strip())
+    if len(rows) < 2 or (width := max(max(row) for row in grid) + 1) < 2:
+        return []
+    lines = [[row.get(column, "") for column in range(width)] for row in grid]
+    caption = " ".join(element.xpath("string(caption)").split())
+    if 1 < (marked := len(list(takewhile(_is_header, rows)))) < len(rows):
+        columns = zip(*lines[:marked], strict=True)
+        header = [" / ".join(filter(None, dict.fromkeys(each))) for each in columns]
+        return table([header, *lines[marked:]], 1, caption)
+    # A header with merged cells usually goes on in the next row.
+    goes_on = len(rows[0]) < width or any(_number(each, "rowspan") > 1 for each in rows[0])
+    return table(lines, 1 + (goes_on and len(rows) > 2), caption)
 
 
 def _is_header(cells: list[HtmlElement]) -> bool:
@@ -117,8 +110,8 @@ def _is_header(cells: list[HtmlElement]) -> bool:
     )
 
 
-def _span(cell: HtmlElement, name: str) -> int:
-    return int(found[0]) if (found := re.search("[0-9]{1,5}", cell.get(name, ""))) else 1
+def _number(element: HtmlElement, name: str) -> int:
+    return int(found[0]) if (found := re.search("[0-9]{1,5}", element.get(name, ""))) else 1
 
 
 def _icon(element: HtmlElement) -> str:

@@ -68,12 +68,10 @@ def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
                         lines += _with_ruled_tables(found, drawn.pages[number - 1])
                     else:
                         lines += found
-    except pdfium.PdfiumError as error:
-        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+    except (pdfium.PdfiumError, PdfminerException) as error:
+        if getattr(error, "err_code", None) in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise ValueError("it is encrypted; save a copy without the password") from None
         raise ValueError("it is damaged, or not a PDF") from None
-    except PdfminerException:
-        raise ValueError("it is damaged; save it again as PDF") from None
     if not lines:
         raise ValueError("it has no text, as in a scan; run OCR on it first")
     blocks = list(_blocks(_without_page_numbers(lines), unread))

@@ -9,17 +9,8 @@ from lxml.html import HtmlElement
 
 _PARSER = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
 _ANCHORS = {"headerlink", "hash-link"}  # the classes of a heading's link to itself
-_UNREAD = {
-    "script",
-    "style",
-    "noscript",
-    "template",
-    "iframe",
-    "select",
-    "dialog",
-    "nav",
-} | _ANCHORS
-_UNREAD |= {"navigation", "banner", "contentinfo", "search", "alertdialog"}  # roles
+_UNREAD_TAGS = {"script", "style", "noscript", "template", "iframe", "select", "dialog", "nav"}
+_UNREAD_ROLES = {"navigation", "banner", "contentinfo", "search", "dialog", "alertdialog"}
 _STRUCK = {"del", "strike", "line-through", "strikethrough"}  # tags and classes
 _HIDING_STYLE = re.compile(r"display:none|visibility:(hidden|collapse)|(left|text-indent):-\d{4}")
 # On a container, these are for layout or for fading in.
@@ -67,9 +58,10 @@ def drop_hidden(body: HtmlElement) -> None:
             each.get("id") in can_open or each in around_title or _SHOWS.search(_names(each))
         )
         is_struck = each.tag in ("s", *_STRUCK) or "line-through" in style or classes & _STRUCK
+        is_unread = each.tag in _UNREAD_TAGS or each.get("role") in _UNREAD_ROLES
         if each.tag in ("td", "th") and (is_struck or (is_hidden and "visibility" in style)):
             each.text, each[:] = None, []  # it keeps its place, or the next values would shift
-        elif is_hidden or is_struck or _UNREAD & {each.tag, each.get("role"), *classes & _ANCHORS}:
+        elif is_hidden or is_struck or is_unread or classes & _ANCHORS:
             each.drop_tree()
 
 
@@ -103,12 +95,9 @@ def _names(element: HtmlElement) -> str:
 def _is_menu(element: HtmlElement) -> bool:
     """Nothing but headings and a list of links to other pages."""
     links = element.xpath(".//a/@href")
-    if not (len(links) > 2 or element.xpath(".//li//a")) or any(
-        map(_FILE_OR_CONTACT.search, links)
-    ):
-        return False
+    is_list = len(links) > 2 or element.xpath(".//li//a")
     plain = ".//text()[normalize-space()][not(ancestor::*[self::a or self::h2 or self::h3])]"
-    return not element.xpath(f"boolean({plain})")
+    return bool(is_list) and not (any(map(_FILE_OR_CONTACT.search, links)) or element.xpath(plain))
 
 
 def _by_text(body: HtmlElement, titles: list[HtmlElement]) -> HtmlElement:

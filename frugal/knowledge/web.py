@@ -1,12 +1,12 @@
 """Fetches a help site's pages: those in its sitemap, or else those that its links lead to."""
 
-import mimetypes
 import re
 import time
 import zlib
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
-from urllib.parse import urldefrag, urljoin, urlsplit
+from mimetypes import guess_type
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import httpx2
 from lxml import etree  # type: ignore[import-untyped]
@@ -33,6 +33,7 @@ class Site:
         # /help means the folder /help/, and so does /help/index.html.
         self._folder = re.sub(r"/[^/]*\.[a-z]+$|/?$", "/", urlsplit(job.url).path, count=1)
         self._client = httpx2.Client(headers={"User-Agent": AGENT}, timeout=TIMEOUT_SECONDS)
+        self._client.event_hooks["request"].append(self._before_request)
         self._robots = Protego.parse("")
         self._has_gaps = False  # something failed, so pages may have been missed
 
@@ -41,9 +42,8 @@ class Site:
 
     def sources(self) -> Iterator[tuple[str, Source | Exception]]:
         with self._client:
-            self._robots = Protego.parse(
-                self._get_if_there("/robots.txt").decode("utf-8-sig", "replace")
-            )
+            rules = self._get_if_there("/robots.txt").decode("utf-8-sig", "replace")
+            self._robots = Protego.parse(rules)
             if self._has_gaps:
                 raise FrugalError(f"Cannot fetch robots.txt of {self._host}. Nothing was changed.")
             listed = self._sitemap()
@@ -71,7 +71,8 @@ class Site:
 
     def _is_under(self, url: str) -> bool:
         parts = urlsplit(url)
-        return parts.netloc.lower() == self._host and f"{parts.path}/".startswith(self._folder)
+        is_in_folder = unquote(f"{parts.path}/").startswith(unquote(self._folder))
+        return is_in_folder and parts.netloc.lower() == self._host
 
     def _sitemap(self) -> dict[str, str]:
         """Each page under the address, and when the site says that it last changed."""
@@ -103,20 +104,16 @@ class Site:
         suffix = next((suffix for word, suffix in SUFFIXES.items() if word in kind), "")
         if not (suffix and self._is_under(address)):
             raise Withheld(f"it leads to {address}" if suffix else f"it is {kind}")
-        links: dict[str, None] = {}
+        pages = []
         if suffix == ".html":
             data = html_text(data, response.charset_encoding).encode(errors="replace")
             page = visible.parse(data.decode())
             page.make_links_absolute(address, handle_failures="discard")
-            links = dict.fromkeys(urldefrag(each).url for each in page.xpath("//a/@href"))
-        pages = [
-            each
-            for each in links
-            if self._is_under(each) and not _NOT_A_PAGE.match(mimetypes.guess_type(each)[0] or "")
-        ]
-        unless = {
-            CONDITIONS[key]: value for key, value in response.headers.items() if key in CONDITIONS
-        }
+            for link in dict.fromkeys(urldefrag(each).url for each in page.xpath("//a/@href")):
+                if self._is_under(link) and not _NOT_A_PAGE.match(guess_type(link)[0] or ""):
+                    pages.append(link)
+        said = response.headers
+        unless = {CONDITIONS[name]: said[name] for name in CONDITIONS if name in said}
         visit = Visit(reader=READER, listed=listed, unless=unless, links=pages)
         return visit, Source(url, data, suffix, url=address)
 
@@ -134,24 +131,23 @@ class Site:
         self, url: str, headers: Mapping[str, str], absent: Container[int] = (404, 410)
     ) -> tuple[httpx2.Response, bytes]:
         """Raises Withheld if there is no such public page, and ValueError if that is not known."""
-        for _ in range(10):
-            if urlsplit(url).netloc.lower() != self._host:
-                raise Withheld(f"it leads to another host: {url}")
-            if not self._robots.can_fetch(url, AGENT):
-                raise Withheld("robots.txt does not allow it")
-            time.sleep(self._robots.crawl_delay(AGENT) or 0)
-            try:
-                with self._client.stream("GET", url, headers=headers) as response:
-                    status, data = response.status_code, bytearray()
-                    if status >= 400:
-                        raise (Withheld if status in absent else ValueError)(f"HTTP {status}")
-                    for piece in response.iter_bytes():
-                        data += piece
-                        if len(data) > LARGEST_MB * 2**20:
-                            raise ValueError(f"it is over {LARGEST_MB} MB")
-            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                raise ValueError(f"the fetch failed: {error!r}") from None
-            if not response.has_redirect_location:
-                return response, bytes(data)
-            url = urljoin(url, response.headers["location"])
-        raise ValueError("it redirects in a circle")
+        try:
+            with self._client.stream("GET", url, headers=headers, follow_redirects=True) as reply:
+                status, data = reply.status_code, bytearray()
+                if status >= 400:
+                    raise (Withheld if status in absent else ValueError)(f"HTTP {status}")
+                for piece in reply.iter_bytes():
+                    data += piece
+                    if len(data) > LARGEST_MB * 2**20:
+                        raise ValueError(f"it is over {LARGEST_MB} MB")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise ValueError(f"the fetch failed: {error!r}") from None
+        return reply, bytes(data)
+
+    def _before_request(self, request: httpx2.Request) -> None:
+        """Called for each redirect too."""
+        if urlsplit(url := str(request.url)).netloc.lower() != self._host:
+            raise Withheld(f"it leads to another host: {url}")
+        if not self._robots.can_fetch(url, AGENT):
+            raise Withheld("robots.txt does not allow it")
+        time.sleep(self._robots.crawl_delay(AGENT) or 0)

@@ -103,6 +103,15 @@ def test_footnotes_links_and_steps():
     )
 
 
+def test_steps_keep_their_numbers_after_a_break():
+    assert read("a.md", "1. Open\n\nA note.\n\n2. Press").endswith("A note.\n\n2. Press")
+
+
+def test_a_hidden_footnote_is_left_out():
+    note = "<div hidden><p id=n>A secret note</p></div>"
+    assert page(f"<p>£50<sup><a href=#n>1</a></sup></p>{note}") == "£50^1"
+
+
 def test_a_struck_cell_keeps_its_place():
     table = "<table><tr><th>To<th>Was<th>Now<tr><td>UK<td class=line-through>9<td>5</table>"
     assert rows(page(table)) == [{"To": "UK", "Was": "", "Now": "5"}]

@@ -2,6 +2,7 @@ import gzip
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.parse import quote
 from zlib import crc32
 
 import pytest
@@ -104,6 +105,27 @@ def test_links_are_followed_under_the_address_as_robots_txt_allows(serve, crawl)
     assert "HTTP 503. Its earlier version is kept" in str(crawl.report.skipped)
     site.pages["/help/a"] = page("No links")
     assert crawl(site) == {"/help/": "Home", "/help/a": "No links"}
+
+
+@pytest.mark.parametrize("typed", ["/帮助/", quote("/帮助/")])
+def test_an_address_may_be_in_any_script(serve, crawl, typed):
+    home, other = quote("/帮助/"), quote("/帮助/a")
+    site = serve({home: page("Home", "/帮助/a"), other: page("A")})
+    assert crawl(site, typed) == {home: "Home", other: "A"}
+
+
+def test_a_redirect_is_held_to_robots_txt_and_ends(serve, crawl):
+    site = serve(
+        {
+            "/robots.txt": "User-agent: *\nDisallow: /help/staff",
+            "/help/": page("Home", "a", "circle"),
+            "/help/a": ("moved", "/help/staff"),
+            "/help/circle": ("moved", "/help/circle"),
+        }
+    )
+    assert crawl(site, "/help/") == {"/help/": "Home"}
+    assert "/help/staff" not in site.asked
+    assert "TooManyRedirects" in str(crawl.report.skipped)
 
 
 def test_a_sitemap_says_what_to_fetch(serve, crawl):
