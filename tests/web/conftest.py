@@ -29,6 +29,21 @@ from frugal.testing.provider import error
 HERE = Path(__file__).parent
 QUICK = {"PYTHONPATH": f"{ROOT}{os.pathsep}{HERE}", "LOG_LEVEL": "WARNING"}  # see sitecustomize.py
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+# Chromium would start processes for each device's address bar, and others in case of need. It reads
+# only the last list of features, so this repeats those of Playwright's that matter here.
+UNWANTED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,AimEnabled,LensOverlay,"
+    "PaintHolding,HttpsUpgrades,ThirdPartyStoragePartitioning,MediaRouter,OptimizationHints,Translate"
+)
+FLAGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    f"--disable-features={UNWANTED}",
+    "--enable-features=NetworkServiceInProcess2",
+    "--disable-gpu",
+    "--in-process-gpu",
+    "--disable-software-rasterizer",
+    "--force-prefers-reduced-motion",
+]
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
 TOML = """
 [models]
@@ -67,10 +82,10 @@ BACKEND = {"openapi": {"openapi": "3.1.0", "paths": IDENTIFY}, "account": {"acco
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests stay on one worker, so that they share its server and its browser."""
+    """One worker runs all that need the server, so one server and one browser are started."""
     for item in items:
-        if item.path.parent == HERE:
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if item.path.parent == HERE and "running" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("web"))
 
 
 class Provider(StandIn):
@@ -98,7 +113,7 @@ class Provider(StandIn):
         return error(500, "Broken on purpose") if self.is_down else super().respond(path, content)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def site(tmp_path_factory):
     """A shop's own web site, on another origin than the server's."""
 
@@ -117,7 +132,7 @@ def site(tmp_path_factory):
         served.shutdown()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def running(tmp_path_factory, site):
     folder, provider = tmp_path_factory.mktemp("dev"), Provider()
     (folder / "frugal.toml").write_text(TOML.format(site=site.url))
@@ -217,14 +232,13 @@ def person(server):
     return make
 
 
-@pytest.fixture(scope="module")  # while Playwright runs, no async test can
+@pytest.fixture(scope="package")  # while Playwright runs, no async test can
 def browser():
     if not CHROMIUM:
         pytest.skip("Chromium is not installed")
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:
         expect.set_options(timeout=10_000)
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[offline, "--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -133,7 +134,9 @@ def test_the_server_s_copy_of_a_run_holds_no_card_number(person):
 def test_forget_says_what_a_server_keeps_and_then_erases_it(server, person, monkeypatch):
     def forget(*options):
         who = "--shop", gone.claims.shop, "--customer", gone.claims.customer
-        return CliRunner().invoke(build(), ["forget", *who, *options], catch_exceptions=False)
+        command = build(), ["forget", *who, *options]
+        with ThreadPoolExecutor() as aside:  # Playwright may have this thread's event loop
+            return aside.submit(CliRunner().invoke, *command, catch_exceptions=False).result()
 
     def files_with(word):
         files = (each for each in server.folder.glob(".[fl]*/*") if each.is_file())
