@@ -34,6 +34,8 @@ LEASE_SECONDS = 30  # if its sender dies, an event is due again after this
 LONGEST_PAUSE, MOST_TRIES = 300, 1000  # between tries; together, over three days
 FOLDERS = {"approval": "approvals", "hand_off": "hand_offs"}  # other kinds are the budget's
 
+Place = dict[str, str]  # where an event's link leads on the desk
+
 outbox = declare(
     "frugal_notifications",
     *text_key("id"),
@@ -137,16 +139,9 @@ class Notifier:
 
 
 def send(
-    settings: Settings,
-    address: str,
-    id_: str,
-    shop: str,
-    kind: str,
-    text: str,
-    place: dict[str, str],
+    settings: Settings, address: str, id_: str, shop: str, kind: str, text: str, place: Place
 ) -> None:
-    """Send one event now. `place` is where its link leads on the desk. An error names the cause,
-    and never the address."""
+    """Send one event now. An error names the cause, and never the address."""
     address = os.path.expandvars(address)
     link = f"{settings.public_url.rstrip('/')}/desk?{urlencode(place)}".rstrip("?")
     if "${" in address:

@@ -7,33 +7,23 @@ import sqlalchemy as sa
 from frugal import notifications
 from frugal.errors import FrugalError
 from frugal.storage import transcript
-from frugal.storage.database import declare, text_key, upsert
+from frugal.storage.database import add_once, declare, text_key, texts
 
-taken = declare(
-    "frugal_taken",
-    *text_key("shop", "thread"),
-    sa.Column("staff", sa.Text, nullable=False),
-)
+taken = declare("frugal_taken", *text_key("shop", "thread"), *texts("staff"))
 # Names are kept out of the transcript, which customers can read.
-written = declare(
-    "frugal_staff_messages",
-    *text_key("shop", "thread", "id"),
-    sa.Column("staff", sa.Text, nullable=False),
-)
+written = declare("frugal_staff_messages", *text_key("shop", "thread", "id"), *texts("staff"))
 
 
 def take(connection: sa.Connection, shop: str, thread: str, staff: str) -> str:
     """Gives who has the thread now: the first to take it."""
     if not connection.scalar(transcript.threads.select().filter_by(shop=shop, thread=thread)):
         raise FrugalError(f"Shop {shop!r} has no thread {thread!r}. See `frugal threads list`.")
-    row = {"shop": shop, "thread": thread, "staff": staff}
-    connection.execute(upsert(connection, taken).on_conflict_do_nothing(), row)
+    add_once(connection, taken, {"shop": shop, "thread": thread, "staff": staff})
     return holder(connection, shop, thread) or staff
 
 
 def holder(connection: sa.Connection, shop: str, thread: str) -> str | None:
-    query = sa.select(taken.c.staff).filter_by(shop=shop, thread=thread)
-    return connection.scalars(query).first()
+    return connection.scalar(sa.select(taken.c.staff).filter_by(shop=shop, thread=thread))
 
 
 def release(connection: sa.Connection, shop: str, thread: str) -> None:
@@ -41,22 +31,16 @@ def release(connection: sa.Connection, shop: str, thread: str) -> None:
 
 
 def answer(
-    connection: sa.Connection,
-    shop: str,
-    thread: str,
-    staff: str,
-    text: str,
-    message_id: str | None = None,
+    connection: sa.Connection, shop: str, thread: str, staff: str, text: str, id_: str | None = None
 ) -> bool:
     """Write to the customer, in any thread. False if a message with this id was sent before."""
     if not text.strip():
         raise FrugalError("The message is empty.")
     take(connection, shop, thread, staff)
-    id_ = message_id or uuid.uuid4().hex
-    once = upsert(connection, written).on_conflict_do_nothing().returning(written.c.id)
-    if not connection.scalar(once, {"shop": shop, "thread": thread, "id": id_, "staff": staff}):
+    row = {"shop": shop, "thread": thread, "id": id_ or uuid.uuid4().hex, "staff": staff}
+    if not add_once(connection, written, row):
         return False
-    transcript.append(connection, shop, thread, [transcript.reply(text, id=id_, staff=True)])
+    transcript.append(connection, shop, thread, [transcript.reply(text, id=row["id"], staff=True)])
     notifications.cancel_reminder(connection, f"{shop}/{thread}")
     return True
 

@@ -10,7 +10,9 @@ import sqlalchemy as sa
 from frugal import notifications
 from frugal.actions import actions, staff
 from frugal.context.engine import Engine
-from frugal.session import Session
+from frugal.errors import FrugalError
+from frugal.privacy import details
+from frugal.session import Identity, Session
 from frugal.storage import contexts, transcript
 from frugal.storage.database import declare, text_key, texts
 
@@ -78,8 +80,7 @@ def current(connection: sa.Connection, shop: str, thread: str) -> Ticket | None:
 
 def is_unanswered(connection: sa.Connection, shop: str, thread: str) -> bool:
     """Whether the thread has an open ticket, and staff have not written since it was opened."""
-    mine = sa.select(tickets.c.start).where(IS_OPEN).filter_by(shop=shop, thread=thread)
-    if (start := connection.scalar(mine)) is None:
+    if (start := connection.scalar(sa.select(tickets.c.start).where(_open(shop, thread)))) is None:
         return False
     since = transcript.read(connection, shop, thread, start)
     return not any(each.get("meta", {}).get("staff") for each in since)
@@ -89,9 +90,32 @@ def close(
     connection: sa.Connection, shop: str, thread: str, actor: str, id_: str | None = None
 ) -> sa.Row[Any] | None:
     """Gives the ticket, or None if the thread has no such open one."""
-    which = tickets.update().where(IS_OPEN, tickets.c.id == (id_ or tickets.c.id))
-    closing = which.filter_by(shop=shop, thread=thread).values(closed=time.time(), closed_by=actor)
+    which = _open(shop, thread), tickets.c.id == (id_ or tickets.c.id)
+    closing = tickets.update().where(*which).values(closed=time.time(), closed_by=actor)
     if ticket := connection.execute(closing.returning(tickets)).first():
         notifications.cancel_reminder(connection, f"{shop}/{thread}")
         staff.release(connection, shop, thread)
     return ticket
+
+
+def email_in(text: str) -> str | None:
+    return next((found for found, _ in details.find(text, {"email"})), None)
+
+
+def save_email(connection: sa.Connection, shop: str, thread: str, email: str | None) -> None:
+    """How staff can reach a visitor. None records that they declined."""
+    if email is not None and email_in(email) != email.strip():
+        raise FrugalError("That is not an email address.")
+    change = tickets.update().where(_open(shop, thread))
+    connection.execute(change.values(email=(email or "").strip()))
+
+
+def wants_email(connection: sa.Connection, shop: str, thread: str) -> bool:
+    """Whether a visitor waits for staff, and has neither given an address nor declined."""
+    unasked = _open(shop, thread), tickets.c.email.is_(None), transcript.same_thread(tickets)
+    row = connection.execute(transcript.threads.select().where(*unasked)).first()
+    return row is not None and not Identity(shop, row.visitor or row.customer).is_signed_in
+
+
+def _open(shop: str, thread: str) -> sa.ColumnElement[bool]:
+    return IS_OPEN & (tickets.c.shop == shop) & (tickets.c.thread == thread)

@@ -10,7 +10,7 @@ import frugal  # which loads the whole agent only when `open_agent` is used
 from frugal.actions import actions
 from frugal.cli.options import AsJson, Shop, database, open_kit, synchronous
 from frugal.cli.output import note, print_json, print_result, print_rows
-from frugal.conversations import erasure, retention
+from frugal.conversations import retention
 from frugal.conversations.threads import listing, require
 from frugal.errors import FrugalError
 from frugal.settings import load_settings
@@ -106,7 +106,7 @@ async def forget(
             from frugal.server.forget import forget_on_server  # it needs the `serve` extra
 
             await forget_on_server(server, settings.home, shop, customer)
-        await erasure.erase(db, shop, [*forgotten], partial(_delete_checkpoints, agent, server))
+        await retention.erase(db, shop, [*forgotten], partial(_delete_checkpoints, agent, server))
     if as_json:
         print_json({"threads": [*forgotten], "left_on_server": left})
     note(f"Removed {len(forgotten)} threads of {customer!r} in shop {shop!r}.")

@@ -1,6 +1,6 @@
 """How conversations went: what they cost, whether they needed a person, and how they were rated."""
 
-from collections import defaultdict
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,20 +12,43 @@ from frugal.actions.tickets import tickets
 from frugal.cost import control, reports
 from frugal.cost.ledger import calls
 from frugal.cost.prices import PICO
-from frugal.cost.ratings import ratings
 from frugal.cost.refusals import refusals
 from frugal.cost.reports import Row, within
 from frugal.cost.turns import turns
+from frugal.storage.database import declare, put, text_key
+from frugal.storage.transcript import same_thread
 
 ENOUGH = 30  # conversations for an interval
 LATEST = 5  # conversations that are named for each sign
 ENDINGS = "no_person", "with_person", "rated_down", "refused", "failed"
+
+ratings = declare(
+    "frugal_ratings",
+    *text_key("shop", "thread"),
+    sa.Column("message", sa.Text, primary_key=True),  # the reply's id
+    sa.Column("up", sa.Boolean, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+)
 # The signs that the agent could not answer: a thread has such a row in that table.
 SIGNS = {
     "rated_down": (ratings, ~ratings.c.up),
     "handed_off": (tickets, sa.true()),
     "refused": (refusals, sa.true()),
 }
+
+
+def rate(connection: sa.Connection, shop: str, thread: str, message: str, up: bool | None) -> None:
+    """None takes a rating back."""
+    key = {"shop": shop, "thread": thread, "message": message}
+    if up is None:
+        connection.execute(ratings.delete().filter_by(**key))
+    else:
+        put(connection, ratings, key | {"up": up, "at": time.time()})
+
+
+def ratings_of(connection: sa.Connection, shop: str, thread: str) -> dict[str, bool]:
+    rows = connection.execute(ratings.select().filter_by(shop=shop, thread=thread))
+    return {row.message: row.up for row in rows}
 
 
 def report(connection: sa.Connection, shop: str | None, since: float) -> list[Row]:
@@ -37,16 +60,13 @@ def report(connection: sa.Connection, shop: str | None, since: float) -> list[Ro
 
 
 def _endings(conversations: Sequence[Any]) -> list[Row]:
-    """Each conversation counts under one ending. `usd` is the mean cost of one."""
-    ended = defaultdict(list)
-    for each in conversations:
-        ended[each.ending].append(each)
-    return [
-        {"by": "ended", "name": name, "conversations": len(ended[name])}
-        | {"share": len(ended[name]) / len(conversations) if conversations else None}
-        | {"usd": _mean_usd(ended[name])}
-        for name in ENDINGS
-    ]
+    """Each conversation counts under one ending."""
+    rows = []
+    for ending in ENDINGS:
+        found = [each for each in conversations if each.ending == ending]
+        share = len(found) / len(conversations) if conversations else None
+        rows.append(_row("ended", ending, found, share=share))
+    return rows
 
 
 def _unanswered(conversations: Sequence[Any]) -> list[Row]:
@@ -55,8 +75,7 @@ def _unanswered(conversations: Sequence[Any]) -> list[Row]:
     for sign in SIGNS:
         found = [each for each in conversations if getattr(each, sign)]
         latest = " ".join(f"{each.shop}/{each.thread}" for each in found[:LATEST])
-        row = {"by": "unanswered", "name": sign, "conversations": len(found), "latest": latest}
-        rows.append(row | {"usd": _mean_usd(found)})
+        rows.append(_row("unanswered", sign, found, latest=latest))
     return rows
 
 
@@ -73,16 +92,15 @@ def _arms(conversations: Sequence[Any]) -> list[Row]:
         if not (whole := [each for each in conversations if each.arm == arm]):
             continue
         served = [each for each in whole if each.ending not in ("refused", "failed")]
-        rated, usd = [each for each in served if each.rated], _mean_usd(served)
+        rated = [each for each in served if each.rated]
+        row = _row("arm", name, served, rated=len(rated), unserved=len(whole) - len(served))
         low = high = None
-        if usd is not None and (count := len(served)) >= ENOUGH:
-            low, high = control.mean_interval(usd * count, sum(e.usd**2 for e in served), count)
-        rows.append(
-            {"by": "arm", "name": name, "conversations": len(served), "rated": len(rated)}
-            | {"unserved": len(whole) - len(served), "usd": usd, "usd_low": low, "usd_high": high}
-            | _share("handed_off", [each.handed_off for each in served])
-            | _share("rated_up", [not each.rated_down for each in rated])
-        )
+        if row["usd"] is not None and (count := len(served)) >= ENOUGH:
+            squares = sum(each.usd**2 for each in served)
+            low, high = control.mean_interval(row["usd"] * count, squares, count)
+        row |= {"usd_low": low, "usd_high": high}
+        row |= _share("handed_off", [each.handed_off for each in served])
+        rows.append(row | _share("rated_up", [not each.rated_down for each in rated]))
     return rows
 
 
@@ -115,16 +133,17 @@ def _conversations(shop: str | None, since: float) -> sa.Select[*tuple[Any, ...]
         (threads.c.failed_at == threads.c.at, "failed"),
         else_="no_person",
     )
-    query = sa.select(threads, *signs.values(), ending.label("ending"), paid.c.unpriced)
-    query = query.add_columns(sa.func.coalesce(paid.c.usd, 0.0).label("usd"))
-    same = (paid.c.shop == threads.c.shop) & (paid.c.thread == threads.c.thread)
-    query = query.add_columns(has_row(ratings).label("rated")).outerjoin_from(threads, paid, same)
-    return query.order_by(threads.c.at.desc())
+    cost = sa.func.coalesce(paid.c.usd, 0.0).label("usd"), paid.c.unpriced
+    facts = *signs.values(), ending.label("ending"), has_row(ratings).label("rated")
+    joined = threads.outerjoin(paid, same_thread(paid, threads))
+    return sa.select(threads, *facts, *cost).select_from(joined).order_by(threads.c.at.desc())
 
 
-def _mean_usd(conversations: Sequence[Any]) -> float | None:
+def _row(by: str, name: str, conversations: Sequence[Any], **more: Any) -> Row:
+    """`usd` is the mean cost of a conversation, or None if any price is unknown."""
     is_known = conversations and not any(each.unpriced for each in conversations)
-    return sum(each.usd for each in conversations) / len(conversations) if is_known else None
+    usd = sum(each.usd for each in conversations) / len(conversations) if is_known else None
+    return {"by": by, "name": name, "conversations": len(conversations), **more, "usd": usd}
 
 
 def _share(name: str, flags: list[bool]) -> Row:

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import TSQUERY, TSVECTOR
 
 from frugal.messages import text_of
 from frugal.storage.database import declare
-from frugal.storage.transcript import IS_UNINDEXED, messages, threads
+from frugal.storage.transcript import IS_SAID, IS_UNINDEXED, PLACE, messages, threads
 from frugal.text import CHARACTER, normalise, unaccented, words
 
 THREADS_AT_ONCE, RECENT = 100, 3000
@@ -28,6 +28,9 @@ documents = declare(
     sa.Column("thread", sa.Text, nullable=False, index=True),
     sa.Column("terms", sa.Text().with_variant(TSVECTOR, "postgresql"), nullable=False),
 )
+_REMOVE = documents.delete().filter_by(**PLACE)
+_SAID = sa.select(messages.c.message).where(IS_SAID).filter_by(**PLACE)
+_SAID = _SAID.order_by(messages.c.position.desc())
 _fts = sa.table("frugal_search_index", sa.column("rowid"), sa.column("frugal_search_index"))
 
 
@@ -51,13 +54,12 @@ def catch_up(connection: sa.Connection) -> bool:
     key = sa.tuple_(threads.c.shop, threads.c.thread)
     some = sa.select(*key.clauses).where(IS_UNINDEXED).order_by(threads.c.updated)
     # The UPDATE holds these threads, so that none is erased or indexed by another meanwhile.
-    claim = threads.update().where(
-        key.in_(some.limit(THREADS_AT_ONCE).with_for_update(skip_locked=True))
-    )
+    free = some.limit(THREADS_AT_ONCE).with_for_update(skip_locked=True)
+    claim = threads.update().where(key.in_(free))
     grown = connection.execute(claim.values(indexed=threads.c.length).returning(threads)).all()
     for row in sorted(grown, key=lambda row: row.updated):
         place = {"shop": row.shop, "thread": row.thread}
-        said = [row.customer or "", *_said(connection, place)]
+        said = [row.customer or "", *map(text_of, connection.scalars(_SAID, place))]
         connection.execute(_REMOVE, place)
         connection.execute(documents.insert(), place | {"terms": " ".join(_terms(" ".join(said)))})
     return len(grown) == THREADS_AT_ONCE
@@ -72,9 +74,8 @@ def find(connection: sa.Connection, shop: str, query: str, most: int, before: in
 
     def latest(table: Any, number: Any, *conditions: Any) -> Sequence[Any]:
         found = sa.select(table.c.thread, number.label("at")).order_by(number.desc()).limit(most)
-        return connection.execute(
-            found.where(table.c.shop == shop, number < before, *conditions)
-        ).all()
+        found = found.where(table.c.shop == shop, number < before, *conditions)
+        return connection.execute(found).all()
 
     if is_sqlite:
         is_match = _fts.c[_fts.name].match(" ".join(wanted) or '""')
@@ -96,7 +97,7 @@ def excerpt(connection: sa.Connection, shop: str, thread: str, query: str) -> st
         folded = unaccented(normalise(text))
         return [at for term in terms if (at := folded.find(term)) >= 0]
 
-    said = _said(connection, {"shop": shop, "thread": thread})
+    said = map(text_of, connection.scalars(_SAID, {"shop": shop, "thread": thread}))
     best = " ".join(max(said, key=lambda text: len(places(text)), default="").split())
     start = max(min(places(best), default=0) - CHARS_BEFORE, 0)
     return "…" * bool(start) + best[start:][:EXCERPT_CHARS] if places(best) else None
@@ -106,14 +107,3 @@ def _terms(text: str) -> list[str]:
     folded = unaccented(normalise(text))
     found = [word[:LONGEST_TERM] for word in words(folded)] + CHARACTER.findall(folded)
     return list(dict.fromkeys(found))[:MOST_TERMS]
-
-
-def _said(connection: sa.Connection, place: dict[str, str]) -> list[str]:
-    """Latest first."""
-    return [text_of(message) for message in connection.scalars(_SAID, place)]
-
-
-_PLACE: dict[str, Any] = {"shop": sa.bindparam("shop"), "thread": sa.bindparam("thread")}
-_REMOVE = documents.delete().filter_by(**_PLACE)
-_SAID = sa.select(messages.c.message).filter_by(**_PLACE).order_by(messages.c.position.desc())
-_SAID = _SAID.where(messages.c.kind.in_(["user", "reply"]))

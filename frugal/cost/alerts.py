@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from frugal import notifications
 from frugal.settings import Settings
-from frugal.storage.database import declare, text_key, upsert
+from frugal.storage.database import add_once, declare, text_key
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +16,7 @@ raised = declare("frugal_alerts", *text_key("shop", "topic"))
 def raise_once(
     connection: sa.Connection, settings: Settings, shop: str, kind: str, topic: str, text: str
 ) -> None:
-    claim = upsert(connection, raised).on_conflict_do_nothing().returning(raised.c.topic)
-    if connection.scalar(claim, {"shop": shop, "topic": f"{kind} {topic}"}):
+    if add_once(connection, raised, {"shop": shop, "topic": f"{kind} {topic}"}):
         text = f"Shop {shop}: {text}."
         log.warning(text)
         notifications.queue(connection, settings, shop, kind, text)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from frugal.cost.meter import Payer
-from frugal.storage.database import declare, text_key, upsert
-from frugal.storage.transcript import threads
+from frugal.storage.database import add_once, declare, text_key
+from frugal.storage.transcript import same_thread, threads
 
 refusals = declare(
     "frugal_refusals",
@@ -27,20 +27,14 @@ class Refused(NamedTuple):
 
 def record(connection: sa.Connection, payer: Payer, day: str, setting: str, size: int) -> None:
     row = {"shop": payer.shop, "day": day, "turn": payer.turn, "thread": payer.thread}
-    insert = upsert(connection, refusals).on_conflict_do_nothing()
-    connection.execute(insert, row | {"setting": setting, "size": size})
+    add_once(connection, refusals, row | {"setting": setting, "size": size})
 
 
 def by_setting(connection: sa.Connection, shop: str, period: str) -> dict[str, Refused]:
     """In a day or month. A visitor with no name counts once for each thread."""
     own = refusals.c
-    customer = sa.func.coalesce(threads.c.customer, own.thread)
-    query = (
-        sa.select(
-            own.setting, sa.func.count(), sa.func.count(customer.distinct()), sa.func.max(own.size)
-        )
-        .outerjoin(threads, sa.and_(threads.c.shop == own.shop, threads.c.thread == own.thread))
-        .where(own.shop == shop, own.day.between(period[:10], f"{period}-31"[:10]))
-        .group_by(own.setting)
-    )
-    return {setting: Refused(*rest) for setting, *rest in connection.execute(query)}
+    customers = sa.func.count(sa.func.coalesce(threads.c.customer, own.thread).distinct())
+    query = sa.select(own.setting, sa.func.count(), customers, sa.func.max(own.size))
+    query = query.outerjoin(threads, same_thread(refusals)).group_by(own.setting)
+    in_period = own.shop == shop, own.day.between(period[:10], f"{period}-31"[:10])
+    return {name: Refused(*rest) for name, *rest in connection.execute(query.where(*in_period))}

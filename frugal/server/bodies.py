@@ -5,13 +5,12 @@ import uuid
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
-    field_validator,
 )
 from starlette.exceptions import HTTPException
 
@@ -19,10 +18,6 @@ from frugal.errors import first_fault
 
 MOST_MESSAGES = 10
 UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
 
 
 def _as_message(value: Any) -> Any:
@@ -45,8 +40,22 @@ def _language_tag(value: Any) -> str | None:
     return tag[0] if tag else None
 
 
+def _own_id(given: str | None) -> str:
+    """Every message gets an id, so that a retried run does not store it twice. An id of 32
+    hex digits gains dashes: replies have such ids, and the message would replace one."""
+    if given and not re.fullmatch("[0-9a-f]{32}", given):
+        return given
+    return str(uuid.UUID(given) if given else uuid.uuid4())
+
+
+def _public(asked: list[str]) -> list[str]:
+    return [each for each in CHANNELS if each in asked] or ["lifecycle"]
+
+
 # PostgreSQL cannot store NUL.
 Text = Annotated[str, BeforeValidator(lambda v: v.replace("\0", "") if isinstance(v, str) else v)]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+Id = Annotated[Text, Field(max_length=100)]
 Ignored = Annotated[Any, Field(exclude=True)]  # ordinary clients send it, and it has no effect
 # No setting may be given. Clients repeat the thread's id here, and name a checkpoint.
 Empty = Annotated[
@@ -62,7 +71,7 @@ CHANNELS = "values", "messages", "lifecycle", "input"
 class Press(BaseModel):
     """A button's yes or no to a prompt, to a waiting action, or to a hand-off."""
 
-    to: Annotated[Text, Field(max_length=100)]
+    to: Id
     yes: bool
 
 
@@ -74,26 +83,18 @@ class Extras(BaseModel):
 class Message(BaseModel):
     role: Literal["user", "human"] = Field(validation_alias=AliasChoices("role", "type"))
     content: Annotated[Text, BeforeValidator(_as_text)]
-    id: Annotated[Text, Field(max_length=100)] | None = Field(None, validate_default=True)
+    id: Annotated[Id | None, AfterValidator(_own_id)] = Field(None, validate_default=True)
     additional_kwargs: Extras | None = None
-
-    @field_validator("id")
-    @classmethod
-    def _own_id(cls, given: str | None) -> str:
-        """Every message gets an id, so that a retried run does not store it twice. An id of 32
-        hex digits gains dashes: replies have such ids, and the message would replace one."""
-        if given and not re.fullmatch("[0-9a-f]{32}", given):
-            return given
-        return str(uuid.UUID(given) if given else uuid.uuid4())
 
     @property
     def is_hand_off(self) -> bool:
         return (self.additional_kwargs or Extras()).answer == Press(to="hand_off", yes=True)
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+AnyMessage = Annotated[Message, BeforeValidator(_as_message)]
 
+
+class Body(BaseModel, extra="forbid"):
     @classmethod
     def parse(cls, body: bytes) -> Self:
         try:
@@ -108,11 +109,7 @@ class Body(BaseModel):
 
 
 class Input(Body):
-    messages: Annotated[
-        list[Annotated[Message, BeforeValidator(_as_message)]],
-        Field(max_length=MOST_MESSAGES),
-        BeforeValidator(_listed),
-    ] = []
+    messages: Annotated[list[AnyMessage], Field(max_length=MOST_MESSAGES), OneOrMore] = []
     context: Empty = None
 
 
@@ -124,14 +121,13 @@ class Start(Body):
     config: Empty = None
     context: Empty = None
     metadata: Ignored = None
-    multitask_strategy: Ignored = Field(
-        None, validation_alias=AliasChoices("multitask_strategy", "multitaskStrategy")
-    )
+    multitask_strategy: Ignored = None
+    multitaskStrategy: Ignored = None
 
 
 class Run(Start):
     command: dict[Literal["resume"], Any] | None = None  # for staff alone
-    stream_mode: Annotated[list[Mode], BeforeValidator(_listed)] | None = None
+    stream_mode: Annotated[list[Mode], OneOrMore] | None = None
     stream_resumable: bool | None = None
     if_not_exists: Literal["create", "reject"] | None = None
     checkpoint: Ignored = None  # a customer's thread only goes forward
@@ -170,15 +166,10 @@ class Command(Body):
 
 
 class Subscription(Body):
-    channels: list[str]
+    channels: Annotated[list[str], AfterValidator(_public)]
     namespaces: list[list[Text]] | None = None
     depth: int | None = None
     since: int | None = None
-
-    @field_validator("channels")
-    @classmethod
-    def _public(cls, asked: list[str]) -> list[str]:
-        return [each for each in CHANNELS if each in asked] or ["lifecycle"]
 
 
 class NewThread(Body):

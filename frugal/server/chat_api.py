@@ -5,9 +5,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 
-from frugal.actions import actions, contacts, tickets, withdrawal
-from frugal.conversations import threads
-from frugal.cost import ratings
+from frugal.actions import actions, tickets, withdrawal
+from frugal.conversations import outcomes, threads
 from frugal.errors import FrugalError
 from frugal.server import inbox, tokens, visitors
 from frugal.server.auth import SECRET
@@ -73,17 +72,17 @@ async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
         found, table = reach(connection, who, thread), transcript.messages
         query = table.select().filter_by(shop=who.shop, thread=thread).order_by(table.c.position)
         new = table.c.position >= start, table.c.position < found["length"]
-        rows = connection.execute(query.where(*new, table.c.kind.in_(["user", "reply"]))).all()
+        rows = connection.execute(query.where(*new, transcript.IS_SAID)).all()
         pending = actions.find(connection, actions.OPEN, shop=who.shop, thread=thread)
         return rows, {
             "next": found["length"],
             "handed_off": found["handed_off"],
             "may_come_back": tickets.is_unanswered(connection, who.shop, thread),
-            "asks_email": contacts.is_wanted(connection, who.shop, thread),
+            "asks_email": tickets.wants_email(connection, who.shop, thread),
             "prompt": next((e["prompt"] for e in pending if e["status"] == "proposed"), None),
             "waiting": [each["id"] for each in pending if each["status"] == "waiting"],
             "acting": any(e["status"] in ("confirmed", "approved", "running") for e in pending),
-            "ratings": ratings.of_thread(connection, who.shop, thread),
+            "ratings": outcomes.ratings_of(connection, who.shop, thread),
         }
 
     rows, facts = await db.run(read)
@@ -94,7 +93,7 @@ async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
 
 @router.post("/read")
 async def mark_read(own: Own, to: Annotated[int, Body(ge=0)]) -> None:
-    await db.run(inbox.mark_read, own["shop"], own["thread"], "customer", min(to, own["length"]))
+    await db.run(inbox.mark_read, own, "customer", to)
 
 
 @router.post("/rate")
@@ -104,7 +103,7 @@ async def rate(own: Own, message: Id, up: Annotated[bool | None, Body(strict=Tru
     named = replies.where(table.c.message["meta"]["id"].as_string() == message)
     if not await db.run(sa.Connection.scalar, named):
         raise HTTPException(404, "There is no such reply.")
-    await db.run(ratings.rate, own["shop"], own["thread"], message, up)
+    await db.run(outcomes.rate, own["shop"], own["thread"], message, up)
 
 
 @router.post("/withdraw")
@@ -118,7 +117,7 @@ async def withdraw(who: Who, action: Id) -> None:
 
 @router.post("/contact")
 async def contact(own: Own, email: Annotated[Text | None, Body()] = None) -> None:
-    await db.run(contacts.save, own["shop"], own["thread"], email)
+    await db.run(tickets.save_email, own["shop"], own["thread"], email)
 
 
 @router.post("/sign_in")
@@ -138,6 +137,5 @@ async def sign_in(request: Request, who: Who, visitor: Id) -> None:
         for each in await db.run(threads.listing, who.shop, name):
             session = any_kit.session(Identity(who.shop, customer), each["thread"])
             session.record("sign_in", {}, SIGNED_IN)
-            await session.conversation.commit_with(
-                hand_over, who.shop, each["thread"], name, customer
-            )
+            place = who.shop, each["thread"]
+            await session.conversation.commit_with(hand_over, *place, name, customer)

@@ -25,15 +25,14 @@ router = APIRouter(prefix="/api/staff")
 
 Reply = Annotated[Text, Body(pattern=r"\S", max_length=settings.max_message_chars)]
 OptionalId = Annotated[Text | None, Body(max_length=100)]
+Words = Annotated[Text, Query(max_length=300)]
+Cursor = Annotated[Text | None, Query(pattern=r"^\d{1,12}(\.\d+)?,.+")]
 Flag = Annotated[bool, Body(strict=True)]
 
 
 @router.get("/inbox")
 def page_of_inbox(
-    who: Who,
-    folder: inbox.Folder = "approvals",
-    search: Annotated[Text, Query(max_length=300)] = "",
-    after: Annotated[Text | None, Query(pattern=r"^\d{1,12}(\.\d+)?,.+")] = None,
+    who: Who, folder: inbox.Folder = "approvals", search: Words = "", after: Cursor = None
 ) -> Any:
     with db.begin() as connection:
         is_behind = bool(search) and catch_up(connection)
@@ -101,8 +100,7 @@ async def budgets(who: Who) -> Any:
 
 @router.post("/read")
 async def mark_read(who: Who, thread: Id, to: Annotated[int, Body(ge=0)]) -> None:
-    length = (await db.run(reach, who, thread))["length"]
-    await db.run(inbox.mark_read, who.shop, thread, "staff", min(to, length))
+    await db.run(inbox.mark_read, await db.run(reach, who, thread), "staff", to)
 
 
 @router.post("/take")

@@ -65,10 +65,9 @@ class Gate:
         if scope["type"] != "http":
             return await send({"type": "websocket.close", "code": 1008})
         request = Request(scope, receive)
+        admitting = _admit_developer(request, developer) if developer else _admit(request)
         try:
-            scope, body = await (
-                _admit_developer(request, developer) if developer else _admit(request)
-            )
+            scope, body = await admitting
         except ClientDisconnect:
             return None
         except (HTTPException, limits.OverLimit, sa.exc.OperationalError) as error:
@@ -94,11 +93,8 @@ async def refuse(_request: Request, error: Exception) -> JSONResponse:
     # LangGraph's server puts the gate outside CORS, and a page must be able to read why.
     status, detail, headers = 409, str(error), {"access-control-allow-origin": "*"}
     if isinstance(error, HTTPException):
-        status, detail, headers = (
-            error.status_code,
-            error.detail,
-            {**headers, **(error.headers or {})},
-        )
+        status, detail = error.status_code, error.detail
+        headers |= error.headers or {}
     elif isinstance(error, limits.OverLimit):
         status, detail, headers["retry-after"] = 429, error.args[0], str(error.args[1])
     elif isinstance(error, sa.exc.OperationalError):
@@ -164,9 +160,8 @@ async def _check_run(run: bodies.Start, who: Claims) -> None:
     limit = visitors.longest_message(who)
     if sum(len(message.content) for message in run.input.messages) > limit:
         raise HTTPException(413, f"The message is too long: the limit is {limit:,} characters.")
-    for message in run.input.messages:
-        if not message.content.strip():
-            raise HTTPException(422, "The message is empty.")
+    if not all(message.content.strip() for message in run.input.messages):
+        raise HTTPException(422, "The message is empty.")
     run.assistant_id, domain = domains.resolve(run.assistant_id)
     await domains.check(who, domain)
     who.domain = domain or who.domain

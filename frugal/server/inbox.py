@@ -10,7 +10,7 @@ from frugal.actions.tickets import IS_OPEN, tickets
 from frugal.conversations import search
 from frugal.conversations.outcomes import SIGNS
 from frugal.storage.database import declare, text_key, upsert
-from frugal.storage.transcript import messages, threads
+from frugal.storage.transcript import messages, same_thread, threads
 
 PAGE = 30
 PREVIEW_CHARS = 140
@@ -39,8 +39,7 @@ QUEUES = {
 
 def _first(column: Any, table: sa.Table, *conditions: Any, order: Any = None) -> Any:
     """A value from the first of the thread's rows in another table."""
-    same = table.c.shop == threads.c.shop, table.c.thread == threads.c.thread
-    query = sa.select(column).where(*same, *conditions).order_by(order).limit(1)
+    query = sa.select(column).where(same_thread(table), *conditions).order_by(order).limit(1)
     return query.correlate_except(table).scalar_subquery()
 
 
@@ -127,13 +126,12 @@ def overview(connection: sa.Connection, shop: str, names: list[str]) -> dict[str
     return {row.thread: row._asdict() for row in connection.execute(query)}
 
 
-def mark_read(connection: sa.Connection, shop: str, thread: str, reader: Reader, to: int) -> None:
-    insert = upsert(connection, reads).values(shop=shop, thread=thread, reader=reader, length=to)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=reads.primary_key, set_={"length": to}, where=reads.c.length < to
-        )
-    )
+def mark_read(connection: sa.Connection, thread: Row, reader: Reader, to: int) -> None:
+    """A mark only moves forward."""
+    key, to = {"shop": thread["shop"], "thread": thread["thread"]}, min(to, thread["length"])
+    insert = upsert(connection, reads).values(**key, reader=reader, length=to)
+    forward = {"set_": {"length": to}, "where": reads.c.length < to}
+    connection.execute(insert.on_conflict_do_update(index_elements=reads.primary_key, **forward))
 
 
 def _members(shop: str, folder: str) -> sa.Select[Any, Any]:

@@ -101,6 +101,5 @@ async def visit(request: Request, domain: Domain, shop: Shop = SAMPLE_SHOP) -> A
         raise HTTPException(401, visitors.CLOSED)
     address = f"address {visitors.address_of(request)}"
     await db.run(limits.count, [limits.Limit(address, SESSIONS_AN_HOUR, limits.HOUR, "sessions")])
-    await db.run(limits.prune)
     claims = tokens.Claims(shop=shop, customer=VISITOR + secrets.token_hex(16), domain=domain)
     return {"token": tokens.issue(SECRET, claims, SESSION_SECONDS)}

@@ -1,27 +1,35 @@
-"""The custom app that langgraph.json names. The server adds its own routes to it."""
+"""The custom app that langgraph.json names, with the upkeep that it does between requests.
+The server adds its own routes to it."""
 
 import asyncio
 import gc
+import logging
 import os
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import sqlalchemy as sa
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from frugal.conversations import retention, search
 from frugal.errors import FrugalError
 from frugal.locales.identify import language_of
-from frugal.server import aegra, chat_api, desk_api, forget, hosting, metrics, pages, tokens, upkeep
+from frugal.server import aegra, chat_api, desk_api, forget, hosting, metrics, pages, tokens
 from frugal.server.auth import DEMO, SECRET
+from frugal.server.bodies import UUID
 from frugal.server.gate import Gate, refuse
 from frugal.settings import SAMPLE_SHOP
-from frugal.storage.limits import OverLimit
+from frugal.storage import limits
+
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def lifespan(served: FastAPI) -> AsyncIterator[None]:
+async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
     for kit in hosting.kits.values():
         await asyncio.to_thread(kit.prepare, SAMPLE_SHOP)
     # Its first use loads a model from disk, which `langgraph dev` forbids in the event loop.
@@ -30,7 +38,7 @@ async def lifespan(served: FastAPI) -> AsyncIterator[None]:
         forget.mend_dev_server()
         link = f"{os.environ['LANGGRAPH_API_URL']}/chat#token={tokens.issue(SECRET, DEMO, 86_400)}"
         await asyncio.to_thread(print, f"\nOpen the demo: {link}\n", flush=True)
-    tasks = upkeep.start(served)
+    tasks = [asyncio.create_task(_repeat(*each)) for each in ((_index, 10), (_expire, 3600))]
     if hosting.is_aegra:
         aegra.mend_streams()
         tasks.append(asyncio.create_task(aegra.drop_dead_connections()))
@@ -42,9 +50,33 @@ async def lifespan(served: FastAPI) -> AsyncIterator[None]:
         task.cancel()
 
 
+async def _index() -> None:
+    while await hosting.db.run(search.catch_up):
+        await asyncio.sleep(0.02)  # SQLite has one writer, and turns go first
+
+
+async def _expire() -> None:
+    async def is_ours(_shop: str, thread: str) -> bool:
+        return bool(re.fullmatch(UUID, thread))  # the terminal's threads have other names
+
+    await hosting.db.run(limits.prune)
+    delete = partial(forget.delete_on_server, app, hosting.settings.home)
+    await retention.expire(hosting.db, hosting.settings, delete, is_ours)
+
+
+async def _repeat(work: Callable[[], Awaitable[object]], seconds: int) -> None:
+    await asyncio.sleep(10)  # until the server answers
+    while True:
+        try:
+            await work()
+        except Exception:
+            log.exception("Upkeep failed. The next try is in %d seconds.", seconds)
+        await asyncio.sleep(seconds)
+
+
 app = FastAPI(lifespan=lifespan, openapi_url=None)
 app.add_middleware(Gate)
-for refusal in FrugalError, OverLimit:
+for refusal in FrugalError, limits.OverLimit:
     app.add_exception_handler(refusal, refuse)
 for routes in pages, chat_api, desk_api:
     app.include_router(routes.router)

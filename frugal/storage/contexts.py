@@ -3,7 +3,7 @@ is written on every turn, even one that calls no model."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, cast
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -19,14 +19,21 @@ contexts = declare(
     sa.Column("context", sa.JSON, nullable=False),
 )
 
-
-_SAVED = sa.select(contexts.c.context).filter_by(
-    shop=sa.bindparam("shop"), thread=sa.bindparam("thread")
-)
+_SAVED = sa.select(contexts.c.context).filter_by(**transcript.PLACE)
 
 
 def saved(connection: sa.Connection, shop: str, thread: str) -> Context:
-    return _in_current_form(connection.scalar(_SAVED, {"shop": shop, "thread": thread}) or {})
+    """The first release kept pieces of the customer's messages among the facts. Until format 3 a
+    result could refer to earlier ones, with its whole text beside it."""
+    stored = connection.scalar(_SAVED, {"shop": shop, "thread": thread}) or {}
+    known = {key: stored.get(key, blank) for key, blank in empty_context().items()}
+    context = cast(Context, known)
+    for kind in "given", "wants":
+        context["words"] += context["facts"].pop(kind, [])
+    for each in stored.get("view", ()):
+        if whole := each.pop("plain", None):
+            each |= entry(each["at"], each["message"] | {"content": whole})
+    return context
 
 
 def load(connection: sa.Connection, shop: str, thread: str) -> tuple[Context, list[Message]]:
@@ -58,16 +65,3 @@ def for_engine(messages: Sequence[Message]) -> list[Message]:
 
 def save(connection: sa.Connection, shop: str, thread: str, context: Context) -> None:
     put(connection, contexts, {"shop": shop, "thread": thread, "context": context})
-
-
-def _in_current_form(stored: dict[str, Any]) -> Context:
-    """The first release kept pieces of the customer's messages among the facts. Until format 3 a
-    result could refer to earlier ones, with its whole text beside it."""
-    known = {key: stored.get(key, blank) for key, blank in empty_context().items()}
-    context = cast(Context, known)
-    for kind in "given", "wants":
-        context["words"] += context["facts"].pop(kind, [])
-    for each in stored.get("view", ()):
-        if whole := each.pop("plain", None):
-            each |= entry(each["at"], each["message"] | {"content": whole})
-    return context

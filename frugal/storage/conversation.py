@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from itertools import count, islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -58,13 +59,9 @@ class Conversation:
 
     def latest(self, kind: str, most: int = 1) -> list[tuple[int, Message]]:
         """The last messages in memory of one `transcript.kind_of`, by position, newest first."""
-        found = []
-        for back, message in enumerate(reversed(self.since(0)), 1):
-            if transcript.kind_of(message) == kind:
-                found.append((self.length - back, message))
-                if len(found) == most:
-                    break
-        return found
+        newest_first = zip(count(self.length - 1, -1), reversed(self.since(0)))
+        of_kind = ((at, each) for at, each in newest_first if transcript.kind_of(each) == kind)
+        return list(islice(of_kind, most))
 
     async def read(self, position: int = 0) -> list[Message]:
         """All the messages from this position on. Older ones come from the database."""

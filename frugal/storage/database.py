@@ -11,18 +11,20 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import orjson
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from frugal.messages import to_json
 from frugal.storage import migrations
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 metadata = sa.MetaData()
 """Declare a table on this, and it is created on first use."""
@@ -95,7 +97,13 @@ class Database:
 
 def upsert(connection: sa.Connection, table: sa.Table) -> Any:
     """An INSERT with `on_conflict_do_update` and `on_conflict_do_nothing`, on either database."""
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    return INSERTS[connection.dialect.name](table)
+
+
+def add_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
+    """Insert a row. False if one with its key is there already."""
+    insert = upsert(connection, table).on_conflict_do_nothing().returning(*table.primary_key)
+    return connection.execute(insert, row).first() is not None
 
 
 def put(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> None:
@@ -105,7 +113,7 @@ def put(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> N
 
 @cache
 def _overwriting(dialect: str, table: sa.Table, *columns: str) -> Any:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    insert = INSERTS[dialect](table)
     changes = {name: insert.excluded[name] for name in columns}
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
@@ -120,10 +128,7 @@ def _make_folder(_dialect: object, _record: object, arguments: list[str], _optio
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in (
-        "busy_timeout=60000",
-        "journal_mode=WAL",
-        "synchronous=NORMAL",
-        "secure_delete=ON",
-    ):
-        connection.execute(f"PRAGMA {pragma}")
+    connection.executescript(
+        "PRAGMA busy_timeout=60000; PRAGMA journal_mode=WAL;"
+        "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+    )

@@ -4,12 +4,11 @@ import time
 from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from frugal.storage.database import declare
+from frugal.storage.database import INSERTS, declare
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -49,15 +48,14 @@ def count(connection: sa.Connection, limits: Sequence[Limit]) -> None:
 @cache
 def _counting(dialect: str) -> Any:
     """Building a statement costs more than running it."""
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(rates)
+    insert = INSERTS[dialect](rates)
     is_current = rates.c.since > sa.bindparam("oldest")
     changes = {
         "used": sa.case((is_current, rates.c.used + 1), else_=1),
         "since": sa.case((is_current, rates.c.since), else_=insert.excluded.since),
     }
-    return insert.on_conflict_do_update(index_elements=["owner"], set_=changes).returning(
-        *rates.c["used", "since"]
-    )
+    counting = insert.on_conflict_do_update(index_elements=["owner"], set_=changes)
+    return counting.returning(rates.c.used, rates.c.since)
 
 
 def prune(connection: sa.Connection) -> None:

@@ -18,77 +18,60 @@ POLL_SECONDS = 0.02
 _TAKE = sa.text("SELECT pg_try_advisory_lock(:number)")
 _RELEASE = sa.text("SELECT pg_advisory_unlock(:number)")
 
-
-class _FileLocks:
-    """For SQLite: each lock is one byte of a file that stays empty."""
-
-    def __init__(self, database: str) -> None:
-        self.file = os.open(f"{database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-
-    def take(self, number: int) -> bool:
-        with suppress(BlockingIOError, PermissionError):
-            fcntl.lockf(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
-            return True
-        return False
-
-    def release(self, number: int) -> None:
-        fcntl.lockf(self.file, fcntl.LOCK_UN, 1, number)
-
-
-class _AdvisoryLocks:
-    """For PostgreSQL, all on one connection: hundreds of runs may hold one while they wait."""
-
-    def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-        self.connection: sa.Connection | None = None
-
-    def take(self, number: int) -> bool:
-        try:
-            return self._ask(_TAKE, number)
-        except sa.exc.DBAPIError:
-            return self._ask(_TAKE, number)  # the database may have restarted since the last use
-
-    def release(self, number: int) -> None:
-        with suppress(sa.exc.DBAPIError):  # a lost connection has let go already
-            self._ask(_RELEASE, number)
-
-    def _ask(self, statement: sa.TextClause, number: int) -> bool:
-        self.connection = self.connection or self.engine.connect()
-        try:
-            return bool(self.connection.scalar(statement, {"number": number}))
-        except sa.exc.DBAPIError:
-            self.connection.invalidate()
-            self.connection = None
-            raise
-
-
-@cache
-def _locks(url: sa.URL) -> _FileLocks | _AdvisoryLocks:
-    is_sqlite = url.get_backend_name() == "sqlite"
-    return _FileLocks(str(url.database)) if is_sqlite else _AdvisoryLocks(url)
-
-
-# Either kind grants a process its own lock again, so its holders are told apart here.
+# Either database grants a process its own lock again, so its holders are told apart here.
 _holders: dict[tuple[sa.URL, int], object] = {}
 _worker = ThreadPoolExecutor(1, "locks")
 
 
-def _take(url: sa.URL, number: int, holder: object) -> bool:
-    if (url, number) in _holders or not _locks(url).take(number):
+@cache
+def _file(url: sa.URL) -> int:
+    """For SQLite: each lock is one byte of a file that stays empty."""
+    return os.open(f"{url.database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+
+@cache
+def _connection(url: sa.URL) -> sa.Connection:
+    """For PostgreSQL, all are on one connection: hundreds of runs may hold one while they wait."""
+    return sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect()
+
+
+def _ask(url: sa.URL, statement: sa.TextClause, number: int) -> bool:
+    connection = _connection(url)
+    try:
+        return bool(connection.scalar(statement, {"number": number}))
+    except sa.exc.SQLAlchemyError:  # the database may have restarted since the last use
+        connection.rollback()  # after which a lost connection is made anew
+        return bool(connection.scalar(statement, {"number": number}))
+
+
+def _take(db: Database, number: int, holder: object) -> bool:
+    if (url := db.engine.url, number) in _holders:
+        return False
+    if db.is_sqlite:
+        try:
+            fcntl.lockf(_file(url), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+        except (BlockingIOError, PermissionError):
+            return False
+    elif not _ask(url, _TAKE, number):
         return False
     _holders[url, number] = holder
     return True
 
 
-def _release(url: sa.URL, number: int, holder: object) -> None:
-    if _holders.get((url, number)) is holder:
-        del _holders[url, number]
-        _locks(url).release(number)
+def _release(db: Database, number: int, holder: object) -> None:
+    if _holders.get((url := db.engine.url, number)) is not holder:
+        return
+    del _holders[url, number]
+    if db.is_sqlite:
+        fcntl.lockf(_file(url), fcntl.LOCK_UN, 1, number)
+    else:
+        with suppress(sa.exc.DBAPIError):  # a lost connection has let go already
+            _ask(url, _RELEASE, number)
 
 
 @asynccontextmanager
 async def hold(db: Database, name: str) -> AsyncIterator[None]:
-    lock = db.engine.url, int.from_bytes(sha256(name.encode()).digest()[:7]), object()
+    lock = db, int.from_bytes(sha256(name.encode()).digest()[:7]), object()
     # A file lock never waits, and a hop to a thread would cost far more than it does.
     inline = db.is_sqlite
     try:

@@ -43,19 +43,20 @@ messages = declare(
     sa.Column("message", sa.JSON, nullable=False),
     sa.Column("at", sa.Double),  # unknown in format 1
 )
+IS_SAID = messages.c.kind.in_(["user", "reply"])  # what a customer sees
 
 # Every turn runs these, and building a statement costs more than running it.
-_SINCE = (
-    sa.select(messages.c.message)
-    .filter_by(shop=sa.bindparam("shop"), thread=sa.bindparam("thread"))
-    .where(messages.c.position >= sa.bindparam("start"))
-    .order_by(messages.c.position)
-)
+PLACE: dict[str, Any] = {"shop": sa.bindparam("shop"), "thread": sa.bindparam("thread")}
+_IN_ORDER = sa.select(messages.c.message).filter_by(**PLACE).order_by(messages.c.position)
+_SINCE = _IN_ORDER.where(messages.c.position >= sa.bindparam("start"))
+_LENGTH = threads.c.length
 _THIS_THREAD = threads.update().filter_by(shop=sa.bindparam("of"), thread=sa.bindparam("name"))
-_GROW = _THIS_THREAD.values(length=threads.c.length + sa.bindparam("added")).returning(
-    threads.c.length
-)
-_ANSWERED = _THIS_THREAD.values(answered=threads.c.length)
+_GROW = _THIS_THREAD.values(length=_LENGTH + sa.bindparam("added")).returning(_LENGTH)
+_ANSWERED = _THIS_THREAD.values(answered=_LENGTH)
+
+
+def same_thread(table: sa.FromClause, other: sa.FromClause = threads) -> sa.ColumnElement[bool]:
+    return (table.c.shop == other.c.shop) & (table.c.thread == other.c.thread)
 
 
 def append(connection: sa.Connection, shop: str, thread: str, new: Sequence[Message]) -> int:
@@ -136,9 +137,8 @@ def for_model(message: Message) -> Message:
     plain = {key: value for key, value in message.items() if key != "meta"}
     if edited := message.get("meta", {}).get("edited"):
         return plain | {"content": edited}
-    unnamed = [
-        str(c["id"]) for c in _printed_cards(message) if str(c["id"]) not in text_of(message)
-    ]
+    printed = (str(card["id"]) for card in _printed_cards(message))
+    unnamed = [id_ for id_ in printed if id_ not in text_of(message)]
     if unnamed:
         plain["content"] = f"{text_of(message)} {', '.join(unnamed)}"
     return plain

@@ -3,7 +3,7 @@ staff have the thread, and take it back from them."""
 
 from functools import partial
 
-from frugal.actions import contacts, intent, tickets
+from frugal.actions import intent, tickets
 from frugal.answers.triage import is_small_talk
 from frugal.graph.state import State, Update
 from frugal.messages import text_of
@@ -98,12 +98,12 @@ async def take_back(session: Session) -> Update:
 
 async def _hear_email(session: Session, text: str) -> Update:
     """A visitor's address, which may correct an earlier one, or their refusal to give any."""
-    email, db = contacts.email_in(text), session.db
+    email, db = tickets.email_in(text), session.db
     if session.who.is_signed_in or not (email or session.rules.says("no", text)):
         return {}
-    if email != text.strip() and not await db.run(contacts.is_wanted, **session.place):
+    if email != text.strip() and not await db.run(tickets.wants_email, **session.place):
         return {}
-    await db.run(contacts.save, email=email, **session.place)
+    await db.run(tickets.save_email, email=email, **session.place)
     if email in (None, text.strip()):  # words beside an address may still need an answer
         _set_aside(session)
     told = session.say("email_kept", email=email) if email else session.say("email_declined")

@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from sqlalchemy.exc import NoResultFound
 
 from frugal import project
-from frugal.conversations import erasure, retention
+from frugal.conversations import retention
 from frugal.conversations.threads import find
 from frugal.errors import FrugalError
 from frugal.graph.state import Graph
@@ -71,7 +71,7 @@ class Agent:
         return {**last["report"], "thread": thread}
 
     async def forget(self, shop: str, customer: str) -> list[str]:
-        return await erasure.forget(self.kit.db, shop, customer, self.delete_checkpoints)
+        return await retention.forget(self.kit.db, shop, customer, self.delete_checkpoints)
 
     async def has_checkpoint(self, shop: str, thread: str) -> bool:
         config: Any = {"configurable": {"thread_id": checkpoint_name(shop, thread)}}
@@ -86,7 +86,7 @@ class Agent:
     async def _erase_if_forgotten(self, shop: str, thread: str) -> None:
         """If a thread was deleted during its turn, what the turn wrote since goes too."""
         if not await self.kit.db.run(find, shop, thread):
-            await erasure.erase(self.kit.db, shop, [thread], self.delete_checkpoints)
+            await retention.erase(self.kit.db, shop, [thread], self.delete_checkpoints)
 
     async def _drop_earlier_checkpoints(self, name: str) -> bool:
         """These threads only go forward, so nothing reads any checkpoint but the latest. False if

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from frugal.actions import actions, approvals, contacts, staff, tickets
+from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk
 from frugal.errors import FrugalError
 from frugal.notifications import outbox
@@ -247,7 +247,7 @@ async def test_a_visitor_is_asked_for_an_address(
     assert "All right" in (await say("No, thanks", "declined", visitor))["reply"]
     assert [each["email"] for each in await open_tickets()] == [None, "Zanzibar@example.com", ""]
     with pytest.raises(FrugalError, match="not an email"):
-        await agent.kit.db.run(contacts.save, "sample", "declined", "a@b.co?cc=c@d.co")
+        await agent.kit.db.run(tickets.save_email, "sample", "declined", "a@b.co?cc=c@d.co")
 
     assert await agent.forget("sample", "zanzibar@example.com") == ["given"]
     files = (path for path in settings.home.rglob("*") if path.is_file())

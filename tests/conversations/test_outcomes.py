@@ -9,7 +9,7 @@ from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cli import build
 from frugal.conversations import outcomes
-from frugal.cost import control, ledger, ratings, refusals
+from frugal.cost import control, ledger, refusals
 from frugal.cost.meter import Payer
 from frugal.cost.turns import turns
 from frugal.cost.usage import Usage
@@ -65,7 +65,7 @@ def test_what_was_not_answered_is_counted_apart(any_db):
         refusals.record(connection, Payer("s", "refused"), "2027-01-01", "day_usd", 1)
         hand_off(connection, "handed")
         for thread in "disliked", "handed", "fine":
-            ratings.rate(connection, "s", thread, "1", up=thread == "fine")
+            outcomes.rate(connection, "s", thread, "1", up=thread == "fine")
         ended = {name: row["conversations"] for name, row in rows(connection, "ended").items()}
         assert ended == dict.fromkeys(outcomes.ENDINGS, 1) | {"no_person": 2}
         signs = {
@@ -93,8 +93,8 @@ def test_the_arms_have_intervals_once_there_are_enough(any_db, any_settings, mon
     with any_db.begin() as connection:
         for number in range(40):
             converse(connection, f"t{number}", 1 + number % 2, arm=False)
-            ratings.rate(connection, "s", f"t{number}", "first", up=True)
-            ratings.rate(connection, "s", f"t{number}", "second", up=number >= 10)
+            outcomes.rate(connection, "s", f"t{number}", "first", up=True)
+            outcomes.rate(connection, "s", f"t{number}", "second", up=number >= 10)
         for thread in "t0", "t1", "t2", "t3":
             hand_off(connection, thread)
         converse(connection, "held", 5, arm=True)

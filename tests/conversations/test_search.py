@@ -1,4 +1,4 @@
-from frugal.conversations import erasure, search, threads
+from frugal.conversations import retention, search, threads
 from frugal.server import inbox
 from frugal.session import Identity
 from frugal.storage import transcript
@@ -76,7 +76,7 @@ async def test_forget_erases_the_index_s_words(db, settings):
     for thread, text in ("gone", "zanzibar"), ("kept", "kettle"), ("gone", "quokka kettle"):
         await db.run(add, thread, text)
         await db.run(search.catch_up)
-    await erasure.forget(db, "s", "buyer-gone", no_checkpoints)
+    await retention.forget(db, "s", "buyer-gone", no_checkpoints)
     assert [each["thread"] for each in (await db.run(found, "kettle"))["threads"]] == ["kept"]
     stored = b"".join(path.read_bytes() for path in settings.home.glob("frugal.db*"))
     assert b"kettle" in stored and b"anzibar" not in stored and b"uokka" not in stored

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from frugal.conversations import erasure
+from frugal.conversations import retention
 from frugal.locales import Locales
 from tests.web.steps import (
     STORY,
@@ -189,7 +189,7 @@ def test_a_visitor_whose_conversation_is_gone_starts_a_new_one(server, person, v
         page.evaluate("([key, token]) => localStorage[key] = token", [key, expired])
     else:
         with server.db.begin() as connection:
-            erasure._delete_rows(connection, "tea", [thread])
+            retention._delete_rows(connection, "tea", [thread])
     page.poll() if what == "forget" else page.reload()
     expect(page.get_by_role("heading", level=2)).to_be_visible()
     expect(page.locator("#text")).to_have_value("thanks")
