@@ -39,11 +39,14 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     f"--disable-features={UNWANTED}",
     "--enable-features=NetworkServiceInProcess2",
+    "--renderer-process-limit=1",
+    "--disable-site-isolation-trials",
     "--disable-gpu",
     "--in-process-gpu",
     "--disable-software-rasterizer",
     "--force-prefers-reduced-motion",
 ]
+SCREEN = {"width": 1280, "height": 720}
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
 TOML = """
 [models]
@@ -241,22 +244,51 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
-@pytest.fixture
-def visit(browser, server, site):
-    """Open a link on a new device. No page may raise an error or load anything from elsewhere."""
-    faults, devices = [], []
+@pytest.fixture(scope="package")
+def wiped_device(browser, running, site):
+    """A new device costs more than most tests, so this one is wiped and lent again. Its blank tab
+    keeps the window and the renderer alive."""
+    device = browser.new_context(viewport=SCREEN)
+    blank = device.new_page()
+    devtools = device.new_cdp_session(blank)
 
-    def open_page(link, width=1280, **options):
-        viewport = {"width": width, "height": 720}
-        devices.append(device := browser.new_context(viewport=viewport, **options))
-        ours = server.url, site.url, site.url.replace("localhost", "127.0.0.1")
-        device.on("weberror", lambda each: faults.append(each.error))
-        device.on("request", lambda each: each.url.startswith(ours) or faults.append(each.url))
+    def wipe():
+        for tab in set(device.pages) - {blank}:
+            tab.close()
+        device.unroute_all()
+        device.set_offline(False)
+        for origin in running.url, site.url:
+            devtools.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+
+    device.wipe = wipe
+    return device
+
+
+@pytest.fixture
+def visit(browser, wiped_device, server, site):
+    """Open a link on a device that has seen nothing. No page may raise an error or load anything
+    from elsewhere. A clock cannot be wiped, so a test that sets one asks for `own_clock`."""
+    faults, devices = [], []
+    ours = server.url, site.url, site.url.replace("localhost", "127.0.0.1")
+    watchers = {
+        "weberror": lambda each: faults.append(each.error),
+        "request": lambda each: each.url.startswith(ours) or faults.append(each.url),
+    }
+
+    def open_page(link, width=SCREEN["width"], own_clock=False, **options):
+        device = wiped_device
+        if devices or options or own_clock or width != SCREEN["width"]:
+            device = browser.new_context(viewport=SCREEN | {"width": width}, **options)
+        devices.append(device)
+        for event, watcher in watchers.items():
+            device.on(event, watcher)
         return _open_tab(device, link)
 
     yield open_page
     for device in devices:
-        device.close()
+        for event, watcher in watchers.items():
+            device.remove_listener(event, watcher)
+        device.wipe() if device is wiped_device else device.close()
     assert not faults
 
 

@@ -92,7 +92,7 @@ def test_retry_answers_a_failed_turn_that_also_had_a_note(server, person, visit,
 
 def test_a_question_at_a_prompt_can_be_stopped(server, person, visit):
     customer = person()
-    page = visit(customer.say(f"refund order {customer.buy()}").link())
+    page = visit(customer.say(f"refund order {customer.buy()}").link(), own_clock=True)
     open_latest(page)
     page.clock.install()
     server.provider.may_answer.clear()

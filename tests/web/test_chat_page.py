@@ -81,7 +81,7 @@ def test_text_outlasts_a_failed_send_a_reload_and_a_new_sign_in(person, visit):
 
 
 def test_a_hanging_provider_gets_words_and_stop(server, person, visit):
-    page = visit(person().link())
+    page = visit(person().link(), own_clock=True)
     page.clock.install()
     server.provider.may_answer.clear()
     write(page, "Tell me a story about a mouse")

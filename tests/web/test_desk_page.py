@@ -391,7 +391,7 @@ def test_a_visitor_s_address_and_a_colleague_s_claim_are_shown(server, person, v
 
 
 def test_a_hidden_tab_s_title_keeps_count(person, desk):
-    page = desk(query="view=spend")
+    page = desk(query="view=spend", own_clock=True)
     expect(page.locator("#who")).to_contain_text("first")
     page.clock.install()
     page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
