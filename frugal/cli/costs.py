@@ -12,7 +12,7 @@ from frugal.cache import cache
 from frugal.cli.options import AsJson, OnlyShop, database
 from frugal.cli.output import dollars, note, print_rows, printable
 from frugal.conversations import outcomes
-from frugal.cost import budget, report_month, reports
+from frugal.cost import budget, reports
 from frugal.errors import FrugalError
 from frugal.settings import load_settings
 
@@ -48,7 +48,7 @@ def report(
         return
 
     limits = budget.budget_of(load_settings(), shop or "")
-    since = reports.last_days(days, limits).since if days else 0
+    since = reports.last_days(days, limits)[1] if days else 0
     with database() as connection:
         rows, cached = outcomes.report(connection, shop, since), cache.stats(connection, shop)
     if as_json or as_csv:
@@ -86,7 +86,7 @@ def project(
         sizes = _tokens("--before", before), _tokens("--after", after)
     else:
         with database() as connection:
-            count, was, now = report_month.mean_tokens(connection, shop)
+            count, was, now = reports.mean_tokens(connection, shop)
             if _is_simulated(reports.spending(connection, shop, 0)):
                 note(SIMULATED)
         sizes = was, now
@@ -94,18 +94,18 @@ def project(
         note(f"Means of {count} conversations: --before {shown[0]} --after {shown[1]}")
     settings = load_settings().models
     models = model or list(dict.fromkeys([*COMPARED, *settings.prices]))
-    rows = report_month.project(models, settings, conversations, *sizes)
+    rows = reports.project(models, settings, conversations, *sizes)
     _print(rows, as_json, as_csv)
     for row in rows:
         if row["before_usd"] is None:
             note(f'The price of {row["model"]} is unknown. Add [models.prices."{row["model"]}"].')
 
 
-def _tokens(option: str, text: str) -> report_month.Tokens:
+def _tokens(option: str, text: str) -> reports.Tokens:
     found = re.fullmatch(r"(\d{1,12}),(\d{1,12}),(\d{1,12})", text.replace(" ", ""))
     if not found or int(found[2]) > int(found[1]):
         raise FrugalError(f"{option} takes INPUT,CACHED,OUTPUT, with CACHED a part of INPUT.")
-    return report_month.Tokens(*map(int, found.groups()))
+    return reports.Tokens(*map(int, found.groups()))
 
 
 def _is_simulated(spent: Sequence[Row]) -> bool:

@@ -1,17 +1,19 @@
-"""What was spent, from the ledger, and what is estimated to have been saved."""
+"""What was spent, what is estimated to have been saved, and what a month would cost."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from frugal.cost import prices
 from frugal.cost.ledger import calls
-from frugal.cost.prices import PICO
 from frugal.cost.savings import LAYERS
 from frugal.cost.turns import turns
 from frugal.cost.usage import Usage
-from frugal.settings.models import Budget, zone_named
+from frugal.errors import FrugalError
+from frugal.settings.models import Budget, ModelSettings, zone_named
 
 HEADINGS = "day", "shop", "provider", "model", "purpose", "tier"
 COSTLIEST_THREADS = 10
@@ -20,18 +22,20 @@ _SUMMED = *Usage._fields, "picodollars", "unpriced", "estimated"
 Row = dict[str, Any]  # `by` is its heading, such as "model", and `name` says which
 
 
-class Days(NamedTuple):
-    first: date
-    last: date  # today
-    since: float  # the midnight at which `first` began
+class Tokens(NamedTuple):
+    """Of one conversation."""
+
+    input_tokens: float  # includes the cached ones
+    cached_tokens: float
+    output_tokens: float
 
 
-def last_days(count: int, budget: Budget) -> Days:
-    """Today and the whole days before it, in the time zone of the ledger's days."""
+def last_days(count: int, budget: Budget) -> tuple[list[date], float]:
+    """Today and the whole days before it, in the ledger's time zone, and when they began."""
     zone = zone_named(budget.timezone)
     today = datetime.now(zone).date()
-    first = today - timedelta(count - 1)
-    return Days(first, today, datetime.combine(first, time(), zone).timestamp())
+    days = [today - timedelta(back) for back in reversed(range(count))]
+    return days, datetime.combine(days[0], time(), zone).timestamp()
 
 
 def spending(connection: sa.Connection, shop: str | None, since: float) -> list[Row]:
@@ -80,12 +84,48 @@ def savings(connection: sa.Connection, shop: str | None, since: float) -> list[R
     ]
 
 
+def mean_tokens(connection: sa.Connection, shop: str | None) -> tuple[int, Tokens, Tokens]:
+    """How many conversations are on record, and their mean tokens before and after saving."""
+    known = [*within(turns, shop, 0), turns.c.thread != "", turns.c.tier != "none"]
+    threads = sa.select(turns.c.shop, turns.c.thread).where(*known).distinct().subquery()
+    if not (count := connection.scalar(sa.select(sa.func.count()).select_from(threads))):
+        raise FrugalError(
+            "No conversation is on record. Hold some with `frugal chat`, or give token counts: "
+            "--before INPUT,CACHED,OUTPUT --after INPUT,CACHED,OUTPUT."
+        )
+
+    def means(columns: Iterable[Any]) -> Tokens:
+        sums = connection.execute(sa.select(*map(sa.func.sum, columns)).where(*known)).one()
+        return Tokens(*(float(each) / count for each in sums))
+
+    before = means(turns.c.full[name].as_float() for name in Tokens._fields)
+    return count, before, means(turns.c[name] for name in Tokens._fields)
+
+
+def project(
+    models: Sequence[str], settings: ModelSettings, count: int, before: Tokens, after: Tokens
+) -> list[Row]:
+    """The bill for so many conversations on each model, with the full history and without."""
+    rows = []
+    for model in models:
+        provider, _, bare = model.partition(":")
+        rates = prices.rates(model, settings) or prices.rates(bare, settings, provider)
+        was, now = (
+            rates.usd(sent - cached, cached, output) * count if rates else None
+            for sent, cached, output in (before, after)
+        )
+        saved = round(100 * (1 - now / was), 1) if was and now is not None else None
+        was, now = was and round(was, 2), now and round(now, 2)
+        rows.append({"model": model, "before_usd": was, "after_usd": now, "saved_percent": saved})
+    return rows
+
+
 def within(table: sa.Table, shop: str | None, since: float) -> list[sa.ColumnElement[bool]]:
     return [table.c.at >= since, *([table.c.shop == shop] if shop else [])]
 
 
 def _row(by: str, name: str, sums: Counter[str]) -> Row:
-    known = sums["picodollars"] / PICO
+    known = sums["picodollars"] / prices.PICO
     return {
         "by": by,
         "name": name,

@@ -3,7 +3,6 @@
 A route that is not `async` runs in a thread of its own, so that a slow search or report never
 holds up the database's workers, which turns wait for."""
 
-from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query
@@ -82,13 +81,13 @@ async def request(who: Who, thread: Text, key: Text) -> Any:
 
 @router.get("/spend")
 def spend(who: Who) -> Any:
-    days = reports.last_days(SPEND_DAYS, budget.budget_of(settings, who.shop))
+    days, since = reports.last_days(SPEND_DAYS, budget.budget_of(settings, who.shop))
     with db.begin() as connection:
-        today = refusals.by_setting(connection, who.shop, days.last.isoformat())
+        today = refusals.by_setting(connection, who.shop, days[-1].isoformat())
         return {
             "refused_today": {setting: each._asdict() for setting, each in today.items()},
-            "rows": outcomes.report(connection, who.shop, days.since),
-            "days": [days.first + timedelta(each) for each in range(SPEND_DAYS)],
+            "rows": outcomes.report(connection, who.shop, since),
+            "days": days,
             "budgets": budget.standing(connection, settings, who.shop),
         }
 

@@ -76,10 +76,10 @@ def test_a_name_cannot_drive_a_terminal_or_a_spreadsheet(history):
 
 
 def test_days_are_whole_in_the_shops_time_zone():
-    days = reports.last_days(7, Budget(timezone="Asia/Shanghai"))
-    began = datetime.fromtimestamp(days.since, ZoneInfo("Asia/Shanghai"))
-    assert (began.date(), began.hour, began.minute) == (days.first, 0, 0)
-    assert (days.last - days.first).days == 6
+    days, since = reports.last_days(7, Budget(timezone="Asia/Shanghai"))
+    began = datetime.fromtimestamp(since, ZoneInfo("Asia/Shanghai"))
+    assert (began.date(), began.hour, began.minute) == (days[0], 0, 0)
+    assert (days[-1] - days[0]).days == 6
 
 
 def test_a_month_is_projected_from_the_record(history):
