@@ -23,7 +23,7 @@ def take(connection: sa.Connection, shop: str, thread: str, staff: str) -> str:
 
 
 def holder(connection: sa.Connection, shop: str, thread: str) -> str | None:
-    return connection.scalar(sa.select(taken.c.staff).filter_by(shop=shop, thread=thread))
+    return connection.scalars(sa.select(taken.c.staff).filter_by(shop=shop, thread=thread)).first()
 
 
 def release(connection: sa.Connection, shop: str, thread: str) -> None:

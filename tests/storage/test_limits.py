@@ -50,3 +50,9 @@ async def test_a_lock_has_one_holder_and_outlives_none(any_db, any_settings):
         waiter.cancel()
         holder.cancel()
         await asyncio.wait_for(rest, 20)
+
+    if not any_db.is_sqlite:  # as a restart of the database would
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle'"
+        with any_db.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+        await asyncio.wait_for(use(any_db), 20)
