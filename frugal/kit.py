@@ -123,13 +123,14 @@ class Kit:
         )
 
     def identity(self, shop: str, customer: str | None) -> Identity:
-        """From the CLI's flags. In the sample shop, one is its sample customer unless told, or
-        unless the domain's visitors sign in by a tool."""
+        """Who a trusted caller speaks as. With no `customer`, the sample shop uses its sample one,
+        unless visitors sign in by a tool."""
         tools: Any = [*self.tools.values(), *self.toolbox.settings.tools.values()]
         is_sample = shop == SAMPLE_SHOP and not any(each.signs_in for each in tools)
         return Identity(shop, customer or (self.domain.sample_customer if is_sample else None))
 
     def prepare(self, shop: str) -> None:
+        """Give the sample shop its data."""
         if shop == SAMPLE_SHOP and self.domain.seed:
             self.domain.seed(self.db)
         self._has_sample |= shop == SAMPLE_SHOP
@@ -156,14 +157,8 @@ class Kit:
         ]
         ranked = frozenset(name for name, tool in self.tools.items() if tool.ranked)
         writes = frozenset(name for name, tool in self.tools.items() if tool.writes)
-        return Engine(
-            self.settings.context,
-            system,
-            schemas,
-            ranked,
-            self.rules.marks,
-            writes=writes,
-        )
+        marks = self.rules.marks
+        return Engine(self.settings.context, system, schemas, ranked, marks, writes=writes)
 
 
 def _stand_in(domain: str) -> Any:

@@ -45,11 +45,11 @@ actions = declare(
     sa.Column("text", sa.Text, nullable=False),  # the change, in the customer's language
     sa.Column("amount", sa.Text),
     sa.Column("currency", sa.Text),
-    sa.Column("only_currency", sa.Boolean),
-    sa.Column("needs_staff", sa.Text),
+    sa.Column("only_currency", sa.Boolean),  # the shop sells in no other
+    sa.Column("needs_staff", sa.Text),  # the plan's reason, if it asks for staff
     sa.Column("record", sa.JSON),  # what is acted on, as it stood when the customer was asked
     sa.Column("sources", sa.JSON),  # for a tool with no plan, the reads that gave the record
-    sa.Column("subject", sa.Text, nullable=False, index=True),
+    sa.Column("subject", sa.Text, nullable=False, index=True),  # of rival plans, only one may run
     sa.Column("claim", sa.Text, unique=True),  # the subject, from when the action starts to run
     sa.Column("proposer", sa.Text, nullable=False),  # the model that asked for it
     sa.Column("verdict", sa.JSON),
@@ -131,9 +131,13 @@ def turn_to_act(session: Session) -> AbstractAsyncContextManager[None]:
 
 
 def find(
-    connection: sa.Connection, /, statuses: tuple[str, ...] = (), **equal: str
+    connection: sa.Connection, /, statuses: tuple[str, ...] = (), *conditions: Any, **equal: str
 ) -> list[Action]:
-    return _where(connection, actions.c.status.in_(statuses) if statuses else sa.true(), equal)
+    """The actions in any of these statuses, or in any at all, oldest first."""
+    query = actions.select().filter_by(**equal).where(*conditions).order_by(actions.c.created)
+    if statuses:
+        query = query.where(actions.c.status.in_(statuses))
+    return [row._asdict() for row in connection.execute(query)]
 
 
 def of_customer(
@@ -145,7 +149,7 @@ def of_customer(
 def sent_since(connection: sa.Connection, session: Session, since: float) -> list[Action]:
     """The customer's actions that may have taken effect since then, or are about to."""
     counts = (actions.c.sent > since) | (actions.c.status == "approved")
-    return _where(connection, counts, _whose(session))
+    return find(connection, (), counts, **_whose(session))
 
 
 def _whose(session: Session) -> dict[str, str]:
@@ -153,11 +157,6 @@ def _whose(session: Session) -> dict[str, str]:
     who = session.who
     whose = {"customer": who.customer} if who.customer else {"thread": session.thread}
     return {"shop": who.shop, **whose}
-
-
-def _where(connection: sa.Connection, condition: Any, equal: dict[str, str]) -> list[Action]:
-    query = actions.select().filter_by(**equal).where(condition).order_by(actions.c.created)
-    return [row._asdict() for row in connection.execute(query)]
 
 
 def share_target(one: Action, other: Action) -> bool:
@@ -201,8 +200,9 @@ def trail(connection: sa.Connection, action: Action) -> list[dict[str, Any]]:
 
 
 def outcome(connection: sa.Connection, action: Action) -> Action:
-    """The action, with who decided it (staff's name, "customer" or None) and its `detail`: the
-    result, or why it failed."""
+    """The action as it stands now, with who decided it (staff's name, "customer" or None) and its
+    `detail`: the result, or why it failed."""
+    action = action | find(connection, id=action["id"])[0]
     steps = trail(connection, action)
     staff = (each["actor"] for each in reversed(steps) if each["actor"].startswith("staff:"))
     decided_by = next(staff, "").removeprefix("staff:") or None

@@ -31,5 +31,4 @@ async def settle(kit: Kit, action: Action, staff: str, yes: bool, retry: bool = 
         applied |= retry
         if not outcome.is_told:
             await notices.tell_outcome(session, outcome.action, outcome.result)
-    [action] = await db.run(actions.find, id=action["id"])
     return await db.run(actions.outcome, action) | {"applied": applied}

@@ -1,8 +1,7 @@
 """Ask the cheap model a side question, such as what a customer's message means."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -29,14 +28,14 @@ LONGEST_READ = 2000
 class Meaning:
     """The defaults change nothing, so they stand for a message that could not be read."""
 
-    agreed: Sequence[Action] = ()
-    withdrawn: Sequence[Action] = ()
+    agreed: list[Action] = field(default_factory=list)
+    withdrawn: list[Action] = field(default_factory=list)
     decides: bool = False  # on the whole prompt, so what is not agreed to is dropped
     asks_more: bool = True
 
 
 async def about_actions(
-    session: Session, text: str, proposed: Sequence[Action], waiting: Sequence[Action]
+    session: Session, text: str, proposed: list[Action], waiting: list[Action]
 ) -> Meaning:
     """One call, however many actions there are."""
     confirms = {f"confirms_{number}": each for number, each in enumerate(proposed, 1)}
@@ -85,6 +84,7 @@ def side_request(instructions: str, case: Any) -> list[Message]:
 
 
 async def _judge(session: Session, names: tuple[str, ...], **case: Any) -> dict[str, bool] | None:
+    """Which of the named `STATEMENTS` hold. None if the message could not be read."""
     if len(case["message"]) > LONGEST_READ:  # a condition could stand in the part that is not read
         return None
     request = side_request(INSTRUCTIONS, {key: each for key, each in case.items() if each})

@@ -41,7 +41,7 @@ async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: st
 
 def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: Any) -> Plan:
     """In the operator's words or the model's, with the amount as code reads it from the call."""
-    sent = tool.completed(session, arguments)
+    sent = {k: v for k, v in tool.completed(session, arguments).items() if v is not None}
     values = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in sent.items()}
     # The limit is in one currency, so a call that names another must not pass under it.
     named = (
@@ -53,9 +53,7 @@ def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: A
 
     languages = session.language, base_language(session.language), "en", *tool.says
     if says := next((tool.says[each] for each in languages if each in tool.says), ""):
-        words = says.format_map(
-            defaultdict(str, {k: v for k, v in values.items() if v is not None})
-        )
+        words = says.format_map(defaultdict(str, values))
     elif not tool.risky:
         words = session.say("your_request")
     elif not isinstance(words, str) or not words.strip():
@@ -68,7 +66,7 @@ def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: A
 
 
 async def _record(kit: Kit, session: Session, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The thread's own results may be old, so the reads are made again."""
+    """The columns for what is acted on. It is read afresh, as the thread's results may be old."""
     reads = {name: each for name, each in kit.tools.items() if each.read_only}
     sources = records.find(await session.conversation.read(), reads, arguments)
     record = await records.read(session, sources)

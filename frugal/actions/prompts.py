@@ -4,7 +4,6 @@ A turn has at most one prompt, which lists all that is proposed and has the turn
 """
 
 import time
-from collections.abc import Sequence
 from typing import Literal
 
 import sqlalchemy as sa
@@ -20,16 +19,14 @@ REPLIES_SEARCHED = 50
 # current: it is the last thing that the customer was told.
 # unclear: they may not have seen it, or may be answering something that was said since.
 # unsent: the run died before it was stored, or it is on a branch that was abandoned.
-Standing = Literal["current", "unclear", "unsent"]
+Standing = Literal["current", "unclear", "unsent", "expired"]
 
 
 def propose(connection: sa.Connection, session: Session, planned: Action) -> list[Action]:
     """Store a planned action for this turn's prompt, which replaces any earlier prompt. Gives the
     actions that are dropped with it, other than the same request."""
-    earlier = []
-    for other in actions.of_customer(
-        connection, session, ("proposed", *actions.NOT_BEGUN, "running")
-    ):
+    earlier, unfinished = [], ("proposed", *actions.NOT_BEGUN, "running")
+    for other in actions.of_customer(connection, session, unfinished):
         is_repeat = other["id"] != planned["id"] and actions.are_one_request(planned, other)
         if is_repeat and other["status"] != "proposed":
             raise ToolError(f"Not proposed. This is under way already: {other['text']}")
@@ -53,26 +50,17 @@ def ask(connection: sa.Connection, session: Session, prompt: str) -> str:
     return session.say("confirm", action=listed) if proposed else ""
 
 
-def close(
-    connection: sa.Connection,
-    session: Session,
-    agreed: Sequence[Action],
-    dropped: Sequence[Action],
-) -> None:
-    heard_at = session.conversation.length
-    for action in *agreed, *dropped:
-        status = "confirmed" if action in agreed else "dropped"
-        actions.move(
-            connection, action, status, f"customer:{action['customer']}", heard_at=heard_at
-        )
-
-
-def has_expired(action: Action) -> bool:
-    return bool(time.time() - action["created"] >= CONFIRM_WITHIN_SECONDS)
+def close(connection: sa.Connection, session: Session, proposed: list[Action], status: str) -> None:
+    """Store the customer's answer: "confirmed" or "dropped"."""
+    for action in proposed:
+        actor = f"customer:{action['customer']}"
+        actions.move(connection, action, status, actor, heard_at=session.conversation.length)
 
 
 def standing(session: Session, action: Action, shown: int) -> Standing:
-    """`shown` is how much of the transcript has reached the customer."""
+    """How the action's prompt stands. The customer has `shown` messages of the transcript."""
+    if time.time() - action["created"] >= CONFIRM_WITHIN_SECONDS:
+        return "expired"
     prompt, replies = action["prompt"], session.conversation.latest("reply", REPLIES_SEARCHED)
     # An apology for a failure asks nothing, so a yes cannot be meant for it.
     said = [(at, reply["meta"]) for at, reply in replies if not reply["meta"].get("failed")]

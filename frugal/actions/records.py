@@ -6,18 +6,17 @@ whether the record has changed, with no knowledge of the tools.
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from itertools import islice
 from typing import Any
 
-import orjson
 from typing_extensions import TypedDict
 
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, text_of
 from frugal.session import Session
 from frugal.tools.tool import Tool
-from frugal.tools.values import leaves
+from frugal.tools.values import leaves, parsed
 
 MOST_SOURCES = 3
 CLOCK_TICK_SECONDS = 1.1
@@ -35,12 +34,8 @@ class Source(TypedDict):
 
 def as_json(value: Any) -> Any:
     """As it would come back from the database. A string that holds JSON data is read."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
-            return value
-    return orjson.loads(to_json(value))
+    is_text = isinstance(value, str) and not value.lstrip().startswith(("{", "["))
+    return value if is_text else parsed(value)
 
 
 def reads_in(messages: Sequence[Message], tools: Mapping[str, Tool]) -> list[tuple[Source, Any]]:
@@ -128,7 +123,19 @@ def as_number(value: Any) -> Decimal | None:
 
 
 def row_of(result: Any, key: str) -> Any:
-    return next(_holding(result, key), None)
+    """The first object that has `key` as a value, or the first line of a text that names it."""
+    if isinstance(result, str):
+        word = re.compile(rf"(?<!\w){re.escape(key)}(?!\w)", re.ASCII)
+        return next(filter(word.search, result.splitlines()), None)
+    if isinstance(result, dict):
+        if key in _values(result):
+            return result
+        if key in result:
+            return result[key]
+        result = list(result.values())
+    parts = result if isinstance(result, list) else []
+    rows = (row_of(each, key) for each in parts if isinstance(each, dict | list))
+    return next((row for row in rows if row is not None), None)
 
 
 async def read(session: Session, sources: Sequence[Source]) -> Record:
@@ -172,18 +179,3 @@ def _values(arguments: Mapping[str, Any]) -> set[str]:
     return {
         str(value) for value in arguments.values() if type(value) in (str, int, float) and value
     }
-
-
-def _holding(result: Any, key: str) -> Iterator[Any]:
-    """The objects that have `key` as a value, or the lines of a text that name it."""
-    if isinstance(result, str):
-        word = re.compile(rf"(?<!\w){re.escape(key)}(?!\w)", re.ASCII)
-        yield from filter(word.search, result.splitlines())
-    elif isinstance(result, dict) and key in _values(result):
-        yield result
-    elif isinstance(result, dict) and key in result:
-        yield result[key]
-    elif isinstance(result, dict | list):
-        for each in result.values() if isinstance(result, dict) else result:
-            if isinstance(each, dict | list):
-                yield from _holding(each, key)

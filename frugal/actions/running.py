@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from frugal.actions import actions, notices, plans, records
 from frugal.actions.actions import Action
 from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
 from frugal.kit import Kit
-from frugal.messages import Message, to_json
+from frugal.messages import to_json
 from frugal.session import Session
 from frugal.tools.values import states_failure
 
@@ -38,13 +39,11 @@ async def carry_out(
 ) -> Outcome | None:
     """Run an approved action, or finish one whose process died. None if there is nothing to do.
     With `tell`, the outcome enters the transcript in the transaction that stores it."""
+    seen_sent = action["sent"]
     async with actions.turn_to_act(session):
         for ready in await session.db.run(actions.find, id=action["id"]):
-            # Of two clicks on one unknown outcome, the second finds a later time.
-            is_retry = retried_by and (ready["status"], ready["sent"]) == (
-                "unknown",
-                action["sent"],
-            )
+            # Of two clicks on "retry", the second finds that it has been sent again since.
+            is_retry = retried_by and ready["status"] == "unknown" and ready["sent"] == seen_sent
             if is_retry or ready["status"] in ("approved", "running"):
                 return await _Attempt(kit, session, ready, tell).run(retried_by if is_retry else "")
     return None
@@ -54,13 +53,13 @@ class _Attempt:
     def __init__(self, kit: Kit, session: Session, action: Action, tell: bool) -> None:
         self.kit, self.action, self.tell = kit, action, tell
         self.session = replace(session, action_key=action["id"])
-        self.was_sent = action["status"] != "approved"  # by an earlier attempt
+        self.was_sent = action["status"] != "approved"  # so it may have taken effect
 
     async def run(self, retried_by: str) -> Outcome | None:
         action, is_missing_tools = self.action, await self.kit.connect()
         self.session.tools = self.kit.tools  # a new process has only now listed its servers
         tool = self.kit.tools.get(action["tool"])
-        # An older release did not note the server, which is in no doubt only when all are up.
+        # An older release did not note the server. The name will do, if every server is up.
         is_any_server = action["server"] is None and not is_missing_tools
         if not tool or not (is_any_server or action["server"] == tool.server):
             return await self._leave_to_staff("its tool or its server is not available")
@@ -91,28 +90,21 @@ class _Attempt:
             self.was_sent = True
             return await self._leave_to_staff(_cause(error))
         if states_failure(stored):
-            return await self._fail(
-                ToolError(result if isinstance(result, str) else to_json(result))
-            )
+            return await self._fail(ToolError(stored if type(stored) is str else to_json(stored)))
 
-        # With a plan, a tool's text is written for the customer.
-        is_worded = tool.plan and (isinstance(result, str) or result in (None, {}))
-        words = self.session.say("done", action=result or action["text"]) if is_worded else ""
+        # With a plan, a tool's text is written for the customer. Data is not, even as JSON text.
+        is_worded = tool.plan and (isinstance(stored, str) or stored in (None, {}))
+        words = self.session.say("done", action=stored or action["text"]) if is_worded else ""
         self.was_sent = True
         return await self._finish("done", result, words, detail=stored)
 
     async def _claim(self, actor: str) -> bool:
         """Take the subject, so that no rival plan can. False if it is taken, or was withdrawn."""
-        columns = {"claim": self.action["subject"], "sent": time.time()}
-        try:
-            if not await self.session.db.run(
-                actions.move, self.action, "running", actor, **columns
-            ):
-                return False
-        except sa.exc.IntegrityError:
-            return False
-        self.action = self.action | columns | {"status": "running"}
-        return True
+        before, columns = self.action, {"claim": self.action["subject"], "sent": time.time()}
+        with suppress(sa.exc.IntegrityError):  # `claim` is unique
+            if await self.session.db.run(actions.move, before, "running", actor, **columns):
+                self.action = before | columns | {"status": "running"}
+        return self.action is not before
 
     async def _fail(self, error: ToolError) -> Outcome | None:
         """Where money is at stake, even a tool's own refusal is no proof that none has moved."""
@@ -136,21 +128,15 @@ class _Attempt:
         session, before = self.session, self.action
         columns |= {} if self.was_sent else {"sent": None}
         columns |= {} if status in ("done", "unknown") else {"claim": None}
-        after = before | columns | {"status": status}
-        told: list[Message] = []
-        if self.tell and status != before["status"]:
-            told = (
-                [notices.notice(session, after, status, words)]
-                if words
-                else notices.for_model(after, result)
-            )
+        after, is_news = before | columns | {"status": status}, status != before["status"]
+        if self.tell and is_news:
+            for_customer = [notices.notice(session, after, status, words)]
+            columns["tell"] = for_customer if words else notices.for_model(after, result)
         detail = str(result) if detail is None and status != "done" else detail
 
         def store(connection: sa.Connection) -> bool:
-            is_moved = actions.move(
-                connection, before, status, "code", detail=detail, tell=told, **columns
-            )
-            if is_moved and status in actions.FOR_STAFF and status != before["status"]:
+            is_moved = actions.move(connection, before, status, "code", detail=detail, **columns)
+            if is_moved and is_news and status in actions.FOR_STAFF:
                 actions.call_staff(connection, session, after)
             return is_moved
 

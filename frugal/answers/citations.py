@@ -27,7 +27,7 @@ class Shown(NamedTuple):
 
     recent: Sequence[Row] = ()  # any of which it may cite
     fresh: Sequence[Row] = ()  # those found for the latest message
-    message: str = ""
+    message: str = ""  # the customer's latest
 
 
 class Citations:
@@ -36,11 +36,8 @@ class Citations:
     def __init__(
         self, knowledge: KnowledgeBase, session: Session, send: Callable[[str | None], None] | None
     ) -> None:
-        self._knowledge, self._session, self._send = (
-            knowledge.loaded(session.who.shop),
-            session,
-            send,
-        )
+        self._knowledge = knowledge.loaded(session.who.shop)
+        self._session, self._send = session, send
         self._held = self._sent = ""
         self.on_text = self._stream if send else None
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import orjson
 
-from frugal.answers.faq import has_personal_results
-from frugal.answers.opening import earlier_messages
+from frugal.answers.triage import earlier_messages, has_personal_results
 from frugal.cache.cache import LONGEST_QUESTION, Scope
 from frugal.domain import Answer
 from frugal.kit import Kit
@@ -63,18 +62,17 @@ async def take(session: Session, key: str, question: str) -> Answer | None:
 async def give(
     kit: Kit, session: Session, key: str, question: str, turn: Sequence[Message], usd: float | None
 ) -> None:
-    """Store the turn's answer if it may be shared, and let go of the claim either way."""
+    """Store the turn's answer if it may be shared, and wake those who wait for it either way."""
     cache, scope = session.cache, Scope(session.who.shop, key)
-    if value := _shared_value(kit, turn):
+    if turn and (value := _shared_value(kit, turn)):
         await cache.put(scope, question, value, usd, session.payer)
     else:
         await cache.release(scope, question)
 
 
 def _shared_value(kit: Kit, turn: Sequence[Message]) -> dict[str, Any] | None:
-    if not turn:
-        return None
-    own = kit.domain.tools if kit.domain.snapshot else {}  # or a stale answer could not be told
+    """The answer and the results behind it, unless any of them is not for everyone."""
+    own = kit.domain.tools if kit.domain.snapshot else {}  # only a snapshot shows stale results
     shared = {n for n, tool in kit.tools.items() if n in own and not (tool.personal or tool.writes)}
     calls = {call["id"]: call["function"] for each in turn for call in each.get("tool_calls", ())}
     fetched = []
@@ -85,8 +83,5 @@ def _shared_value(kit: Kit, turn: Sequence[Message]) -> dict[str, Any] | None:
         if name != "search_faq":  # its query is the asker's own words, and it is free to repeat
             arguments = orjson.loads(calls[result["tool_call_id"]]["arguments"] or "{}")
             fetched.append((name, arguments, result["content"]))
-    return {
-        "text": text_of(turn[-1]),
-        "cards": turn[-1]["meta"].get("cards", []),
-        "fetched": fetched,
-    }
+    reply = turn[-1]
+    return {"text": text_of(reply), "cards": reply["meta"].get("cards", []), "fetched": fetched}

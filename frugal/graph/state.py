@@ -2,7 +2,7 @@
 transcript is in the database."""
 
 import uuid
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import UntrackedValue
@@ -42,9 +42,9 @@ class Reply(TypedDict):
     id: str
     text: str
     cards: list[Card]
-    failed: bool  # an apology: the question is still open
-    confirm: bool  # it asks the customer to confirm an action
-    aside: bool  # small talk, which no model needs to read
+    failed: NotRequired[bool]  # an apology: the question is still open
+    confirm: NotRequired[bool]  # it asks the customer to confirm an action
+    aside: NotRequired[bool]  # small talk, which no model needs to read
 
 
 class Turn(TypedDict):
@@ -57,7 +57,7 @@ class Turn(TypedDict):
     stumbled: str | None  # why the latest attempt failed, for the router
     with_staff: bool  # the thread is handed off
     confirmed: bool  # the customer said yes to an action
-    for_agent: str | None  # what is left after it: to tell the "outcome", or a "question"
+    for_agent: str | None  # after the action, it tells the "outcome" or answers a "question"
     closed: bool  # the reply is stored
     notes: list[str]  # what code tells the customer before the reply
     hand_off: str | None  # the reason, when a ticket is to be opened
@@ -73,7 +73,7 @@ class Memory(TypedDict):
     last_shown: str | None  # any message after the one with this id is new input
     asked_by: str | None  # the tier whose reply waits for an answer
     passed_up_at: int | None  # where in the transcript the cheap model last passed a matter up
-    history: History
+    history: History  # what an agent that resends everything would have spent
     waiting: list[dict[str, Any]]  # the actions that the interrupt asks about
 
 

@@ -11,10 +11,12 @@ from frugal.turn import hand_off
 from frugal.turn.replies import WITH_STAFF, answer_by_code, ask_to_confirm
 
 CHECKING = Route(tier="strong", reason="checks a confirmed action", model=None)
+_REASONS = {"declined": "declined an action", "expired": "the prompt has expired"}
 
 
 async def listen(state: State, session: Session) -> Update:
     turn, text = state["turn"], state["turn"]["question"]
+    # A button, or the desk's "hand back", marks the message that it sends.
     said = (each for each in reversed(state["messages"]) if each.type == "human")
     extras = next((each.additional_kwargs for each in said), {})
     if extras.get("handed_back") and not turn["with_staff"]:
@@ -28,13 +30,13 @@ async def listen(state: State, session: Session) -> Update:
     thread, open_ = session.conversation.row, []
     if thread["has_actions"] or thread["customer_has_actions"]:
         open_ = await session.db.run(actions.of_customer, session, actions.OPEN)
-    update = await _hear(state, session, open_, None, notes)
+    update = await _hear(state, session, open_, notes) if open_ else {}
     update = update or await hand_off.hear(state, session, notes)
     update.setdefault("turn", {})["notes"] = notes
     if any(each["status"] in IN_PROGRESS and each["thread"] == session.thread for each in open_):
-        # A run was cut short. Any message finishes its action, and the same yes asks no more.
-        left = None if session.rules.says("yes", text) else "question"
-        update["turn"] = {"confirmed": True, "for_agent": left} | update["turn"]
+        # A run died after the yes, so finish its action. A repeated yes needs no other answer.
+        for_agent = None if session.rules.says("yes", text) else "question"
+        update["turn"] = {"confirmed": True, "for_agent": for_agent} | update["turn"]
         update.setdefault("route", CHECKING)
     return update
 
@@ -46,44 +48,36 @@ def after_listen(state: State) -> str:
     return "done" if turn["reply"] or turn["with_staff"] or not turn["question"] else "question"
 
 
-async def _hear(
-    state: State, session: Session, open_: list[Action], pressed: bool | None, notes: list[str]
-) -> Update:
-    """Apply a message, or a button's answer, to the open actions. What it does not decide stands,
-    and `reply` then shows its prompt again."""
+async def _hear(state: State, session: Session, open_: list[Action], notes: list[str]) -> Update:
+    """Apply a typed message to the open actions. A proposal that it does not decide stands, and
+    `reply` then shows its prompt again."""
     text, commit = state["turn"]["question"], session.conversation.commit_with
-    proposed = [e for e in open_ if (e["status"], e["thread"]) == ("proposed", session.thread)]
+    here = [each for each in open_ if each["thread"] == session.thread]
+    proposed = [each for each in here if each["status"] == "proposed"]
     standing = proposed and prompts.standing(session, proposed[0], state["memory"]["shown"])
-    is_yes = bool(proposed) and pressed is None and session.rules.says("yes", text)
-    if proposed and ((standing == "unsent" and not is_yes) or prompts.has_expired(proposed[0])):
-        await commit(prompts.close, session, [], proposed)
-        if pressed is not None or is_yes:
-            return answer_by_code(session.say("expired"), "the prompt has expired")
+    is_yes = session.rules.says("yes", text)
+    if standing == "expired" and is_yes:
+        return await _drop(session, proposed, "expired")
+    if standing in ("expired", "unsent") and not is_yes:
+        await commit(prompts.close, session, proposed, "dropped")
         proposed = []
+    if proposed and session.rules.says("no", text):
+        return await _drop(session, proposed, "declined")
 
-    if pressed is False or (pressed is None and proposed and session.rules.says("no", text)):
-        await commit(prompts.close, session, [], proposed)
-        return answer_by_code(session.say("declined"), "declined an action")
     waiting = [each for each in open_ if each["status"] in NOT_BEGUN]
-    meant = (
-        Meaning(proposed, asks_more=False)
-        if pressed
-        else await _read(session, text, proposed, waiting)
-    )
-    notes += (withdrawn := [await commit(withdrawal.withdraw, session, e) for e in meant.withdrawn])
-    if withdrawn and meant.asks_more:  # the agent answers the rest, and must know of this
-        session.record("withdraw", {}, "\n".join(withdrawn))
-    if meant.agreed and standing != "current" and not pressed:
+    meant = await _read(session, text, proposed, waiting)
+    notes += [await commit(withdrawal.withdraw, session, each) for each in meant.withdrawn]
+    if meant.withdrawn and meant.asks_more:  # the agent answers the rest, and must know of this
+        session.record("withdraw", {}, "\n".join(notes))
+    if meant.agreed and standing != "current":  # the yes may be meant for something else
         route = Route(tier="lookup", reason="asks to confirm", model=None)
         return {"turn": {"reply": await ask_to_confirm(state, session)}, "route": route}
 
-    dropped = [each for each in proposed if meant.decides and each not in meant.agreed]
-    notes += [session.say("dropped", action=each["text"]) for each in dropped]
-    if meant.agreed or dropped:
-        await commit(prompts.close, session, meant.agreed, dropped)
+    if dropped := [each for each in proposed if meant.decides and each not in meant.agreed]:
+        notes += [session.say("dropped", action=each["text"]) for each in dropped]
+        await commit(prompts.close, session, dropped, "dropped")
     if meant.agreed:
-        left = "question" if meant.asks_more else None
-        return {"turn": {"confirmed": True, "for_agent": left}, "route": CHECKING}
+        return await _confirm(session, meant.agreed, "question" if meant.asks_more else None)
     return {} if meant.asks_more else answer_by_code(notes.pop(), "withdrew an action")
 
 
@@ -113,14 +107,25 @@ async def _hear_button(state: State, session: Session, target: str, yes: bool) -
 
     here = await session.db.run(actions.find, **session.place)
     named = [each for each in here if target in (each["id"], each["prompt"])]
-    if any(each["status"] == "proposed" for each in named):
-        return await _hear(state, session, named, yes, [])
-    if yes and any(each["status"] in IN_PROGRESS for each in named):  # its run was cut short
+    if proposed := [each for each in named if each["status"] == "proposed"]:
+        if prompts.standing(session, proposed[0], 0) in ("expired", "unsent"):
+            return await _drop(session, proposed, "expired")
+        return await (_confirm(session, proposed) if yes else _drop(session, proposed, "declined"))
+    if yes and any(each["status"] in IN_PROGRESS for each in named):  # a run died after the yes
         return {"turn": {"confirmed": True}, "route": CHECKING}
+    commit = session.conversation.commit_with
     told = [
-        notices.standing(session, each)
-        if yes
-        else await session.conversation.commit_with(withdrawal.withdraw, session, each)
+        notices.standing(session, each) if yes else await commit(withdrawal.withdraw, session, each)
         for each in named
     ]
     return answer_by_code("\n".join(dict.fromkeys(told)) or session.say("expired"), "a button")
+
+
+async def _confirm(session: Session, agreed: list[Action], for_agent: str | None = None) -> Update:
+    await session.conversation.commit_with(prompts.close, session, agreed, "confirmed")
+    return {"turn": {"confirmed": True, "for_agent": for_agent}, "route": CHECKING}
+
+
+async def _drop(session: Session, proposed: list[Action], phrase: str) -> Update:
+    await session.conversation.commit_with(prompts.close, session, proposed, "dropped")
+    return answer_by_code(session.say(phrase), _REASONS[phrase])

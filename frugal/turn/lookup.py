@@ -13,7 +13,7 @@ from frugal.turn.run import Run
 
 async def lookup(state: State, session: Session, kit: Kit, run: Run) -> Update:
     question, conversation = state["turn"]["question"], session.conversation
-    if conversation.pending:  # from here on, what is pending is this node's to keep or drop
+    if conversation.pending:  # or it would be dropped along with a lookup's unused results
         await conversation.commit()
     answer = await triage.free_answer(kit, session, question)
     if isinstance(answer, SideQuestion):

@@ -46,6 +46,7 @@ def _take_in(connection: sa.Connection, state: State, run: Run) -> Update:
     if new and thread["customer"] != session.who.customer:  # staff cannot speak as the customer
         raise threads.another_customers(session.thread)
 
+    # A client that retries sends messages again, so skip those up to the last that was stored.
     ids = [message["meta"]["id"] for message in new]
     unstored = new[ids.index(thread["last_input"]) + 1 :] if thread["last_input"] in ids else new
     if unstored:
@@ -68,10 +69,10 @@ def _take_in(connection: sa.Connection, state: State, run: Run) -> Update:
             # Its last reply may be a prompt that never arrived, so that is shown again.
             memory["shown"] = min((at for at, _ in conversation.latest("reply")), default=0)
     route = Route(tier="none", reason="not routed yet", model=None)
-    return {"turn": turn, "memory": memory, "route": route} | _making_room(state, run, len(new))
+    return {"turn": turn, "memory": memory, "route": route} | _without_older(state, run, len(new))
 
 
-def _making_room(state: State, run: Run, arrived: int) -> Update:
+def _without_older(state: State, run: Run, arrived: int) -> Update:
     """Each node's checkpoint holds a copy of `messages`, so the older ones leave it."""
     if run.is_served or run.is_stateless:
         return {}
@@ -98,6 +99,7 @@ def _known(state: State, run: Run) -> int:
 
 
 def _checked(message: AnyMessage, state: State, run: Run) -> Message:
+    """The message as it is stored. It also sets the session's language."""
     session = run.session
     if message.type == "ai" and _is_developer(run):
         return transcript.reply(message.text, id=message.id)

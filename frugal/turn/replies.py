@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from frugal.actions import prompts
 from frugal.domain import Card
@@ -13,16 +13,9 @@ from frugal.session import Session
 WITH_STAFF = Route(tier="none", reason="with staff", model=None)
 
 
-def say(
-    text: str,
-    cards: Sequence[Card] = (),
-    *,
-    confirm: bool = False,
-    aside: bool = False,
-    failed: bool = False,
-) -> Reply:
-    id_ = uuid.uuid4().hex
-    return Reply(id=id_, text=text, cards=list(cards), confirm=confirm, aside=aside, failed=failed)
+def say(text: str, cards: Sequence[Card] = (), **marks: Any) -> Reply:
+    """`marks` are any other keys of `Reply`."""
+    return cast(Reply, {"id": uuid.uuid4().hex, "text": text, "cards": list(cards), **marks})
 
 
 def answer_by_code(text: str, reason: str, **turn: Any) -> Update:
@@ -35,7 +28,7 @@ async def ask_to_confirm(state: State, session: Session) -> Reply:
     """The turn's prompt, for all that is proposed."""
     prompt = state["turn"]["id"]
     text = await session.conversation.commit_with(prompts.ask, session, prompt)
-    return say(text, confirm=True) | {"id": prompt}
+    return say(text, confirm=True, id=prompt)
 
 
 def apologise(session: Session, error: Exception) -> Update:

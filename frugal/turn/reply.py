@@ -1,6 +1,5 @@
 """Close the turn: store the reply, show the customer what is new, and account for the cost."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from langchain_core.messages import AIMessage
@@ -49,7 +48,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     run.cache_key, run.report = None, report
     await learn_from_turn(state, run)
 
-    notices, answers = for_customer(earlier), for_customer(own)
+    notices, answers = _for_customer(earlier), _for_customer(own)
     shown = [*notices, *answers]
     report["notices"] = [message.content for message in notices]
     report["reply"] = "\n".join(str(message.content) for message in answers)
@@ -74,7 +73,7 @@ def after_reply(state: State) -> str:
 def _may_ask_again(turn: Turn) -> bool:
     """A prompt that stands comes last, so that a yes can only mean it. After an apology it is still
     the last question, and while staff have the thread the agent is quiet."""
-    is_last = turn["reply"] and (turn["reply"]["confirm"] or turn["reply"]["failed"])
+    is_last = turn["reply"] and (turn["reply"].get("confirm") or turn["reply"].get("failed"))
     return bool(turn["question"]) and not (is_last or turn["with_staff"] or turn["hand_off"])
 
 
@@ -100,15 +99,13 @@ def _stands_alone(state: State, run: Run) -> bool:
     return not context["head"] and all(each["at"] >= turn["start"] for each in context["view"])
 
 
-def for_customer(messages: Sequence[Message]) -> list[AIMessage]:
-    """The replies among these messages."""
-    return [_as_shown(each) for each in messages if transcript.kind_of(each) == "reply"]
-
-
-def _as_shown(reply: Message) -> AIMessage:
-    marks = {key: each for key, each in reply["meta"].items() if key not in ("id", "aside")}
-    if "staff" in marks:
-        marks["staff"] = True  # their name is for the audit trail alone
-    return AIMessage(
-        transcript.for_customer(reply), id=reply["meta"]["id"], additional_kwargs=marks
-    )
+def _for_customer(messages: list[Message]) -> list[AIMessage]:
+    """The replies among these messages, with the marks that a chat page shows."""
+    shown = []
+    for reply in (each for each in messages if transcript.kind_of(each) == "reply"):
+        text, meta = transcript.for_customer(reply), reply["meta"]
+        marks = {key: each for key, each in meta.items() if key not in ("id", "aside")}
+        if "staff" in marks:
+            marks["staff"] = True  # their name is for the audit trail alone
+        shown.append(AIMessage(text, id=meta["id"], additional_kwargs=marks))
+    return shown

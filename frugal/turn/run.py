@@ -51,8 +51,8 @@ class Run:
     requests: list[Request]  # the agent's model calls, for the estimate of savings
     guessed: list[Any]  # the reads that were tried ahead
     search_not_made: Any  # of the FAQ, if its rows were not worth sending
-    untold: list[Message]  # what code knows of outcomes, to say unless a model words them
-    cache_key: str | None = None  # set while the turn holds a claim in the answer cache
+    untold: list[Message]  # notices of actions' outcomes, sent only if no model words them
+    cache_key: str | None = None  # set while others who ask the same wait for this turn's answer
     is_incomplete: bool  # a reply was cut short or could not be checked, so it is not cached
 
     def __init__(self, kit: Kit) -> None:

@@ -7,7 +7,7 @@ from frugal.answers.citations import Citations, has_own_words
 from frugal.calls import after_call, before_call
 from frugal.context.intake import take
 from frugal.cost.meter import totals
-from frugal.graph.state import Route, State, Update
+from frugal.graph.state import Reply, Route, State, Update
 from frugal.messages import Message, text_of
 from frugal.models.errors import BadOutput
 from frugal.models.reply import Completion
@@ -106,21 +106,20 @@ class Step:
             return {"turn": {"steps": self._number, "stumbled": "no usable reply"}}
         return apologise(self._session, error)
 
-    async def _checked(self, written: str, reply: Any) -> Update:
+    async def _checked(self, written: str, reply: Reply) -> Update:
         """A reply that claims what was not done does not stand. The agent gets one more step to do
         it, and after that code answers."""
-        run, session = self._run, self._session
+        run, session, tools = self._run, self._session, self._run.kit.tools
         turn = session.conversation.since(self._state["turn"]["start"])
         results = [each for each in turn if each["role"] == "tool"]
-        is_second = any(each["meta"]["tool"] == "reply" for each in results)
+        is_retry = any(each["meta"]["tool"] == "reply" for each in results)
         is_routine = self.tier == "cheap" or "routing" in session.settings.without
-        is_search = reply["cards"] and is_routine and not run.cache_key
+        may_skip = reply["cards"] and is_routine and not run.cache_key  # what is cached is checked
+        is_search = may_skip and claims.only_presents_a_search(session, tools, turn, written)
         is_truthful: bool | None = True
-        if has_own_words(written) and not (
-            is_search and claims.only_presents_a_search(session, run.kit.tools, turn, written)
-        ):
+        if has_own_words(written) and not is_search:
             # A false alarm must not cost the answer, so the second check sees what was read.
-            is_truthful = await claims.is_truthful(session, written, results * is_second)
+            is_truthful = await claims.is_truthful(session, written, results if is_retry else [])
         run.is_incomplete |= not is_truthful
         if is_truthful is not False:
             run.untold = []
@@ -129,17 +128,20 @@ class Step:
         if self._stream.has_listener():  # the words are out, and a terminal cannot take them back
             for piece in None, session.say("spoke_too_soon"), None:
                 self._stream.send(piece)
-        if is_second or self._is_last:
-            return {"reply": say(session.say("not_done"))}
+        if is_retry or self._is_last:
+            # After an action has run, "ask me again" would invite a second payment.
+            known = text_of(run.untold.pop()) if run.untold else session.say("not_done")
+            return {"reply": say(known)}
         session.record("reply", {"text": written}, NOT_SENT)
         return {"stumbled": "it claimed what was not done"}
 
-    async def _with_cards(self, text: str) -> Any:
+    async def _with_cards(self, text: str) -> Reply:
         cards_of = self._run.kit.domain.cards
         cards = await cards_of(self._session, text) if cards_of else ()
-        self._stream.send(transcript.for_customer(transcript.reply(text, cards=cards))[len(text) :])
+        with_cards = transcript.for_customer(transcript.reply(text, cards=cards))
+        self._stream.send(with_cards[len(text) :])
         self._stream.finish()
-        return say(text, cards) | {"id": self._stream.id}
+        return say(text, cards, id=self._stream.id)
 
     def _with_pass_up(self, request: list[Message]) -> list[Message]:
         system, *conversation = request

@@ -35,7 +35,7 @@ async def tools(state: State, session: Session, kit: Kit) -> Update:
     # An action's id is its idempotency key, so a step that is run again must arrive at the same.
     step = f"{state['turn']['id']}/{state['turn']['steps']}"
 
-    async def run(number: int, name: str) -> Any:
+    async def answer(number: int, name: str) -> Any:
         if name not in kit.tools:
             raise BadCall(f"There is no such tool. The tools are: {', '.join(kit.tools)}.")
         arguments = orjson.loads(calls[number]["function"]["arguments"] or "{}")
@@ -57,7 +57,8 @@ async def tools(state: State, session: Session, kit: Kit) -> Update:
             turn["notes"] += [session.say("dropped", action=each["text"]) for each in replaced]
             return PROPOSED
 
-    results = await asyncio.gather(*(_caught(name, run(at, name)) for at, name in enumerate(names)))
+    answers = (_caught(name, answer(number, name)) for number, name in enumerate(names))
+    results = await asyncio.gather(*answers)
     hand_off = next((each.reason for each in results if isinstance(each, HandOff)), None)
     if hand_off:  # first, so that no crash leaves the model a hand-off that has no ticket
         engine = kit.engine(session.who.shop)
@@ -102,11 +103,12 @@ async def _run_at_once(kit: Kit, session: Session, planned: actions.Action) -> r
     commit = session.conversation.commit_with
     action = await commit(actions.add, session, planned, "confirmed")
     if action["status"] == "confirmed":
-        await gate.decide(session, kit.tools[action["tool"]], action, None)
+        await gate.decide(session, kit.tools[action["tool"]], action)
     if outcome := await running.carry_out(kit, session, action, tell=False):
         return outcome
-    [action] = await commit(actions.find, id=action["id"])
-    detail = (await commit(actions.outcome, action))["detail"]
+    # It waits for staff, or this step is being run again and it is over already.
+    action = await commit(actions.outcome, action)
+    detail = action["detail"]
     result = detail if action["status"] == "done" else ToolError(detail or running.WAITS)
     return running.Outcome(action, result, is_told=False)
 

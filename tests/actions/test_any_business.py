@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 
@@ -11,6 +12,7 @@ from frugal.actions import actions, approvals, running
 from frugal.errors import MayHaveRun, NotSent, ToolError
 from frugal.models.errors import ModelError
 from frugal.storage import transcript
+from frugal.tools.plan import Plan
 from frugal.tools.tool import CALL_ASKS, WORDS
 from frugal.tools.values import states_failure
 
@@ -134,6 +136,43 @@ async def test_after_an_error_the_same_call_needs_staff(agent, telco, last, outc
     first = await last()
     assert (await telco.credit(5.0, "another", reason="it never came"))["pending"]
     assert telco.calls == [(5,)] and (await last())["reasons"][0]["id"] == first["id"]
+
+
+async def test_a_code_that_the_model_adds_does_not_hide_a_payment_in_doubt(telco, last):
+    telco.outcome = MayHaveRun(SECRET)
+    await telco.credit(5)
+    assert (await telco.credit(5, reason="SLA"))["pending"]
+    assert telco.calls == [(5,)] and "earlier" in (await last())["codes"]
+
+
+@pytest.fixture
+def planned(agent, say, model):
+    """Confirm a payment of 15 EUR by a tool that has a plan, and returns JSON as text."""
+
+    def plan(session):
+        return Plan("Pay 15 EUR.", {}, Decimal(15), currency="EUR", only_currency=True)
+
+    @agent.kit.tools.add(needs="customer", plan=plan)
+    def pay(session):
+        return '{"billing_ref": "X9"}'
+
+    async def confirm():
+        model.then(("pay", {}))
+        await say("I want my money back", "planned")
+        model.then("It is paid.")
+        return await say("yes", "planned")
+
+    return confirm
+
+
+async def test_a_record_that_comes_as_text_is_not_shown(planned):
+    assert (await planned())["reply"] == "It is paid."
+
+
+@pytest.mark.settings(shops={"sample": {"approval_limit": 20}})
+async def test_a_shop_with_no_currency_has_one_limit_for_all_its_tools(planned, telco, last):
+    assert not (await planned())["pending"]
+    assert (await telco.credit(15))["pending"] and "limit" in (await last())["codes"]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,12 @@ async def test_a_second_invention_is_corrected_and_never_cached(say, model):
     assert (await say(QUESTION, "another", "other"))["reply"] == "Noted."
 
 
+async def test_an_action_that_ran_is_not_denied_along_with_an_invention(telco, say, model):
+    await telco.ask(("bar_line", {"line_id": "L1"}))
+    model.then(INVENTED, INVENTED)
+    assert (await say("yes"))["reply"] == "I have submitted this for you: Bar L1."
+
+
 @pytest.mark.parametrize("can_check", [True, False])
 async def test_only_a_checked_reply_is_cached(agent, say, model, can_check):
     def rules(request):
