@@ -1,9 +1,11 @@
-"""Staff's decision on an action."""
+"""What ends the wait for staff: their decision, or the customer's withdrawal."""
 
 from dataclasses import replace
 
+import sqlalchemy as sa
+
 from frugal.actions import actions, notices, running
-from frugal.actions.actions import UNDECIDED, Action
+from frugal.actions.actions import NOT_BEGUN, UNDECIDED, Action
 from frugal.kit import Kit
 from frugal.session import Identity, Session
 
@@ -32,3 +34,27 @@ async def settle(kit: Kit, action: Action, staff: str, yes: bool, retry: bool = 
         if not outcome.is_told:
             await notices.tell_outcome(session, outcome.action, outcome.result)
     return await db.run(actions.outcome, action) | {"applied": applied}
+
+
+async def withdraw_at_once(kit: Kit, action: Action) -> None:
+    """Withdraw from outside a run. If staff were quicker, the customer has their notice."""
+    await kit.db.run(withdraw, session_of(kit, action), action, tell_here=True)
+
+
+def withdraw(
+    connection: sa.Connection, session: Session, action: Action, tell_here: bool = False
+) -> str:
+    """Withdraw the request from every thread that has it. Gives how it stands then, in the
+    customer's words. Other threads get a notice, and with `tell_here` this one does too."""
+    actor = f"customer:{action['customer']}"
+    # The verifier or staff may move it on between the read and the move.
+    while same := [
+        each
+        for each in actions.of_customer(connection, session, NOT_BEGUN)
+        if actions.are_one_request(action, each)
+    ]:
+        action = same[0]
+        is_told = tell_here or action["thread"] != session.thread
+        tell = [notices.notice(session, action, "withdrawn")] if is_told else []
+        actions.move(connection, action, "withdrawn", actor, tell=tell)
+    return notices.standing(session, *actions.find(connection, id=action["id"]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 
-from frugal.actions import actions, tickets, withdrawal
+from frugal.actions import actions, approvals, tickets
 from frugal.conversations import outcomes, threads
 from frugal.errors import FrugalError
 from frugal.server import inbox, tokens, visitors
@@ -112,7 +112,7 @@ async def withdraw(who: Who, action: Id) -> None:
     if not (found := await db.run(actions.find, id=action, shop=who.shop)):
         raise HTTPException(404, "There is no such request.")
     await _own_thread(who, found[0]["thread"])
-    await withdrawal.at_once(kits[found[0]["domain"]], found[0])
+    await approvals.withdraw_at_once(kits[found[0]["domain"]], found[0])
 
 
 @router.post("/contact")

@@ -1,7 +1,7 @@
 """Handle the messages that need no agent: a yes or no to "shall I go ahead?", the withdrawal of a
 request that waits for staff, and a request for a person or for the agent again."""
 
-from frugal.actions import actions, intent, notices, prompts, withdrawal
+from frugal.actions import actions, approvals, intent, notices, prompts
 from frugal.actions.actions import IN_PROGRESS, NOT_BEGUN, Action
 from frugal.actions.intent import Meaning
 from frugal.answers import triage
@@ -66,7 +66,7 @@ async def _hear(state: State, session: Session, open_: list[Action], notes: list
 
     waiting = [each for each in open_ if each["status"] in NOT_BEGUN]
     meant = await _read(session, text, proposed, waiting)
-    notes += [await commit(withdrawal.withdraw, session, each) for each in meant.withdrawn]
+    notes += [await commit(approvals.withdraw, session, each) for each in meant.withdrawn]
     if meant.withdrawn and meant.asks_more:  # the agent answers the rest, and must know of this
         session.record("withdraw", {}, "\n".join(notes))
     if meant.agreed and standing != "current":  # the yes may be meant for something else
@@ -115,7 +115,7 @@ async def _hear_button(state: State, session: Session, target: str, yes: bool) -
         return {"turn": {"confirmed": True}, "route": CHECKING}
     commit = session.conversation.commit_with
     told = [
-        notices.standing(session, each) if yes else await commit(withdrawal.withdraw, session, each)
+        notices.standing(session, each) if yes else await commit(approvals.withdraw, session, each)
         for each in named
     ]
     return answer_by_code("\n".join(dict.fromkeys(told)) or session.say("expired"), "a button")

@@ -21,13 +21,14 @@ from frugal.session import Session
 from frugal.tools.builtin import HandOff
 from frugal.turn.hand_off import announcement
 from frugal.turn.replies import ask_to_confirm, say
+from frugal.turn.run import Run
 
 log = logging.getLogger(__name__)
 
 PROPOSED = "Not done yet: the customer is asked to confirm. A later proposal replaces this one."
 
 
-async def tools(state: State, session: Session, kit: Kit) -> Update:
+async def tools(state: State, session: Session, kit: Kit, run: Run) -> Update:
     conversation, calls = session.conversation, _calls(session)
     names = [call["function"]["name"] for call in calls]
     in_order = asyncio.Lock()  # of writes, since a later one may build on an earlier one
@@ -51,7 +52,7 @@ async def tools(state: State, session: Session, kit: Kit) -> Update:
             planned["proposer"] = str(state["route"]["model"])
             conversation.row["has_actions"] = True
             if not kit.tools[name].risky:
-                return await asyncio.shield(_run_at_once(kit, session, planned))
+                return await asyncio.shield(_run_at_once(run, planned))
             planned["prompt"] = state["turn"]["id"]
             replaced = await conversation.commit_with(prompts.propose, session, planned)
             turn["notes"] += [session.say("dropped", action=each["text"]) for each in replaced]
@@ -98,13 +99,16 @@ def _calls(session: Session) -> list[dict[str, Any]]:
     return []
 
 
-async def _run_at_once(kit: Kit, session: Session, planned: actions.Action) -> running.Outcome:
+async def _run_at_once(run: Run, planned: actions.Action) -> running.Outcome:
     """A write that needs nothing is still audited, held to the limit, and run at most once."""
-    commit = session.conversation.commit_with
+    kit, session, commit = run.kit, run.session, run.session.conversation.commit_with
     action = await commit(actions.add, session, planned, "confirmed")
     if action["status"] == "confirmed":
         await gate.decide(session, kit.tools[action["tool"]], action)
     if outcome := await running.carry_out(kit, session, action, tell=False):
+        # If no model can tell of a payment, code must, or the customer would ask for it again.
+        if outcome.action["sent"] and actions.money(action):
+            run.untold.append(notices.notice(session, outcome.action, outcome.action["status"]))
         return outcome
     # It waits for staff, or this step is being run again and it is over already.
     action = await commit(actions.outcome, action)

@@ -33,6 +33,17 @@ async def test_an_action_that_ran_is_not_denied_along_with_an_invention(telco, s
     assert (await say("yes"))["reply"] == "I have submitted this for you: Bar L1."
 
 
+@pytest.mark.settings(shops={"sample": {"approval_limit": 20}})
+async def test_nor_is_a_payment_that_needed_no_yes(agent, say, model):
+    @agent.kit.tools.add(needs="nothing", amount="amount", says={"en": "Credit {amount}."})
+    def goodwill(session, amount: float):
+        return {"reference": "R-1"}
+
+    model.then(("goodwill", {"amount": 5}), INVENTED, INVENTED)
+    reply = (await say("I want my money back"))["reply"]
+    assert reply == "I have submitted this for you: Credit 5.00."
+
+
 @pytest.mark.parametrize("can_check", [True, False])
 async def test_only_a_checked_reply_is_cached(agent, say, model, can_check):
     def rules(request):

@@ -1,6 +1,6 @@
 import pytest
 
-from frugal.actions import actions, approvals, withdrawal
+from frugal.actions import actions, approvals
 from frugal.storage import transcript
 
 
@@ -73,7 +73,7 @@ async def test_one_request_in_two_threads_waits_once_and_is_withdrawn(agent, ask
     for thread in "ab":
         assert "staff need to approve" in (await say("yes", thread))["reply"]
     assert await statuses() == ["waiting", "dropped"]
-    await withdrawal.at_once(agent.kit, (await agent.kit.db.run(actions.find))[1])
+    await approvals.withdraw_at_once(agent.kit, (await agent.kit.db.run(actions.find))[1])
     assert await statuses() == ["withdrawn", "dropped"]
 
 
