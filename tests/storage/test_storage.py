@@ -71,7 +71,7 @@ def unpack(settings, any_settings):
     return run
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 async def test_data_in_each_format_opens_whole(unpack, version):
     async with open_agent(settings := unpack(version)) as agent:
         db, who = agent.kit.db, Identity("old", "c1")
