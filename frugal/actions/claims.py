@@ -1,12 +1,11 @@
 """Catch a reply that says that something was done or handed over, when it was not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from frugal.actions import intent
 from frugal.actions.notices import cut
 from frugal.messages import Message, text_of
 from frugal.session import Session
-from frugal.tools.tool import Tool
 
 INSTRUCTIONS = (
     "`done` is all that a support agent has done. Is its reply free of claims that it has made, "
@@ -16,20 +15,6 @@ INSTRUCTIONS = (
 MOST_OUTCOMES = 4  # the latest, which the check is told of
 CHARACTERS_EACH = 200  # of an outcome
 LONGEST_RESULTS = 4000
-
-
-def only_presents_a_search(
-    session: Session, tools: Mapping[str, Tool], turn: Sequence[Message], reply: str
-) -> bool:
-    """Whether a reply that cites rows has no cause to claim anything: the turn searched, touched
-    nothing of the customer's, and nobody spoke of money or of a person."""
-    used = [tools.get(each["meta"]["tool"]) for each in turn if each["role"] == "tool"]
-    is_public = all(tool and tool.read_only and not tool.personal for tool in used)
-    if not (is_public and any(tool and tool.ranked for tool in used)):
-        return False
-    said = " ".join([*(text_of(each) for each in turn if each["role"] == "user"), reply])
-    plain = session.rules.plain(said)
-    return not any(session.rules.has(name, plain) for name in ("money", "a_person", "wants_person"))
 
 
 async def is_truthful(session: Session, reply: str, read: Sequence[Message] = ()) -> bool | None:

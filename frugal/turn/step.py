@@ -109,15 +109,12 @@ class Step:
     async def _checked(self, written: str, reply: Reply) -> Update:
         """A reply that claims what was not done does not stand. The agent gets one more step to do
         it, and after that code answers."""
-        run, session, tools = self._run, self._session, self._run.kit.tools
+        run, session = self._run, self._session
         turn = session.conversation.since(self._state["turn"]["start"])
         results = [each for each in turn if each["role"] == "tool"]
         is_retry = any(each["meta"]["tool"] == "reply" for each in results)
-        is_routine = self.tier == "cheap" or "routing" in session.settings.without
-        may_skip = reply["cards"] and is_routine and not run.cache_key  # what is cached is checked
-        is_search = may_skip and claims.only_presents_a_search(session, tools, turn, written)
         is_truthful: bool | None = True
-        if has_own_words(written) and not is_search:
+        if has_own_words(written):
             # A false alarm must not cost the answer, so the second check sees what was read.
             is_truthful = await claims.is_truthful(session, written, results if is_retry else [])
         run.is_incomplete |= not is_truthful

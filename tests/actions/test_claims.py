@@ -63,18 +63,8 @@ async def test_the_check_knows_how_each_action_ended(telco, say, model):
     assert outcome.startswith("failed; bar_line; Bar L1.")
 
 
-@pytest.mark.parametrize(
-    ("said", "read", "is_checked"),
-    [
-        ("Anything for a lighthouse?", ("search_products", {"query": "HP101"}), False),
-        ("Anything for a lighthouse? Get a human", ("search_products", {"query": "HP101"}), True),
-        ("Anything for a lighthouse?", ("get_product", {"product_id": "HP101"}), True),
-    ],
-)
-async def test_a_reply_that_only_presents_a_search_is_not_checked(
-    say, model, said, read, is_checked
-):
+async def test_a_reply_that_presents_a_search_is_checked_too(say, model):
     await say(QUESTION)
-    model.then(read, "Try HP101.")
-    report = await say(said)
-    assert "HP101" in report["reply"] and len(model.checked) == 1 + is_checked
+    model.then(("search_products", {"query": "HP101"}), "I have reserved HP101.")
+    await say("Anything for a lighthouse?")
+    assert model.checked[-1]["reply"] == "I have reserved HP101."

@@ -28,7 +28,9 @@ from frugal.testing.provider import error
 
 HERE = Path(__file__).parent
 QUICK = {"PYTHONPATH": f"{ROOT}{os.pathsep}{HERE}", "LOG_LEVEL": "WARNING"}  # see sitecustomize.py
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+# The headless shell is Chromium without its windows, and the quickest.
+BROWSERS = "chromium-headless-shell", "chromium", "google-chrome"
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 # Chromium would start processes for each device's address bar, and others in case of need. It reads
 # only the last list of features, so this repeats those of Playwright's that matter here.
 UNWANTED = (

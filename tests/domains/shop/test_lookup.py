@@ -31,7 +31,7 @@ async def rows(agent, say, model):
     found = (await backend_for(agent.kit.db, "sample").search("蓝牙耳机"))["results"]
     assert len(found) == 30
     model.then(f"推荐 {found[2]['id']}、{found[0]['id']} 和 {found[4]['id']}。")
-    assert (await say("想买蓝牙耳机"))["model_calls"] == 2  # it is checked, to be cached
+    assert (await say("想买蓝牙耳机"))["model_calls"] == 2  # with the check of its reply
     return found
 
 
