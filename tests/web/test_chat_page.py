@@ -62,8 +62,8 @@ def test_text_outlasts_a_failed_send_a_reload_and_a_new_sign_in(person, visit):
     page = visit(customer.link())
     page.route(RUNS, lambda route: held.append(route))
     write(page, "hello")
-    page.locator("#text").fill("typed meanwhile")
     page.until(lambda: held)
+    page.locator("#text").fill("typed meanwhile")
     held[0].abort()
     page.unroute(RUNS)
     for step in page.poll, page.reload, lambda: page.goto(customer.link(seconds=700)):
