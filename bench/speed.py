@@ -39,13 +39,14 @@ MATCHES = [
     Match(Peer("FrugalMiddleware"), Peer(), "exit", cpu=1.5, storage=1.05),
 ]
 PROBE_TURNS, PROBES = 11, 5
+WARM_UP = 2  # threads, one in each language, which load imports, indexes and the identifier
 MODEL_SECONDS = 0.8  # of each call, when the customer's wait is measured
 
 Figures = dict[Entrant, float]
 
 
 def run(threads: int = 10, length: int = 300) -> Iterator[tuple[str, list[Row]]]:
-    day = asyncio.run(_day(sale_day(threads + 1, 12)))
+    day = asyncio.run(_day(sale_day(threads + WARM_UP, 12)))
     stored, early, late = asyncio.run(_long_thread(sale_day(1, length + 1)))
     waits = asyncio.run(_waits(sale_day(threads, 12)))
     rows = [
@@ -94,7 +95,7 @@ async def _cpu_ms(
 async def _day(traffic: Traffic) -> Figures:
     async with _everyone(traffic, MATCHES) as everyone:
         timed = [await _cpu_ms(everyone, turns, name, name) for name, turns in traffic.items()]
-    return _means(timed[1:])  # the first thread loads imports and indexes
+    return _means(timed[WARM_UP:])
 
 
 async def _long_thread(traffic: Traffic) -> tuple[Figures, Figures, Figures]:
