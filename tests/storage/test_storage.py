@@ -44,6 +44,8 @@ def copy_to_postgresql(source, target):
     def use_generic_type(_inspector, _table, column):
         is_time = isinstance(column["type"], sa.DateTime)
         column["type"] = sa.DateTime(timezone=True) if is_time else column["type"].as_generic()
+        if isinstance(column["type"], sa.Boolean) and column.get("default"):
+            column["default"] = f"'{column['default']}'"  # SQLite writes true as a bare 1
 
     with source.engine.connect() as old, target.engine.begin() as new:
         stored.reflect(old)
