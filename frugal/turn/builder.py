@@ -131,7 +131,7 @@ async def _stored_replies(state: State, run: Run, update: Update) -> Update:
 
 class _Condition(Runnable[State, Any]):
     """An edge's function, called in place. LangGraph would trace it and give it a thread, which
-    costs a hundred times what it does."""
+    is more work than choosing an edge."""
 
     def __init__(self, choose: Callable[[State], Any]) -> None:
         self.choose, self.name = choose, choose.__name__
