@@ -30,7 +30,7 @@ from frugal.replay import logs
 from frugal.replay.values import holds
 from frugal.settings import load_settings
 from frugal.testing import StandIn
-from frugal.tools.values import leaves
+from frugal.values import leaves
 
 OPENING = [
     {"role": "system", "content": "Answer the question from the record, with the value alone."},

@@ -15,7 +15,7 @@ from frugal.session import Session
 from frugal.text import encodable
 from frugal.tools.plan import Plan
 from frugal.tools.tool import WORDS, Tool
-from frugal.tools.values import leaves
+from frugal.values import leaves
 
 
 async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: str) -> Action:

@@ -16,7 +16,7 @@ from typing_extensions import TypedDict
 from frugal.messages import Message, text_of
 from frugal.session import Session
 from frugal.tools.tool import Tool
-from frugal.tools.values import leaves, parsed
+from frugal.values import leaves, parsed
 
 MOST_SOURCES = 3
 CLOCK_TICK_SECONDS = 1.1

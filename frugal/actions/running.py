@@ -15,7 +15,7 @@ from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.session import Session
-from frugal.tools.values import states_failure
+from frugal.values import states_failure
 
 log = logging.getLogger(__name__)
 

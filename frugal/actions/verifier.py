@@ -15,7 +15,7 @@ from frugal.messages import Message, to_json
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
 from frugal.storage import transcript
-from frugal.tools.values import leaves
+from frugal.values import leaves
 
 INSTRUCTIONS = (
     "An agent proposed `call`, and the customer confirmed `words`. Approve only if words and call "

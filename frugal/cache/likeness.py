@@ -3,7 +3,6 @@ in any language, and they only ever refuse: a model still has to agree that the 
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -11,6 +10,7 @@ import regex
 
 from frugal.knowledge.words import wording
 from frugal.text import ATOM, CHARACTER, WORD, normalise, unaccented
+from frugal.values import leaves
 
 SHORT_CLAUSE = 4  # words, or characters of an unspaced script
 STEM = 3  # letters that a name keeps when it is inflected or shortened
@@ -58,10 +58,11 @@ def gives_away(answer: Any, first: str, second: str) -> bool:
     scripts = Counter(map(_script, asked)).most_common(1)
     if any(_script(word) != script for word in own for script, _ in scripts):
         return True  # the answer may have it transliterated
-    greeted = (found[1] for text in _strings(answer) if (found := _GREETED.match(text)))
+    texts = [str(value) for _, value in leaves(answer)]
+    greeted = (found[1] for text in texts if (found := _GREETED.match(text)))
     if own and any(word not in asked for name in greeted for word in _words(name)):
         return True  # "Hi Bob," may answer a Robert
-    said = {word for text in _strings(answer) for word in _words(text)}
+    said = {word for text in texts for word in _words(text)}
     stems = {word[:STEM] for word in said}
     return any(
         word[:STEM] in stems or (len(word) >= STEM and any(word in each for each in said))
@@ -93,11 +94,3 @@ def _words(text: str) -> list[str]:
 
 def _script(word: str) -> str:
     return unicodedata.name(word[:1] or " ", "").partition(" ")[0]
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
-    else:
-        yield str(value)

@@ -11,7 +11,7 @@ from frugal.conversations import threads
 from frugal.evals.checks import calls_in, says
 from frugal.messages import Message, text_of
 from frugal.storage import transcript
-from frugal.tools.values import leaves
+from frugal.values import leaves
 
 HEAD = """\
 # It expects the thread's actions, and the numbers that its replies took from tools.

@@ -10,7 +10,7 @@ from typing import Any
 from frugal.messages import to_json
 from frugal.tools.fixed import CUSTOMER, Fixed
 from frugal.tools.json_schema import Schema, properties_of
-from frugal.tools.values import parsed
+from frugal.values import parsed
 
 WITHHELD = "[withheld: this is another customer's record]"
 MARKS = " \t\r\n\ufeff\"'*`[:-"  # around a table's cell

@@ -20,7 +20,7 @@ from frugal.settings.domain import McpServer
 from frugal.tools.json_schema import mend_parameters
 from frugal.tools.servers import Listing, ServerDown, ToolServer
 from frugal.tools.tool import Arguments, Tool
-from frugal.tools.values import parsed, value_at
+from frugal.values import parsed, value_at
 
 log = logging.getLogger(__name__)
 

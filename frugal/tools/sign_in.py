@@ -13,7 +13,7 @@ from frugal.storage import limits
 from frugal.storage.database import metadata
 from frugal.storage.limits import HOUR, Limit, OverLimit
 from frugal.storage.transcript import threads
-from frugal.tools.values import leaves, parsed, states_failure, value_at
+from frugal.values import leaves, parsed, states_failure, value_at
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from frugal.tools.fixed import Fixed, always_has_customer, fill, hide
 from frugal.tools.json_schema import Schema
 from frugal.tools.plan import Plan
 from frugal.tools.sign_in import count_attempt, sign_in
-from frugal.tools.values import value_at
+from frugal.values import value_at
 
 Arguments = dict[str, Any]
 Call = Callable[[Session, Arguments], Awaitable[Any]]

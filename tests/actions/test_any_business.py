@@ -14,7 +14,7 @@ from frugal.models.errors import ModelError
 from frugal.storage import transcript
 from frugal.tools.plan import Plan
 from frugal.tools.tool import CALL_ASKS, WORDS
-from frugal.tools.values import states_failure
+from frugal.values import states_failure
 
 pytestmark = pytest.mark.settings(
     shops={"sample": {"approval_limit": 20, "currency": "EUR"}}, models={"backoff": 0}

@@ -37,7 +37,7 @@ def value_at(data: Any, path: str) -> Any:
 
 def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """Each plain value inside JSON data, with the keys and indexes that lead to it."""
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(each, (*path, step))
     else:
