@@ -3,7 +3,9 @@
 Each is imported when it is first used, so that `frugal --help` does not wait for LangGraph.
 """
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,30 +48,14 @@ if TYPE_CHECKING:
     from frugal.turn.run import Run as Run
     from frugal.turn.step import Step as Step
 
-_MODULES = {
-    "frugal.cache.cache": ["Scope"],
-    "frugal.cost.errors": ["OverBudget"],
-    "frugal.cost.meter": ["totals"],
-    "frugal.domain": ["Answer", "Demo", "Domain", "SideQuestion"],
-    "frugal.errors": ["BadCall", "FrugalError", "ToolError"],
-    "frugal.graph.state": ["Graph", "Route", "State", "Update"],
-    "frugal.kit": ["Kit"],
-    "frugal.messages": ["Message", "text_of", "to_json", "tool_call"],
-    "frugal.models.errors": ["BadOutput", "ModelError"],
-    "frugal.session": ["Identity", "Session"],
-    "frugal.settings": ["Settings", "load_settings"],
-    "frugal.storage.conversation": ["Conversation"],
-    "frugal.storage.database": ["Database", "metadata"],
-    "frugal.tools.plan": ["Plan"],
-    "frugal.tools.registry": ["Registry"],
-    "frugal.turn.builder": ["AgentGraph"],
-    "frugal.turn.local": ["open_agent"],
-    "frugal.turn.replies": ["answer_by_code"],
-    "frugal.turn.routing": ["choose_route", "route_in_loop", "tier_of"],
-    "frugal.turn.run": ["Run"],
-    "frugal.turn.step": ["Step"],
+# The imports above are the one list of names. They are read from this file, and not run.
+_MODULE_OF = {
+    each.name: str(line.module)
+    for line in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(line, ast.ImportFrom)
+    for each in line.names
+    if each.asname
 }
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_MODULE_OF)
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

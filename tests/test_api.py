@@ -35,12 +35,6 @@ def test_each_name_has_a_docstring_and_a_line_in_the_manual():
     assert [name for name in names if f"`{name}`" not in MANUAL] == []
 
 
-def test_a_type_checker_is_told_the_same_names():
-    imports = (each for each in ast.walk(ast.parse(inspect.getsource(frugal))))
-    told = {each.asname for each in imports if isinstance(each, ast.alias) and each.asname}
-    assert told == set(frugal.__all__)
-
-
 def test_another_name_is_refused():
     with pytest.raises(ImportError):
         from frugal import Payer  # noqa: F401
