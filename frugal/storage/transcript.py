@@ -9,13 +9,36 @@ checkpoint, and `id` on all that a customer sees.
 
 import time
 import uuid
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from frugal.messages import Message, text_of
 from frugal.storage.database import declare, text_key
+
+PACKED_FROM = 1000  # characters of a tool's result
+
+
+class _Packed(sa.TypeDecorator[Message]):
+    """Long results are most of a transcript, so they are stored compressed, as `packed`."""
+
+    impl, cache_ok = sa.JSON, True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
+        if value["role"] != "tool" or len(value["content"]) < PACKED_FROM:
+            return value
+        packed = b64encode(zlib.compress(orjson.dumps(value["content"]))).decode()
+        return value | {"content": None, "packed": packed}
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        if value and "packed" in value:
+            value["content"] = orjson.loads(zlib.decompress(b64decode(value.pop("packed"))))
+        return value
+
 
 threads = declare(
     "frugal_threads",
@@ -40,7 +63,7 @@ messages = declare(
     *text_key("shop", "thread"),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("kind", sa.Text, nullable=False),  # user, reply, call, tool:NAME, or abandoned
-    sa.Column("message", sa.JSON, nullable=False),
+    sa.Column("message", _Packed, nullable=False),
     sa.Column("at", sa.Double),  # unknown in format 1
 )
 IS_SAID = messages.c.kind.in_(["user", "reply"])  # what a customer sees

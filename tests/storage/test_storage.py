@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from app.domains.shop.backend import backend_for
 from frugal.actions import actions, approvals, staff, tickets
-from frugal.conversations import desk, search
+from frugal.conversations import desk, search, threads
 from frugal.cost import reports, requests
 from frugal.errors import FrugalError
 from frugal.session import Identity
@@ -152,3 +152,14 @@ async def test_requests_of_format_2_join_the_ledger(unpack):
         assert sent[1]["messages"][1:] == sent[0]["messages"][1:]  # stored as "the same again"
         assert (await db.run(reports.spending, "old", 0))[0]["calls"] == 11
         assert not sa.inspect(db.engine).has_table("frugal_requests")
+
+
+def test_a_long_result_is_stored_small_and_read_whole(any_db):
+    content = "\0" + '{"title":"玻璃水壶","price":60},' * 200
+    result = {"role": "tool", "tool_call_id": "a", "content": content, "meta": {"tool": "search"}}
+    with any_db.begin() as connection:
+        threads.create(connection, Identity("s", "c"), "t", "shop")
+        transcript.append(connection, "s", "t", [result])
+        assert transcript.read(connection, "s", "t") == [result]
+        stored = connection.exec_driver_sql("SELECT CAST(message AS TEXT) FROM frugal_messages")
+        assert len(stored.scalar_one()) < len(content) / 10
