@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ from frugal.actions import format_2, records
 from frugal.messages import Message
 from frugal.session import Session
 from frugal.storage import transcript
-from frugal.storage.database import declare, text_key, texts
+from frugal.storage.database import add_once, declare, text_key, texts
 from frugal.storage.locks import hold
 
 Action = dict[str, Any]
@@ -73,12 +74,11 @@ audit = declare(
     *texts("status", "actor"),
     sa.Column("detail", sa.JSON),
 )
+_MOVE = actions.update().filter_by(id=sa.bindparam("which"), status=sa.bindparam("was"))
 
 
 def add(connection: sa.Connection, session: Session, planned: Action, status: str) -> Action:
     """Store a planned action, unless a run that died at this very step has."""
-    if stored := find(connection, id=planned["id"]):
-        return stored[0]
     action: Action = planned | {
         "shop": session.who.shop,
         "thread": session.thread,
@@ -89,8 +89,8 @@ def add(connection: sa.Connection, session: Session, planned: Action, status: st
         "created": time.time(),
         "format": FORMAT,
     }
-    connection.execute(actions.insert(), action)
-    _audit(connection, action, status, action["proposer"], action["text"])
+    if add_once(connection, actions, action):
+        _audit(connection, action, status, action["proposer"], action["text"])
     return find(connection, id=action["id"])[0]
 
 
@@ -107,9 +107,8 @@ def move(
 ) -> bool:
     """Move on from the status that `action` was read in, and add `tell` to its thread. False when
     someone else moved it first."""
-    unmoved = (actions.c.id == action["id"]) & (actions.c.status == action["status"])
-    change = actions.update().where(unmoved).values(status=status, **columns)
-    if not connection.execute(change).rowcount:
+    unmoved = {"which": action["id"], "was": action["status"]}
+    if not connection.execute(_MOVE, unmoved | columns | {"status": status}).rowcount:
         return False
     _audit(connection, action, status, actor, detail)
     if action["status"] in FOR_STAFF and status != action["status"]:
@@ -131,13 +130,18 @@ def turn_to_act(session: Session) -> AbstractAsyncContextManager[None]:
 
 
 def find(
-    connection: sa.Connection, /, statuses: tuple[str, ...] = (), *conditions: Any, **equal: str
+    connection: sa.Connection, /, statuses: tuple[str, ...] = (), **equal: str
 ) -> list[Action]:
     """The actions in any of these statuses, or in any at all, oldest first."""
-    query = actions.select().filter_by(**equal).where(*conditions).order_by(actions.c.created)
-    if statuses:
-        query = query.where(actions.c.status.in_(statuses))
-    return [row._asdict() for row in connection.execute(query)]
+    return [row._asdict() for row in connection.execute(_query(statuses, *equal), equal)]
+
+
+@cache
+def _query(statuses: tuple[str, ...], *columns: str) -> sa.Select[Any]:
+    query = actions.select().filter_by(**{name: sa.bindparam(name) for name in columns})
+    return query.where(actions.c.status.in_(statuses) if statuses else sa.true()).order_by(
+        "created"
+    )
 
 
 def of_customer(
@@ -149,7 +153,8 @@ def of_customer(
 def sent_since(connection: sa.Connection, session: Session, since: float) -> list[Action]:
     """The customer's actions that may have taken effect since then, or are about to."""
     counts = (actions.c.sent > since) | (actions.c.status == "approved")
-    return find(connection, (), counts, **_whose(session))
+    query = _query(()).filter_by(**_whose(session)).where(counts)
+    return [row._asdict() for row in connection.execute(query)]
 
 
 def _whose(session: Session) -> dict[str, str]:

@@ -110,7 +110,7 @@ Graph = CompiledStateGraph[State, Any, Chat, State]
 
 def new_turn(**known: Any) -> Turn:
     blank = Turn(
-        id=uuid.uuid4().hex,
+        id=known.get("id") or uuid.uuid4().hex,
         question="",
         start=0,
         steps=0,

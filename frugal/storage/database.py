@@ -102,20 +102,21 @@ def upsert(connection: sa.Connection, table: sa.Table) -> Any:
 
 def add_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
     """Insert a row. False if one with its key is there already."""
-    insert = upsert(connection, table).on_conflict_do_nothing().returning(*table.primary_key)
-    return connection.execute(insert, row).first() is not None
+    return connection.execute(_inserting(connection.dialect.name, table), row).first() is not None
 
 
 def put(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> None:
     """Insert a row, or overwrite these columns of the one with its key."""
-    connection.execute(_overwriting(connection.dialect.name, table, *row), row)
+    connection.execute(_inserting(connection.dialect.name, table, *row), row)
 
 
 @cache
-def _overwriting(dialect: str, table: sa.Table, *columns: str) -> Any:
+def _inserting(dialect: str, table: sa.Table, *overwritten: str) -> Any:
+    """Building a statement costs more than running it."""
     insert = INSERTS[dialect](table)
-    changes = {name: insert.excluded[name] for name in columns}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+    if changes := {name: insert.excluded[name] for name in overwritten}:
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+    return insert.on_conflict_do_nothing().returning(*table.primary_key)
 
 
 def _from_json(stored: Any) -> Any:

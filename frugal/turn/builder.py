@@ -70,10 +70,8 @@ class _Node(Runnable[State, Returned]):
         configurable = (config or {})["configurable"]
         run: Run = configurable[RUN]
         # A first turn has none of these keys, and an older release's checkpoint lacks some.
-        state = input | {
-            "turn": new_turn() | input["turn"],
-            "memory": new_memory() | input["memory"],
-        }
+        state = input | {"turn": new_turn(**input["turn"])}
+        state["memory"] = new_memory() | input["memory"]
         edited: Update = {}
         if not run.is_open:
             await run.open(get_runtime(), configurable)
