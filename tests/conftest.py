@@ -1,15 +1,9 @@
+import gc
 import json
 import os
-import shutil
-import socket
-import subprocess
 import sys
-import tempfile
-import uuid
-from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -22,6 +16,16 @@ from frugal.storage.database import Database
 from frugal.testing import intents
 from frugal.turn.local import open_agent
 
+pytest_plugins = ["tests.prepared", "tests.processes"]
+
+# Some images forbid bytecode files, and then every worker and process compiles everything anew.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# No test speaks TLS, and each HTTP client would take 50 ms to read the system's certificates.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ.setdefault("SSL_CERT_DIR", "/etc/ssl/certs")  # a folder is read only when needed
+gc.set_threshold(50_000)  # at Python's 700, collecting takes an eighth of the run
+
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,6 +35,10 @@ hypothesis_settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported modules stay, so no collection need look at them
 
 
 @pytest.fixture(autouse=True)
@@ -61,60 +69,11 @@ def db(settings):
     database.close()
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    """The URL of a PostgreSQL server of this test run's own."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    if not found[-1]:
-        pytest.skip("PostgreSQL is not installed")
-    tools = Path(found[-1]).parent
-    owner = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if owner:
-            shutil.chown(folder, owner)
-
-        def run(tool, *arguments):
-            command = [tools / tool, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=owner, cwd=folder, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "frugal", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
-        options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off"
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
-        yield f"postgresql://frugal@127.0.0.1:{port}"
-        run("pg_ctl", "stop", "-m", "immediate")
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def any_settings(request, settings):
-    """Settings for an empty database of each kind."""
-    if request.param == "sqlite":
-        return settings
-    server, name = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
-    admin = Database(f"{server}/postgres")
-    with admin.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        connection.execute(sa.text(f"CREATE DATABASE {name}"))
-    admin.close()
-    return settings.model_copy(update={"database_url": f"{server}/{name}"})
-
-
 @pytest.fixture
 def any_db(any_settings):
     database = Database(any_settings.database)
     yield database
     database.close()
-
-
-@pytest.fixture
-def frugal():
-    """Run the real command, as a user would."""
-
-    def run(*arguments, stdin=""):
-        command = [Path(sys.executable).with_name("frugal"), *map(str, arguments)]
-        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
-
-    return run
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -27,8 +26,7 @@ def follow(*kinds):
         path.write_text(text, "utf-8")
 
 
-def python(*arguments):
-    run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+def output_of(run):
     assert run.returncode == 0, run.stdout + run.stderr
     return run.stdout
 
@@ -63,13 +61,13 @@ def test_a_hotel_with_no_python_cancels_a_booking_in_german(ask):
 
 
 @pytest.mark.skipif((ROOT / "nodes/screen.py").exists(), reason="the guide has been followed here")
-def test_a_new_project_passes_its_tests_and_runs_the_guides_code(frugal, ask):
+def test_a_new_project_passes_its_tests_and_runs_the_guides_code(frugal, python, ask):
     assert frugal("init", "mine").returncode == 0
     assert "already" in frugal("init", "mine").stderr
     os.chdir("mine")
     follow("python", "diff")
-    assert " passed" in python("-m", "pytest", "-q")
-    assert "1001" in python("ask.py")
+    assert " passed" in output_of(python("-m", "pytest", "-q"))
+    assert "1001" in output_of(python("ask.py"))
 
     points, screened = ask("chat", lines=["How many loyalty points do I have?", "Do my homework"])
     assert "120" in points["reply"] and screened["reason"] == "off topic"

@@ -2,8 +2,6 @@
 
 import asyncio
 import signal
-import subprocess
-import sys
 from decimal import Decimal
 
 import pytest
@@ -309,11 +307,11 @@ main()
 
 @limit_100
 @pytest.mark.parametrize("step", ["confirmed", "approved", "running", "done"])
-async def test_a_refund_happens_once_after_kill_9(agent, ask, say, order, tmp_path, step):
+async def test_a_refund_happens_once_after_kill_9(agent, ask, say, order, python, tmp_path, step):
     (tmp_path / "frugal.toml").write_text("[shops.sample]\napproval_limit = 100")
     await ask(amount=30)
-    command = [sys.executable, "-c", DIES_BEFORE, step, "chat", "yes", "--thread", "t"]
-    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
+    died = python("-c", DIES_BEFORE, step, "chat", "yes", "--thread", "t")
+    assert died.returncode == -signal.SIGKILL
     assert (await order())["refunded"] == (30 if step == "done" else 0)
     assert "Done" in (await say("yes" if step != "running" else "Where is order 1001?"))["reply"]
     await say("yes")

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tomllib
 from contextlib import contextmanager
@@ -99,10 +98,10 @@ def serving():
         yield get_sync_client(url=server.url, api_key=None)
 
 
-def test_a_blank_project_passes_its_tests_and_serves_even_once_its_domain_is_deleted():
+def test_a_blank_project_passes_its_tests_and_serves_even_once_its_domain_is_deleted(python):
     init("--blank")
     assert domains() == {"support"}
-    tests = subprocess.run([BIN / "pytest", "-q"], capture_output=True, text=True)
+    tests = python(BIN / "pytest", "-q")
     assert tests.returncode == 0 and "2 passed" in tests.stdout
 
     shutil.rmtree("app/domains/support")  # langgraph.json still names it

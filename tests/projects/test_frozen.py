@@ -1,8 +1,6 @@
 """A project that an earlier `frugal init` wrote must run on today's library, unchanged."""
 
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,7 @@ def test_there_is_a_frozen_project():
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
-def test_it_passes_its_own_tests_and_its_server_loads(archive):
+def test_it_passes_its_own_tests_and_its_server_loads(archive, python):
     shutil.unpack_archive(archive)
     # Its evals hold the refunds. The last line shows that it was this copy that ran.
     program = (
@@ -23,6 +21,6 @@ def test_it_passes_its_own_tests_and_its_server_loads(archive):
         "os.environ['LANGSMITH_LANGGRAPH_API_VARIANT'] = 'local_dev'; "
         "import graphs.server; print(graphs.server.__file__); sys.exit(failed)"
     )
-    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    run = python("-c", program)
     assert run.returncode == 0, run.stdout + run.stderr
     assert run.stdout.splitlines()[-1] == str(Path("graphs/server.py").absolute())
