@@ -27,6 +27,11 @@ def parsed(result: Any) -> Any:
         return result
 
 
+def listed(value: Any) -> list[Any]:
+    """For a field that may hold a list, one value or none."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def value_at(data: Any, path: str) -> Any:
     """`price.amount` is that key, or else `amount` inside `price`. None if it is not there."""
     if not isinstance(data, dict):

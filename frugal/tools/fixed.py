@@ -4,7 +4,7 @@ They are a tree, such as `{"format": "pdf", "filters": {"guest_id": CUSTOMER}}`.
 what it names inside that object, or inside each item of that list.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from frugal.tools.json_schema import Schema, properties_of, types_of
@@ -34,16 +34,25 @@ def fill(schema: Schema, fixed: Any, given: Any, customer: str) -> Any:
     """`given`, with the fixed values in it, whatever the model wrote there."""
     if fixed is CUSTOMER:
         return _as_declared(schema, customer)
-    if not (isinstance(fixed, dict) and (declared := properties_of(schema))):
+    if not _is_branch(fixed, schema):
         return fixed
     if isinstance(given, list):
         return [fill(schema, fixed, each, customer) for each in given]
     filled = dict(given) if isinstance(given, dict) else {}
     for name, inner in fixed.items():
-        part = declared.get(name, {})
+        part = properties_of(schema).get(name, {})
         if filled.get(name) is not None or _stands_alone(inner, part):
             filled[name] = fill(part, inner, filled.get(name), customer)
     return filled
+
+
+def undeclared(schema: Schema, fixed: Fixed) -> Iterator[str]:
+    """The names in the tree that the schema does not have."""
+    for name, value in fixed.items():
+        if (part := properties_of(schema).get(name)) is None:
+            yield name
+        elif _is_branch(value, part):
+            yield from (f"{name}.{inner}" for inner in undeclared(part, value))
 
 
 def has_customer(fixed: Any) -> bool:
@@ -62,6 +71,10 @@ def always_has_customer(schema: Schema, fixed: Any) -> bool:
     )
 
 
+def _is_branch(fixed: Any, schema: Schema) -> bool:
+    return isinstance(fixed, dict) and bool(properties_of(schema))
+
+
 def _covers(fixed: Any, schema: Schema) -> bool:
     """Whether nothing is left for the model to give."""
     declared = properties_of(schema) if isinstance(fixed, dict) else {}
@@ -71,7 +84,7 @@ def _covers(fixed: Any, schema: Schema) -> bool:
 
 def _stands_alone(fixed: Any, schema: Schema) -> bool:
     """Whether the value is valid with nothing from the model, and so is sent in every call."""
-    if not (isinstance(fixed, dict) and properties_of(schema)):
+    if not _is_branch(fixed, schema):
         return True
     return "array" not in types_of(schema) and fixed.keys() >= set(schema.get("required", ()))
 

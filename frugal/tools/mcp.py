@@ -29,7 +29,7 @@ Listed = dict[str, Any]  # a tool, as its server wrote it
 
 # The server refused the request itself, so the tool did not run.
 REFUSED = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
-HINTS = {"read_only": "readOnlyHint", "repeatable": "idempotentHint"}
+HINTS = {"read_only": "annotations.readOnlyHint", "repeatable": "annotations.idempotentHint"}
 TRY_SSE_AFTER = 400, 404, 405  # how a server of the older transport answers the first POST
 
 
@@ -64,32 +64,28 @@ class McpConnection(ToolServer[McpServer]):
             await asyncio.wait([holder], timeout=5)
 
     def _tool(self, listed: Listed) -> Tool:
-        hints = listed["annotations"] if isinstance(listed.get("annotations"), dict) else {}
         about, schema = listed.get("description") or "", mend_parameters(listed.get("inputSchema"))
-        traits = {trait: hints.get(hint) is True for trait, hint in HINTS.items()}
+        traits = {trait: value_at(listed, hint) is True for trait, hint in HINTS.items()}
         return self.tool(listed["name"], str(about), schema, partial(self._send, listed), **traits)
 
     async def _send(self, listed: Listed, arguments: Arguments, key: str | None) -> str:
-        """A read, which has no `key`, is tried once more on a new connection."""
+        """A write first makes sure that the server is there, and has the tool as it was offered.
+        A read, which has no `key`, does so only after a failure, and is then sent again."""
         call = partial(self._call, listed["name"], arguments, key)
-        if key:
-            await self._require(listed)
-        try:
-            return await self._ask(call)
-        except ServerDown as error:
-            if key or isinstance(error.__cause__, TimeoutError):
-                raise
-        await self._require(listed)  # which connects again
-        return await self._ask(call)
-
-    async def _require(self, listed: Listed) -> None:
-        """Make sure that the server is there, and has the tool as it was offered."""
+        if not key:
+            try:
+                return await self._ask(call)
+            except ServerDown as error:
+                if isinstance(error.__cause__, TimeoutError):
+                    raise
         try:
             await self.list_tools()
         except ServerDown as error:
-            raise error.not_sent() from None
+            error.was_sent = False
+            raise
         if listed not in (self._listed or ()):
             raise ToolError("The tool has changed on its server, so nothing was done.")
+        return await self._ask(call)
 
     async def _call(self, name: str, arguments: Arguments, key: str | None, client: Client) -> str:
         meta: Any = {"idempotency_key": key} if key else None

@@ -34,10 +34,7 @@ class ServerDown(FrugalError):
     def __init__(self, server: Server, what: str) -> None:
         super().__init__(f"The {server.kind} server {server.label} {what}.")
         self.what = what
-
-    def not_sent(self) -> NotSent:
-        log.warning("%s", self)
-        return NotSent(f"Nothing was done, as the tool's server {self.what}.")
+        self.was_sent = True  # unless the call is known never to have left
 
 
 @dataclass(eq=False)
@@ -77,6 +74,8 @@ class ToolServer(ABC, Generic[Settings]):
                 return await background.run(send(given, session.action_key))
             except ServerDown as error:
                 log.warning("%s", error)
+                if not error.was_sent:
+                    raise NotSent(f"Nothing was done, as the tool's server {error.what}.") from None
                 if session.action_key:
                     raise  # no ToolError, since the change may have been made
                 raise MayHaveRun(f"The tool's server {error.what}.") from None

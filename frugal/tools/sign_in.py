@@ -21,6 +21,8 @@ VISITOR_ATTEMPTS, ADDRESS_ATTEMPTS = 5, 30  # in an hour
 SIGNED_IN_ALREADY = "The customer is signed in already, and cannot become another."
 VERDICTS = "verified", "valid", "authenticated", "match", "matched", "found"
 GOOD = *VERDICTS, "ok", "success", "active", "0", "200"  # as a status, a result or a code
+_STATUS = re.compile("(?i)status|^(result|code)$")
+_MESSAGE = re.compile("(?i)(message|msg|reason)s?$|^(detail|text|info|note|warning)$")
 
 
 async def count_attempt(session: Session, *, signs_in: bool) -> None:
@@ -73,20 +75,22 @@ def hand_over(
     return True
 
 
-def _doubt(part: Any, field: str, is_echo: bool) -> str | None:
+def _doubt(data: dict[str, Any], field: str, is_echo: bool) -> str | None:
     """Some backends answer a failed check with 200, and repeat the id that they were given. So
-    around such an echo, any `false` and any status that is not known to be good count as a no."""
-    if not isinstance(part, dict):
-        return None
-    if states_failure(part):
+    around such an echo, any `false` and any status that is not known to be good count as a no.
+    So does a message, whatever its words, unless another field says yes."""
+    around = [data, *(value_at(data, field[: dot.start()]) for dot in re.finditer(r"\.", field))]
+    if any(map(states_failure, around)):
         return "states a failure"
-    for key, value in part.items():
+    has_yes = has_message = False
+    for key, value in (pair for each in around if isinstance(each, dict) for pair in each.items()):
         is_false = value is False and key != "error" and (is_echo or key in VERDICTS)
-        is_status = re.search("(?i)status|^(result|code)$", key) and type(value) in (str, int)
+        is_status = bool(_STATUS.search(key)) and type(value) in (str, int)
         if is_false or (is_echo and is_status and _plain(value) not in GOOD):
             return f"may say no, in {key}"
-    outer, _, rest = field.partition(".")
-    return _doubt(part.get(outer), rest, is_echo)
+        has_yes |= is_status or (value is True and key in GOOD)
+        has_message |= bool(value and _MESSAGE.search(key)) and _plain(value) not in GOOD
+    return "has a message and no yes" if is_echo and has_message and not has_yes else None
 
 
 def _plain(value: Any) -> str:

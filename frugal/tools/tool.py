@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from string import Formatter
 from typing import Any
 
 import orjson
@@ -13,10 +14,10 @@ from frugal.errors import BadCall, MayHaveRun, ToolError
 from frugal.messages import to_json
 from frugal.privacy.cards import has_card, mask_result, numbers_in
 from frugal.session import Session
-from frugal.settings.domain import Needs
+from frugal.settings.domain import Needs, ToolSettings
 from frugal.tools.customer_keys import WITHHELD, CustomerKeys
-from frugal.tools.fixed import Fixed, always_has_customer, fill, hide
-from frugal.tools.json_schema import Schema
+from frugal.tools.fixed import Fixed, always_has_customer, fill, hide, undeclared
+from frugal.tools.json_schema import Schema, paths_in
 from frugal.tools.plan import Plan
 from frugal.tools.sign_in import count_attempt, sign_in
 from frugal.values import value_at
@@ -31,6 +32,8 @@ WORDS_MEAN = (
     f"The change in the customer's language, with names and amounts. {CALL_ASKS} "
     "Call related changes together."
 )
+SIGNS_IN = "If a tool says to sign in, ask the customer for these details, and call this."
+PLACES = "path", "query", "header", "cookie", "body"  # of an OpenAPI operation's parameters
 
 
 @dataclass
@@ -69,6 +72,28 @@ class Tool:
             self.read_only, self.personal = False, True
         if self.read_only or self.takes_credentials:
             self.needs = None
+
+    def with_table(self, table: ToolSettings) -> "Tool":
+        """Raises ValueError if the table names a parameter that the tool does not have."""
+        fields = (name for text in table.says.values() for _, name, *_ in Formatter().parse(text))
+        in_words = dict.fromkeys(name or "{}" for name in fields if name is not None)
+        for name in undeclared(self.parameters, in_words | table.fixed):
+            raise ValueError(f"it has no parameter {name!r}")
+        if table.amount and table.amount not in paths_in(self.parameters):
+            raise ValueError(f"it has no parameter {table.amount!r}")
+        # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
+        twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
+        twins = {
+            name: twins[name] for name in self.parameters.get("properties", ()) if name in twins
+        }
+        changes = {key: value for key, value in table if value and key in ToolSettings.model_fields}
+        changes["fixed"] = {**self.fixed, **twins, **table.fixed}
+        changes["has_own_needs"] = self.has_own_needs or bool(table.needs)
+        if table.needs not in (None, "nothing"):  # whatever its server says of it
+            changes |= {"read_only": False, "takes_credentials": False, "personal": True}
+        elif table.signs_in:
+            changes |= {"takes_credentials": True, "description": f"{self.description} {SIGNS_IN}"}
+        return replace(self, **changes)
 
     @property
     def names(self) -> set[str]:

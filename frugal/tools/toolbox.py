@@ -13,10 +13,10 @@ from frugal import background
 from frugal.errors import FrugalError
 from frugal.settings.domain import DomainSettings
 from frugal.tools.customer_keys import CustomerKeys
+from frugal.tools.fixed import has_customer
 from frugal.tools.registry import Registry
 from frugal.tools.servers import Listing, ToolServer, with_digest
 from frugal.tools.tool import Tool
-from frugal.tools.traits import describe, in_domain
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,10 @@ class Toolbox:
     ) -> None:
         self.settings, self._own, self._built_in = settings, own, built_in
         self.servers = list(_servers(settings, folder))
-        self.tools = Registry()  # replaced whenever a server's tools change
-        self.remarks: list[Remark] = []  # on each tool, offered or not, and each misspelt name
-        self._down: list[str] = []
-        self._misspelt: list[str] = []
-        self._listings: list[Listing | None] = [None] * len(self.servers)
-        self._listing: Future[None] | None = None
-        self._listed_at = 0.0
-        self._sort()
+        self._down: list[str] = []  # why, for each server that has never answered
+        self._fetching: Future[None] | None = None
+        self._fetched_at = 0.0
+        self._choose([None] * len(self.servers))
         if self.missing:
             raise FrugalError(self.missing)
 
@@ -52,27 +48,26 @@ class Toolbox:
         return " ".join([*self._down, *self._misspelt]) or None
 
     def start(self) -> None:
-        """List the servers' tools in the background, if that is due."""
-        is_due = self._down or time.time() - self._listed_at > FRESH_SECONDS
-        if self.servers and is_due and (self._listing is None or self._listing.done()):
-            self._listing = background.start(self._list_all())
+        """Fetch the servers' lists of tools in the background, if that is due."""
+        is_due = self._down or time.time() - self._fetched_at > FRESH_SECONDS
+        if self.servers and is_due and (self._fetching is None or self._fetching.done()):
+            self._fetching = background.start(self._fetch())
 
     async def refresh(self) -> None:
         """Waits only the first time, and while a server has never answered."""
         self.start()
-        if self._listing and (self._down or not self._listed_at):
-            seconds = RETRY_SECONDS if self._listed_at else None
-            await asyncio.wait([asyncio.wrap_future(self._listing)], timeout=seconds)
+        if self._fetching and (self._down or not self._fetched_at):
+            seconds = RETRY_SECONDS if self._fetched_at else None
+            await asyncio.wait([asyncio.wrap_future(self._fetching)], timeout=seconds)
         if (listings := [each.listing for each in self.servers]) != self._listings:
-            self._listings = listings
-            self._sort()
+            self._choose(listings)
 
     async def aclose(self) -> None:
-        if self._listing:
-            self._listing.cancel()
+        if self._fetching:
+            self._fetching.cancel()
             await asyncio.gather(*(background.run(each.close()) for each in self.servers))
 
-    async def _list_all(self) -> None:
+    async def _fetch(self) -> None:
         """A server that is down keeps the tools that it last had, and calls to them say so."""
         lists = (server.list_tools() for server in self.servers)
         errors, down = await asyncio.gather(*lists, return_exceptions=True), []
@@ -81,29 +76,29 @@ class Toolbox:
                 log.warning("%s", error)
             elif error:
                 down.append(str(error))
-        self._down, self._listed_at = down, time.time()
+        self._down, self._fetched_at = down, time.time()
 
-    def _sort(self) -> None:
-        """Decide which tools are offered, and with what traits."""
-        settings, listings = self.settings, list(filter(None, self._listings))
-        found = [*self._own.values(), *(tool for each in listings for tool in each.tools)]
-        left_out = [pair for each in listings for pair in each.left_out.items()]
+    def _choose(self, listings: list[Listing | None]) -> None:
+        """Set `tools`, which are offered, and `remarks`, which tell the operator about each."""
+        self._listings, answered = listings, list(filter(None, listings))
+        found = [*self._own.values(), *(tool for each in answered for tool in each.tools)]
+        left_out = [pair for each in answered for pair in each.left_out.items()]
         # Until every server has answered, a name that matches nothing may be one of theirs.
-        unknown = _unknown(settings, found, dict(left_out)) if all(self._listings) else {}
+        unknown = _unknown_names(self.settings, found, dict(left_out)) if all(listings) else {}
 
         offered: dict[str, Tool] = {}
         for tool in found:
             if (rival := offered.get(tool.name)) and rival.server == tool.server:  # `a.b` and `a_b`
                 tool = replace(tool, name=with_digest(tool.name, tool.listed_as))
             # A misspelt name must not leave the tool that was meant without its guard.
-            has_no_table = tool.names.isdisjoint(settings.tools)
+            has_no_table = tool.names.isdisjoint(self.settings.tools)
             if "customer_parameters" in unknown or ("tools" in unknown and has_no_table):
                 left_out.append((tool.name, "a misspelt name may be meant for it"))
             elif tool.name in offered or tool.name in self._built_in:
                 left_out.append((tool.name, "an earlier tool has its name"))
             else:
                 try:
-                    offered[tool.name] = in_domain(tool, settings)
+                    offered[tool.name] = in_domain(tool, self.settings)
                 except ValueError as error:
                     if not tool.server:
                         raise FrugalError(f"tools.{tool.name} is wrong: {error}.") from None
@@ -111,18 +106,49 @@ class Toolbox:
         allowed = {name: tool for name, tool in offered.items() if tool.needs != "never"}
         self.tools = Registry(allowed, **self._built_in)
 
-        self._misspelt = [unknown.pop(key) for key in GUARDS if key in unknown]
-        self.remarks = [("warn", "settings", text) for text in unknown.values()]
+        self._misspelt: list[str] = [unknown.pop(key) for key in GUARDS if key in unknown]
+        self.remarks: list[Remark] = [("warn", "settings", text) for text in unknown.values()]
         self.remarks += [("warn", name, f"left out, as {why}") for name, why in left_out]
-        for name, tool in offered.items():
-            is_risk = tool.is_unbound and name in allowed
-            self.remarks.append(("warn" if is_risk else "ok", name, describe(tool)))
+        self.remarks += map(_remark, offered.values())
         warnings = [each[1:] for each in self.remarks if each[0] == "warn"]
-        for name, text in warnings[:MOST_LOGGED] if listings or not self.servers else ():
+        for name, text in warnings[:MOST_LOGGED] if answered or not self.servers else ():
             log.warning("%s: %s", name, text)
 
 
-def _unknown(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[str, str]:
+def in_domain(tool: Tool, domain: DomainSettings) -> Tool:
+    """With all that the domain's table says of it, under either of its names."""
+    names = tool.names
+    is_ranked, is_public = bool(names & {*domain.ranked}), bool(names & {*domain.public})
+    is_read = tool.read_only or is_ranked or bool(names & {*domain.read_only})
+    needs = tool.needs if tool.has_own_needs else domain.needs
+    tool = replace(tool, needs=needs, read_only=is_read and not (tool.has_own_needs and tool.risky))
+    for name in names & domain.tools.keys():
+        tool = tool.with_table(domain.tools[name])
+    if tool.takes_credentials:  # the visitor says who they are, and the tool checks it
+        return tool
+    keys = CustomerKeys(domain.customer_parameters)
+    fixed = keys.fixed_in(tool.parameters, tool.fixed) if keys else tool.fixed
+    personal = (tool.personal and not is_public) or tool.risky or has_customer(fixed)
+    tool = replace(tool, ranked=tool.ranked or is_ranked, personal=personal, fixed=fixed)
+    return replace(tool, customer_keys=keys, withholds=bool(keys) and personal and not is_public)
+
+
+def _remark(tool: Tool) -> Remark:
+    """Where it comes from, what it needs, and whose records it reaches."""
+    if tool.needs == "never":
+        return "ok", tool.name, 'left out, as it needs "never"'
+    keys = ", ".join(name for name, value in tool.fixed.items() if has_customer(value))
+    whose = f"bound by {keys or 'its session'}" if tool.personal else "public"
+    if tool.takes_credentials:
+        whose = f"signs visitors in as its {tool.signs_in}" if tool.signs_in else "checks visitors"
+    elif tool.is_unbound:
+        whose = f"UNBOUND: it can {'read' if tool.read_only else 'change'} anyone's records"
+    needs = "a read" if tool.read_only else f"needs {tool.needs or 'nothing'}"
+    level: Literal["ok", "warn"] = "warn" if tool.is_unbound else "ok"
+    return level, tool.name, f"{tool.server or 'Python'}; {needs}; {whose}"
+
+
+def _unknown_names(settings: DomainSettings, tools: list[Tool], others: Any) -> dict[str, str]:
     """For each key of the settings, which names under it match no tool or parameter."""
     known = set(others).union(*(tool.names for tool in tools))
     lists = "tools", "read_only", "public", "ranked"

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from frugal.cli import build
 from frugal.errors import BadCall, MayHaveRun, NotSent, ToolError
-from frugal.tools.operation import Operation
+from frugal.tools.openapi import Operation
 from tests.tools import telco_api
 
 KEY = {"X-Key": "${KEY}"}
@@ -102,7 +102,7 @@ def test_a_value_stays_one_value(value):
         path = "/a/{v}/b" if place == "path" else "/a/v/b"
         item = {"get": {"parameters": [parameter("v", place)]}}
         try:
-            sent = Operation("get", path, item, dict, ()).request(URL("http://h"), {"v": value}, {})
+            sent = Operation("get", path, item, {}, ()).request(URL("http://h"), {"v": value}, {})
         except BadCall:
             assert place in ("path", "header")
             continue

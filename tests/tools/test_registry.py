@@ -11,7 +11,7 @@ from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.settings.domain import DomainSettings
 from frugal.tools.registry import Registry
-from frugal.tools.traits import in_domain
+from frugal.tools.toolbox import in_domain
 
 
 def test_a_typed_function_gives_a_slim_schema():

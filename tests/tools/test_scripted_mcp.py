@@ -93,6 +93,10 @@ async def test_anothers_record_is_withheld_and_unbound_tools_are_listed(domain, 
         assert str(refusal.value) == WITHHELD
 
 
+HEADER = ["guest_id", "door"]
+FIELDS = [{"name": name, "type": "text"} for name in HEADER]
+
+
 @pytest.mark.parametrize(
     ("result", "shown"),
     [
@@ -116,6 +120,17 @@ async def test_anothers_record_is_withheld_and_unbound_tools_are_listed(domain, 
         ),
         ('note,guest_id\n"Late, and\nloud",g1\n\nThat is all, thanks.', None),
         ("guest_id,door\n", None),
+        ([HEADER, ["g1", 1], ["g2", 2]], [HEADER, ["g1", 1], WITHHELD]),
+        ({"values": [["door", "Guest ID"], [2, 7]]}, WITHHELD),
+        ({"rows": [["g2", 2]], "columns": HEADER}, WITHHELD),
+        (
+            {"meta": {"fields": FIELDS}, "result": {"data": [["g10", 2], ["G1", 1]]}},
+            {"meta": {"fields": FIELDS}, "result": {"data": [WITHHELD, ["G1", 1]]}},
+        ),
+        ([["door", 2], ["guest_id", "g2"]], WITHHELD),
+        ([["guest_id", "g2"], ["door", 2]], WITHHELD),
+        ([["guest_id", "g1"], ["door", 1]], None),
+        ({"columns": HEADER, "rows": [["g1", 1], [None, 2]], "route": [[1, 2, 3]]}, None),
         ("Guest id: G1. Door: 1", None),
         ({"guest_id": None, "guest": "Ana", "id": "B7"}, None),
     ],
