@@ -21,7 +21,7 @@ STATEMENTS = {
     "still_waits": "They still want staff. False only if they clearly no longer need a person.",
     "nothing_else": "It asks nothing besides.",
 }
-LONGEST_READ = 2000
+LONGEST_READ = 2000  # of a reply. A customer's message is read whole, as a condition may end it
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,6 @@ def side_request(instructions: str, case: Any) -> list[Message]:
 
 async def _judge(session: Session, names: tuple[str, ...], **case: Any) -> dict[str, bool] | None:
     """Which of the named `STATEMENTS` hold. None if the message could not be read."""
-    if len(case["message"]) > LONGEST_READ:  # a condition could stand in the part that is not read
-        return None
     request = side_request(INSTRUCTIONS, {key: each for key, each in case.items() if each})
     try:
         form = await session.models.structured(

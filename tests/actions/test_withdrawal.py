@@ -26,6 +26,12 @@ async def test_the_customer_withdraws_from_any_thread(
     assert (await order("1002"))["status"] == "paid"
 
 
+async def test_a_long_message_is_read_to_its_end(waiting, say, meaning, statuses):
+    meaning.true = "nothing_else"
+    await say("We talked it over at home. " * 100 + "I would like to keep the order.")
+    assert "keep the order" in meaning.cases[-1] and await statuses() == ["withdrawn"]
+
+
 async def test_dropping_a_later_proposal_leaves_it_waiting(waiting, ask, say, meaning, statuses):
     meaning.true = "keeps_1 decides"
     await ask()
