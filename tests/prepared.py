@@ -19,9 +19,16 @@ import pytest
 import sqlalchemy as sa
 
 from app.domains.shop import domain as shop
-from frugal.storage.database import Database
+from frugal.storage.database import Database, metadata
 
-MAKES_ITS_OWN_TABLES = Path(__file__).with_name("storage")
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "own_tables: the test's database starts with no tables")
+
+
+def makes_its_own_tables(request):
+    is_of_storage = request.path.is_relative_to(Path(__file__).with_name("storage"))
+    return is_of_storage or request.node.get_closest_marker("own_tables")
 
 
 def make_tables(url, seed=lambda _: None):
@@ -42,7 +49,7 @@ def tables_of(connection):
 
 
 def has_no_rows(connection):
-    own = [name for name in tables_of(connection) if "format" not in name]
+    own = [name for name in tables_of(connection) if name in metadata.tables]
     return not any(connection.execute(f"SELECT 1 FROM {name}").fetchone() for name in own)
 
 
@@ -58,7 +65,7 @@ def prepared(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def head_start(request, prepared, monkeypatch):
     """A new SQLite database gets its tables, and an unused one its sample shop, by a copy."""
-    if request.path.is_relative_to(MAKES_ITS_OWN_TABLES):
+    if makes_its_own_tables(request):
         yield
         return
 
@@ -125,7 +132,7 @@ def any_settings(request, settings):
     if request.param == "sqlite":
         return settings
     server = request.getfixturevalue("postgres")
-    if request.path.is_relative_to(MAKES_ITS_OWN_TABLES):
+    if makes_its_own_tables(request):
         name = create_database(server)
     else:
         name = create_database(server, request.getfixturevalue("postgres_template"))
