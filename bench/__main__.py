@@ -41,7 +41,7 @@ def main(
         del os.environ[name]  # your own models and tracing would change what is measured
     if data and (data / "tiktoken").is_dir():
         os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(data.absolute() / "tiktoken"))
-    logging.getLogger("frugal.cost.alerts").disabled = True  # a day's traffic comes in a minute
+    logging.getLogger("frugal.cost.budget").disabled = True  # a day's traffic comes in a minute
 
     if which in ("recorded", "all"):
         _recorded(data, as_json)

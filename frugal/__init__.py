@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from frugal.cache.cache import Scope as Scope
-    from frugal.cost.errors import OverBudget as OverBudget
     from frugal.cost.meter import totals as totals
     from frugal.domain import Answer as Answer
     from frugal.domain import Demo as Demo
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from frugal.messages import tool_call as tool_call
     from frugal.models.errors import BadOutput as BadOutput
     from frugal.models.errors import ModelError as ModelError
+    from frugal.models.errors import OverBudget as OverBudget
     from frugal.session import Identity as Identity
     from frugal.session import Session as Session
     from frugal.settings import Settings as Settings

@@ -101,5 +101,5 @@ def _row(run: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
 if __name__ == "__main__":
     for name in [name for name in os.environ if name.startswith(("FRUGAL_", "LANGSMITH_"))]:
         del os.environ[name]  # your own models and tracing would change what is measured
-    logging.getLogger("frugal.cost.alerts").disabled = True  # a day's traffic comes in a minute
+    logging.getLogger("frugal.cost.budget").disabled = True  # a day's traffic comes in a minute
     typer.run(main)

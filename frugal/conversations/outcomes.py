@@ -10,9 +10,9 @@ from frugal.actions.actions import audit
 from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cost import control, reports
+from frugal.cost.budget import refusals
 from frugal.cost.ledger import calls
 from frugal.cost.prices import PICO
-from frugal.cost.refusals import refusals
 from frugal.cost.reports import Row, within
 from frugal.cost.turns import turns
 from frugal.storage.database import declare, put, text_key

@@ -1,7 +1,6 @@
 """The prompt cache that a provider really has: its published rules, corrected by its usage reports.
 
-`CacheWatch` compares each call with the one before it in its thread, and says what the reported
-usage shows. `learn` adds that to the evidence, which is plain JSON, and `corrected` applies it.
+Each call is compared with the one before it in its thread, to see what was read from the cache.
 """
 
 import math
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 from frugal.cost.usage import Usage
 from frugal.messages import Message, text_of, to_json
-from frugal.rates import Rates
+from frugal.rates import TYPICAL, Rates
 from frugal.settings.context import ContextSettings
 
 # A pattern of model names, the least prefix in tokens, and the lifetime in seconds.
@@ -32,42 +31,6 @@ THREADS_WATCHED = 2000
 
 # For each claim, such as "size 1024", how often it held and how often it was tested.
 Evidence = Mapping[str, Sequence[float]]
-Findings = dict[str, bool]  # the claims that one call tested, and whether each held
-
-
-def published(model: str) -> dict[str, Any]:
-    _, least, lifetime = next(rule for rule in PUBLISHED if re.search(rule[0], model.lower()))
-    return {"least_prefix": least, "lifetime": lifetime}
-
-
-def learn(evidence: Evidence, findings: Findings) -> Evidence:
-    learned = dict(evidence)
-    for claim, holds in findings.items():
-        if claim == "warm" and not evidence:
-            continue  # the very first call finds any cache cold
-        held, tested = learned.get(claim, (0, 0))
-        fade = 1 - 1 / MEMORY
-        learned[claim] = [held * fade + holds, tested * fade + 1]
-    return learned
-
-
-def corrected(rates: Rates, evidence: Evidence, settings: ContextSettings | None = None) -> Rates:
-    """The published `rates` count as one finding. What the operator has set overrides both."""
-
-    def chance(claim: str, prior: float) -> float:
-        held, tested = evidence.get(claim, (0, 0))
-        return (held + prior) / (tested + 1)
-
-    sizes = [n for n in SIZES if chance(f"size {n}", n >= rates.least_prefix) > BELIEVED]
-    pauses = [n for n in PAUSES[1:] if chance(f"pause {n}", n <= rates.lifetime) > BELIEVED]
-    if chance("writes", 1) <= BELIEVED:
-        rates = rates._replace(fresh=rates.plain, write_premium=1)
-    given = settings.model_dump(exclude_unset=True, exclude_none=True) if settings else {}
-    return rates._replace(
-        least_prefix=given.get("cache_min_tokens", min(sizes, default=math.inf)),
-        lifetime=given.get("cache_seconds", max(pauses, default=PAUSES[0])),
-        warm=chance("warm", rates.warm),
-    )
 
 
 class _Sent(NamedTuple):
@@ -83,8 +46,33 @@ class _Sent(NamedTuple):
 class CacheWatch:
     """For one model at one provider. It keeps checksums of requests, and none of their text."""
 
-    def __init__(self) -> None:
-        self._last: dict[Hashable, _Sent] = {}
+    def __init__(self, model: str, settings: ContextSettings) -> None:
+        self._settings, self._last = settings, dict[Hashable, _Sent]()
+        self._published = next(rule for name, *rule in PUBLISHED if re.search(name, model.lower()))
+        self.believe({})
+
+    def believe(self, evidence: Evidence) -> None:
+        """The published rules count as one finding. What the operator has set overrides both."""
+
+        def chance(claim: str, prior: float) -> float:
+            held, tested = evidence.get(claim, (0, 0))
+            return (held + prior) / (tested + 1)
+
+        least, lifetime = self._published
+        sizes = [n for n in SIZES if chance(f"size {n}", n >= least) > BELIEVED]
+        pauses = [n for n in PAUSES[1:] if chance(f"pause {n}", n <= lifetime) > BELIEVED]
+        own_least, own_lifetime = self._settings.cache_min_tokens, self._settings.cache_seconds
+        self.evidence, self._bills_writes = evidence, chance("writes", 1) > BELIEVED
+        self._rules = {
+            "least_prefix": min(sizes, default=math.inf) if own_least is None else own_least,
+            "lifetime": max(pauses, default=PAUSES[0]) if own_lifetime is None else own_lifetime,
+            "warm": chance("warm", TYPICAL.warm),
+        }
+
+    def corrected(self, prices: Rates) -> Rates:
+        """These prices, with the cache's rules as they are believed now."""
+        premium = {} if self._bills_writes else {"fresh": prices.plain, "write_premium": 1}
+        return prices._replace(**self._rules, **premium)
 
     def see(
         self,
@@ -92,13 +80,11 @@ class CacheWatch:
         tools: Sequence[Any],
         messages: Sequence[Message],
         usage: Usage,
-        rates: Rates,
-        *,
         now: float,
         opening: bool,
-    ) -> Findings:
-        """`messages` start with the policy, `rates` are as believed so far, and `opening` says
-        that the conversation has made no call to this model before."""
+    ) -> bool:
+        """Learn from a call. `opening` says that it is the thread's first to this model. Gives
+        whether the evidence has changed enough to be worth storing, which it soon stops doing."""
         texts = [text_of(each) + to_json(each.get("tool_calls") or ()) for each in messages]
         texts[0] = to_json(tools) + texts[0]
         parts = [(zlib.crc32(text.encode(errors="replace")), len(text)) for text in texts]
@@ -107,7 +93,21 @@ class CacheWatch:
         if len(self._last) > THREADS_WATCHED:
             del self._last[next(iter(self._last))]
 
-        seen, cached, shared = Findings(), usage.cached_tokens, sent.tokens_in(parts[:1])
+        old, fade = self.evidence, 1 - 1 / MEMORY
+        new = dict(old)
+        # The very first call finds any cache cold, so it says nothing of how threads open.
+        for claim, holds in self._findings(sent, last, usage, opening and bool(old)).items():
+            held, tested = old.get(claim, (0, 0))
+            new[claim] = [held * fade + holds, tested * fade + 1]
+        self.believe(new)
+        return any([*map(round, new[c])] != [*map(round, old.get(c, ()))] for c in new)
+
+    def _findings(
+        self, sent: _Sent, last: _Sent | None, usage: Usage, opening: bool
+    ) -> dict[str, bool]:
+        """The claims that this call tested, and whether each held."""
+        rates, parts, seen = self.corrected(TYPICAL), sent.parts, {}
+        cached, shared = usage.cached_tokens, sent.tokens_in(parts[:1])
         if rates.caches(usage.input_tokens) and usage.input_tokens - cached > 256:
             seen["writes"] = usage.cache_write_tokens > 0
         if opening and not last and rates.caches(shared):
@@ -116,7 +116,7 @@ class CacheWatch:
             seen |= {f"size {n}": True for n in SIZES if 2 * n > cached or n == SIZES[-1]}
         if last:
             same = takewhile(lambda pair: pair[0] == pair[1], zip(last.parts, parts, strict=False))
-            repeated, pause = last.tokens_in([part for part, _ in same]), now - last.at
+            repeated, pause = last.tokens_in([part for part, _ in same]), sent.at - last.at
             if pause <= PAUSES[0] and cached <= shared / 2:
                 seen |= {f"size {n}": False for n in SIZES if n <= 0.95 * repeated}
             elif pause > PAUSES[0] and rates.caches(repeated) and repeated - shared > 256:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from frugal.cost.usage import Usage
 from frugal.settings.models import Budget, zone_named
-from frugal.storage.database import declare, text_key
+from frugal.storage.database import declare, text_key, texts
 
 AMOUNTS = *Usage._fields, "picodollars", "unpriced", "estimated"
 NOT_BILLED = dict.fromkeys(AMOUNTS, 0) | {"billed": False}
@@ -23,6 +23,9 @@ PERSONAL = "error", "head", "base", "shared", "added", "length", "checksum"
 class Cost(NamedTuple):
     picodollars: int = 0
     tokens: int = 0
+
+    def in_unit(self, unit: str) -> int:
+        return self.tokens if unit == "tokens" else self.picodollars
 
 
 def _take_in_requests(connection: sa.Connection) -> None:
@@ -46,10 +49,7 @@ calls = declare(
     "frugal_ledger",
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("day", sa.Text, nullable=False),  # in the shop's time zone
-    *(
-        sa.Column(name, sa.Text, nullable=False)
-        for name in ("shop", "thread", "turn", "provider", "model", "purpose", "tier", "outcome")
-    ),
+    *texts("shop", "thread", "turn", "provider", "model", "purpose", "tier", "outcome"),
     *(sa.Column(name, sa.BigInteger, nullable=False) for name in AMOUNTS),
     sa.Column("seconds", sa.Double, nullable=False),
     sa.Column("id", sa.Text),  # none in format 1
@@ -83,6 +83,10 @@ periods = declare(
     *text_key("shop", "period"),
     sa.Column("picodollars", sa.BigInteger, nullable=False),
     sa.Column("tokens", sa.BigInteger, nullable=False),
+)
+# What each endpoint's usage reports have shown of its prompt cache; see `caching.py`.
+cache_evidence = declare(
+    "frugal_cache_evidence", *text_key("endpoint"), sa.Column("evidence", sa.JSON, nullable=False)
 )
 _RELEASED = {"held_picodollars": None, "held_tokens": None, "held_until": None}
 _TOKENS = (calls.c.input_tokens + calls.c.output_tokens).label("tokens")
@@ -120,12 +124,13 @@ def record(connection: sa.Connection, call: dict[str, Any], hour: str) -> None:
 
 
 def settle(
-    connection: sa.Connection, entry: dict[str, Any], bill: dict[str, Any], hour: str
+    connection: sa.Connection, entry: dict[str, Any], bill: dict[str, Any], budget: Budget
 ) -> int:
     """Replace an entry's estimate by its bill; a second time, this does nothing. Gives the
     picodollars that the shop has now spent in that hour, or 0 if nothing was added."""
     own = {f"its_{name}": entry[name] for name in ("shop", "held_until", "id")}
     was_open = connection.execute(_SETTLE, bill | _RELEASED | own).rowcount
+    hour = hour_of(entry["at"], budget)
     return _add(connection, entry["shop"], hour, _cost_of(bill)) if was_open else 0
 
 

@@ -1,14 +1,16 @@
 """A model's price: the operator's own if there is one, else its maker's list price."""
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from frugal.cost import caching
+from frugal.cost.caching import CacheWatch
 from frugal.cost.usage import Usage
 from frugal.rates import TYPICAL, Rates
+from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings
 
 if TYPE_CHECKING:
@@ -38,46 +40,56 @@ class Tariff(NamedTuple):
         return round(per_million * (PICO // 10**6))
 
 
-def tariff(
-    model: str,
-    settings: ModelSettings,
-    provider: str = "",
-    input_tokens: int = 0,
-    service_tier: str = "",
-) -> Tariff | None:
-    """The price now, for a request of this size: some change with the hour or the length."""
-    factor = SERVICE_TIERS.get(service_tier, Decimal(1))
-    if own := settings.prices.get(f"{provider}:{model}") or settings.prices.get(model):
-        given = [own.input, own.cached, own.cache_write, own.output, own.reasoning]
-        factor /= settings.yuan_per_usd if own.currency == "CNY" else 1
-    elif not settings.is_local(provider) and (listed := _listed(model)):
-        prices = vars(listed.get_prices(datetime.now(UTC)))
-        kinds = "input", "cache_read", "cache_write", "output", "output_reasoning"
-        given = [_at_size(prices.get(f"{kind}_mtok"), input_tokens) for kind in kinds]
-    else:
-        return None
-    # A kind with no rate of its own costs the same as input or output.
-    plain, output = given[0] or Decimal(0), given[3] or Decimal(0)
-    usual = plain, plain, plain, output, output
-    return Tariff(*((b if a is None else a) * factor for a, b in zip(given, usual, strict=True)))
+class Pricing:
+    """How one model at one provider bills. Its `cache` learns from the calls that it is shown."""
 
+    def __init__(
+        self, model: str, provider: str, models: ModelSettings, context: ContextSettings
+    ) -> None:
+        self._model, self._yuan_per_usd = model, models.yuan_per_usd
+        self._own = models.prices.get(f"{provider}:{model}") or models.prices.get(model)
+        self._is_local = models.is_local(provider)
+        self._rates_in = lru_cache(maxsize=4)(self._listed_rates)
+        self.cache = CacheWatch(model, context)
 
-def rates(
-    model: str, settings: ModelSettings, provider: str = "", service_tier: str = ""
-) -> Rates | None:
-    """With the model's published cache rules. `caching.corrected` applies what was learned."""
-    price = tariff(model, settings, provider, service_tier=service_tier)
-    if price is None:
-        return None
-    write = price.cache_write or price.input
-    premium = float(write / price.input) if price.input else 1
-    given = float(write), float(price.cached), float(price.output), premium
-    return Rates(*given, **caching.published(model))
+    def tariff(self, service_tier: str = "", input_tokens: int = 0) -> Tariff | None:
+        """The price now, for a request of this size: some change with the hour or the length."""
+        factor = SERVICE_TIERS.get(service_tier, Decimal(1))
+        if own := self._own:
+            given = [own.input, own.cached, own.cache_write, own.output, own.reasoning]
+            factor /= self._yuan_per_usd if own.currency == "CNY" else 1
+        elif not self._is_local and (listed := _listed(self._model)):
+            prices = vars(listed.get_prices(datetime.now(UTC)))
+            kinds = "input", "cache_read", "cache_write", "output", "output_reasoning"
+            given = [_at_size(prices.get(f"{kind}_mtok"), input_tokens) for kind in kinds]
+        else:
+            return None
+        # A kind with no rate of its own costs the same as input or output.
+        plain, output = given[0] or Decimal(0), given[3] or Decimal(0)
+        pairs = zip(given, (plain, plain, plain, output, output), strict=True)
+        return Tariff(*((usual if rate is None else rate) * factor for rate, usual in pairs))
 
+    def line(self, usage: Usage, estimated: bool, service_tier: str = "") -> dict[str, int]:
+        """One call, as the meter and the ledger hold it."""
+        price = self.tariff(service_tier, usage.input_tokens)
+        money = {"picodollars": price.picodollars(usage) if price else 0, "calls": 1}
+        return usage._asdict() | money | {"unpriced": int(not price), "estimated": int(estimated)}
 
-def typical_rates(model: str) -> Rates:
-    """For deciding what pays when the price is unknown. Never report them as money."""
-    return TYPICAL._replace(**caching.published(model))
+    def rates(self, service_tier: str = "") -> Rates | None:
+        """For deciding what pays. None if the price is unknown."""
+        listed = self._rates_in(service_tier, time.time() // 60)
+        return listed and self.cache.corrected(listed)
+
+    def planning_rates(self, service_tier: str = "") -> Rates:
+        """With typical prices where the model's are unknown, so never report them as money."""
+        return self.rates(service_tier) or self.cache.corrected(TYPICAL)
+
+    def _listed_rates(self, service_tier: str, _minute: float) -> Rates | None:
+        if not (price := self.tariff(service_tier)):
+            return None
+        write = price.cache_write or price.input
+        premium = float(write / price.input) if price.input else 1
+        return Rates(float(write), float(price.cached), float(price.output), premium)
 
 
 def _at_size(rate: Any, input_tokens: int) -> Decimal | None:

@@ -1,7 +1,10 @@
-"""The tokens of one call, as its provider reported them."""
+"""The tokens of one call, as its provider reported them or else as we count them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from frugal.context import tokens
+from frugal.messages import Message, to_json
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
@@ -27,8 +30,23 @@ class Usage(NamedTuple):
         }
 
 
-def usage_of(reply: "AIMessage") -> Usage | None:
-    """None if the provider reported none."""
+def usage_of(
+    reply: "AIMessage", asked: Iterable[Message], tools: Sequence[Any], unseen: int = 0
+) -> tuple[Usage, bool]:
+    """A call's tokens, and whether they are our own estimate. `unseen` is the output to assume of
+    a reply that was cut: it may have gone on, and may have reported only how it began."""
+    if (usage := _reported(reply)) and not unseen:
+        return usage, False
+    if not usage:
+        schemas = tokens.count(to_json(tools)) if tools else 0
+        usage = Usage(sum(map(tokens.message_tokens, asked)) + schemas)
+    calls = [*reply.tool_calls, *reply.invalid_tool_calls]
+    written = reply.text + "".join(f"{call['name']}{to_json(call['args'])}" for call in calls)
+    output = tokens.count(written + (reply.additional_kwargs.get("reasoning_content") or ""))
+    return usage._replace(output_tokens=max(output, unseen, usage.output_tokens)), True
+
+
+def _reported(reply: "AIMessage") -> Usage | None:
     reported = reply.usage_metadata
     if not reported or not reported["input_tokens"]:
         return None

@@ -10,15 +10,14 @@ from pydantic import BaseModel, StrictBool
 
 from frugal.actions import actions, approvals
 from frugal.conversations import threads
-from frugal.cost import ledger, refusals
-from frugal.cost.errors import OverBudget
+from frugal.cost import budget, ledger
 from frugal.cost.meter import PICO, Payer
 from frugal.evals import checks
 from frugal.evals.cases import Case, Turn
 from frugal.evals.scratch import GuardedKit
 from frugal.messages import to_json
 from frugal.models.client import Models
-from frugal.models.errors import ModelError
+from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage import transcript
@@ -123,5 +122,5 @@ def _agent_usd(connection: sa.Connection) -> float:
 
 
 def _reached_cap(connection: sa.Connection) -> bool:
-    refused = refusals.refusals.select().filter_by(setting="thread_usd")
+    refused = budget.refusals.select().filter_by(setting="thread_usd")
     return connection.execute(refused).first() is not None

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from frugal.cost.errors import OverBudget
 from frugal.cost.meter import PICO, Payer, total
 from frugal.errors import FrugalError
 from frugal.messages import Message
 from frugal.models.client import Models
+from frugal.models.errors import OverBudget
 from frugal.rates import Rates
 from frugal.settings import Settings
 from frugal.settings.models import Budget

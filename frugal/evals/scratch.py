@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from frugal import project
-from frugal.cost import alerts, ledger
+from frugal.cost import budget, ledger
 from frugal.cost.meter import PICO
 from frugal.errors import FrugalError
 from frugal.kit import Kit
@@ -57,7 +57,7 @@ def copy_shop(real: Database, scratch: Database, shop: str) -> bool:
         snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
         source.exec_driver_sql("BEGIN" if real.is_sqlite else snapshot)
         for table in metadata.sorted_tables:
-            if "thread" not in table.c and table not in (ledger.periods, alerts.raised):
+            if "thread" not in table.c and table not in (ledger.periods, budget.alerts):
                 _copy_rows(source, target, table, shop)
         owners = (table.c.shop for table in metadata.sorted_tables if "shop" in table.c)
         return any(source.scalar(sa.select(sa.exists().where(each == shop))) for each in owners)

@@ -16,7 +16,7 @@ from frugal.evals.cases import Case
 from frugal.evals.play import Outcome, Play
 from frugal.evals.runner import Runner, rates_of
 from frugal.locales import overlaid, read_toml
-from frugal.models.roles import resolve
+from frugal.models.endpoints import resolve
 from frugal.settings import SAMPLE_SHOP, Layer, Settings, load_settings
 from frugal.storage.database import Database
 

@@ -5,16 +5,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Annotated, Any, NamedTuple, NotRequired, cast
+from functools import cache, lru_cache
+from typing import Annotated, Any, NotRequired
 
 import orjson
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, OmitFromInput, PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, RemoveMessage
-from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.messages import RemoveMessage
 from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 
@@ -22,26 +20,23 @@ from frugal.calls import Prepared, after_call, before_call
 from frugal.context import tokens
 from frugal.context.engine import Engine
 from frugal.cost.meter import Meter, add, totals
+from frugal.cost.prices import Pricing
 from frugal.cost.savings import History, PlainAgent
-from frugal.errors import FrugalError
+from frugal.cost.usage import service_tier_of, usage_of
 from frugal.learning import learner, reads
-from frugal.learning.guesses import Call, ReadTool
+from frugal.learning.guesses import Call
 from frugal.learning.schemas import LOAD_TOOLS
 from frugal.learning.tallies import Tallies
-from frugal.messages import Message, to_json
-from frugal.middleware import guessing, history
-from frugal.middleware.billing import Billing, ModelCall, model_calls
-from frugal.middleware.convert import to_send
-from frugal.middleware.guessing import GUESS, failure_of_guess
+from frugal.messages import Message
+from frugal.middleware import tools, transcript
+from frugal.middleware.listener import ModelCall, model_calls
 from frugal.models.convert import BOUND_TO, drop_stale_thinking, plain
 from frugal.models.endpoints import family_traits
 from frugal.rates import Reader
 from frugal.settings.context import ContextSettings
 from frugal.settings.learning import LearningSettings
 from frugal.settings.models import ModelSettings
-from frugal.tools.mcp_marks import is_marked_read_only
 
-Ask = Callable[[BaseChatModel, list[Message]], Awaitable[AIMessage]]
 QUIET: Any = {"tags": ["nostream"]}  # or the summary would stream to the customer
 
 
@@ -59,17 +54,6 @@ class FrugalState(AgentState[Any]):
     # These two last for one run, and are never checkpointed.
     report: NotRequired[Annotated[dict[str, Any], OmitFromInput, UntrackedValue]]
     frugal_turn: NotRequired[Annotated[Turn, PrivateStateAttr, UntrackedValue]]
-
-
-class Step(NamedTuple):
-    request: ModelRequest[Any]  # as it is to be sent
-    prepared: Prepared
-    engine: Engine
-    thread: str
-    messages: list[Message]  # the whole transcript
-    summaries: Meter
-    update: dict[str, Any]
-    bound_to: dict[str, int]  # for the reply's metadata, if the model is Claude
 
 
 class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
@@ -92,173 +76,178 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
     ) -> None:
         self.settings = context = settings or ContextSettings()
         self.summary_model, self.hold_back = summary_model, hold_back
-        self.billing = Billing(ModelSettings.model_validate({"prices": prices or {}}), context)
-        ranked, self.read_only, self.public = map(_names, (ranked, read_only, public))
         self.learning, self.learned = learning or LearningSettings(), Tallies()
-        self.tools = history.own_tools()
-        self._named, self._is_loaded = ranked | self.read_only | self.public, False
-        self._contexts, self._learning_lock = history.Contexts(), threading.Lock()
-        self._schemas: dict[str, str] = {}
-        self._read_tools: dict[str, ReadTool] = {}
-        self._engine = lru_cache(maxsize=32)(
-            lambda system, tools: Engine(context, system, orjson.loads(tools), ranked, marks or {})
-        )
+        self.learning_lock, self._is_loaded = threading.Lock(), False
+        self.tools, self.contexts = tools.own_tools(), transcript.Contexts()
+        self.traits = traits = tools.Traits(ranked, read_only, public)
+        models = ModelSettings.model_validate({"prices": prices or {}})
+        self.pricing = cache(lambda model: Pricing(model, "", models, context))
+
+        @lru_cache(maxsize=32)
+        def engine(system: str, schemas: str) -> Engine:
+            return Engine(context, system, orjson.loads(schemas), traits.ranked, marks or {})
+
+        self.engine = engine
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
-        async def ask(model: BaseChatModel, messages: list[Message]) -> AIMessage:
+        async def call(smaller: ModelRequest[Any]) -> Any:
+            return handler(smaller)
+
+        async def ask(model: Any, messages: list[Message]) -> Any:
             return model.invoke(messages, QUIET)
 
-        self._load(request)
+        if not self._is_loaded:
+            self._load(request)
         try:
-            self._prepare(request, ask).send(None)  # nothing in it waits, so it needs no loop
+            Step(self, request).run(call, ask).send(None)  # it never waits, so it needs no loop
         except StopIteration as done:
-            step = done.value
-        if not isinstance(step, Step):
-            return step
-        with model_calls() as calls:
-            return self._finish(step, handler(step.request), calls)
+            return done.value
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
         if not self._is_loaded:
             await asyncio.to_thread(self._load, request)
-        step = await self._prepare(request, lambda model, asked: model.ainvoke(asked, QUIET))
-        if not isinstance(step, Step):
-            return step
-        with model_calls() as calls:
-            return self._finish(step, await handler(step.request), calls)
+        step = Step(self, request)
+        return await step.run(handler, lambda model, messages: model.ainvoke(messages, QUIET))
 
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
         try:
             return handler(request)
         except Exception as error:
-            return failure_of_guess(request.tool_call["id"], error)
+            return tools.failure_of_guess(request.tool_call["id"], error)
 
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
         call = request.tool_call["id"]
         try:
-            async with asyncio.timeout(reads.SECONDS if call.startswith(GUESS) else None):
+            async with asyncio.timeout(reads.SECONDS if call.startswith(tools.GUESS) else None):
                 return await handler(request)
         except Exception as error:
-            return failure_of_guess(call, error)
+            return tools.failure_of_guess(call, error)
 
     def _load(self, request: ModelRequest[Any]) -> None:
         """The tools are first seen here, and the vocabulary and the prices are read from disk."""
-        if self._is_loaded:
-            return
-        names = [tool.name for tool in request.tools if isinstance(tool, BaseTool)]
-        if unknown := self._named.difference(names):
-            raise FrugalError(
-                f"FrugalMiddleware: there is no tool {', '.join(sorted(unknown))} among "
-                f"{', '.join(names)}. Mend the name, or list any middleware that hides tools later."
-            )
+        self.traits.check_names(request.tools)
         tokens.load()
-        self.billing.rates(_name(request.model))
+        self.pricing(_name(request.model)).tariff()
         self._is_loaded = True
 
-    async def _prepare(
-        self, request: ModelRequest[Any], ask: Ask
-    ) -> Step | ExtendedModelResponse[Any]:
-        """The request to send, or else a reply that asks for a read before the model would. The
-        agent runs that call like any other, so other middleware can still guard it."""
-        failed = guessing.failed_guess(request.messages)
-        policy, transcript = history.split(request.messages[: len(request.messages) - len(failed)])
-        system = "\n".join(each.text for each in [request.system_message, *policy] if each)
-        tools = [tool for tool in request.tools if getattr(tool, "name", "") != LOAD_TOOLS]
-        engine = self._engine(system, f"[{','.join(map(self._schema_json, tools))}]")
-        messages, thread = list(map(plain, transcript)), str(transcript[0].id) if transcript else ""
-        name, summary_model = _name(request.model), self.summary_model
-        reader = Reader(name, self.billing.rates(name), time.time())
-        state: Any = request.state
-        saved, prompt = state.get("frugal", {}), engine.system_tokens + engine.tool_tokens
-        before = saved.get("history", History(tokens=0, sent={}, spent=0))
-        turn = state.get("frugal_turn") or Turn(
-            PlainAgent(before, prompt, self.billing.known_rates, reader.now)
-        )
-        update = {"frugal_turn": turn, "messages": [RemoveMessage(str(m.id)) for m in failed]}
 
-        is_free_to_choose = request.tool_choice in (None, "auto")
-        if is_free_to_choose and learner.may_guess(self.learning, thread, turn.guessed):
-            recent = messages[max(_turn_start(messages) - learner.RECENT, 0) :]
-            size = prompt + min(learner.rough_size(recent), self.settings.window)
-            call, readable = reads.NextCall(reader.rates, size), self._reads(engine)
-            if read := reads.next_read(self.learned, recent, readable, call, turn.guessed):
-                turn.guessed.append(read.guess.call)
-                reply = ModelResponse[Any]([guessing.asking_for(read)])
-                return ExtendedModelResponse(reply, Command(update=update))
+class Step:
+    """One model call of the agent."""
+
+    def __init__(self, frugal: FrugalMiddleware, request: ModelRequest[Any]) -> None:
+        self.frugal, self.request, self.state = frugal, request, dict[str, Any](request.state)
+        failed = tools.failed_guess(request.messages)
+        kept = request.messages[: len(request.messages) - len(failed)]
+        self.policy, self.originals = transcript.split(kept)
+        self.messages = list(map(plain, self.originals))
+        self.thread = str(self.originals[0].id) if self.originals else ""
+        self.tools = [each for each in request.tools if getattr(each, "name", "") != LOAD_TOOLS]
+        system = "\n".join(each.text for each in [request.system_message, *self.policy] if each)
+        self.engine = frugal.engine(system, frugal.traits.schemas(self.tools))
+        self.prompt_tokens = self.engine.system_tokens + self.engine.tool_tokens
+        name, self.saved = _name(request.model), self.state.get("frugal", {})
+        self.reader = Reader(name, frugal.pricing(name).planning_rates(), time.time())
+        self.may_choose_tools = request.tool_choice in (None, "auto")
+        self.turn: Turn = self.state.get("frugal_turn") or self._new_turn()
+        removed = [RemoveMessage(str(each.id)) for each in failed]
+        self.update: dict[str, Any] = {"frugal_turn": self.turn, "messages": removed}
+
+    async def run(self, call: Callable[..., Awaitable[Any]], ask: Callable[..., Any]) -> Any:
+        """`call` takes the request on to the agent's model, and `ask` calls the summary's."""
+        if read := self._next_read():
+            # The agent runs it like any other call, so other middleware can still guard it.
+            response = ModelResponse[Any]([tools.asking_for(read)])
+        else:
+            with model_calls() as summaries:
+                prepared = await self._prepare(ask)
+            request, bound_to = self._request(prepared)
+            with model_calls() as calls:
+                response = await call(request)
+            response.result[0].response_metadata.update(bound_to)
+            self._finish(prepared, response, summaries, calls)
+        return ExtendedModelResponse(response, Command(update=self.update))
+
+    def _new_turn(self) -> Turn:
+        before = self.saved.get("history", History(tokens=0, sent={}, spent=0))
+        pricing, now = self.frugal.pricing, self.reader.now
+        return Turn(PlainAgent(before, self.prompt_tokens, lambda name: pricing(name).rates(), now))
+
+    def _next_read(self) -> reads.Read | None:
+        frugal, guessed = self.frugal, self.turn.guessed
+        if not (self.may_choose_tools and learner.may_guess(frugal.learning, self.thread, guessed)):
+            return None
+        recent = self.messages[max(_turn_start(self.messages) - learner.RECENT, 0) :]
+        size = self.prompt_tokens + min(learner.rough_size(recent), frugal.settings.window)
+        call, readable = reads.NextCall(self.reader.rates, size), frugal.traits.reads(self.tools)
+        if read := reads.next_read(frugal.learned, recent, readable, call, guessed):
+            guessed.append(read.guess.call)
+        return read
+
+    async def _prepare(self, ask: Callable[..., Any]) -> Prepared:
+        frugal, engine, model = self.frugal, self.engine, self.frugal.summary_model
 
         async def summarise(asked: list[Message]) -> str:
-            return (await ask(cast(BaseChatModel, summary_model), asked)).text
+            return str((await ask(model, asked)).text)
 
-        context = self._contexts.resume(engine, thread, saved, messages)
-        with model_calls() as summary_calls:
-            context = await engine.compress(
-                context,
-                messages[context["taken"] :],
-                reader,
-                summary_rates=self.billing.rates(_name(summary_model)) if summary_model else None,
-                summarise=summarise if summary_model else None,
-            )
-        learned = self.learned if self.hold_back and is_free_to_choose else None
-        prepared = before_call(engine, engine.truncate(context), reader, learned)
-        context, room = prepared.context, self.settings.window // 20
-        update["frugal"] = self._contexts.keep(thread, context, messages)
-        folded_instructions = history.instructions(transcript[: context["cut"]], room)
-        sent: Any = [*policy, *folded_instructions, *to_send(engine.entries(context), transcript)]
-        by_schema = dict(zip(map(id, engine.tools), tools, strict=True))
+        context = frugal.contexts.resume(engine, self.thread, self.saved, self.messages)
+        context = await engine.compress(
+            context,
+            self.messages[context["taken"] :],
+            self.reader,
+            summary_rates=frugal.pricing(_name(model)).planning_rates() if model else None,
+            summarise=summarise if model else None,
+        )
+        learned = frugal.learned if frugal.hold_back and self.may_choose_tools else None
+        prepared = before_call(engine, engine.truncate(context), self.reader, learned)
+        self.update["frugal"] = frugal.contexts.keep(self.thread, prepared.context, self.messages)
+        return prepared
+
+    def _request(self, prepared: Prepared) -> tuple[ModelRequest[Any], dict[str, int]]:
+        """The smaller request, and what the reply's metadata must carry if the model is Claude."""
+        engine, bound_to = self.engine, {}
+        sent: Any = [*self.policy, *transcript.to_send(engine, prepared.context, self.originals)]
+        if family_traits(self.reader.name).get("binds_thinking"):
+            sent, bound_to[BOUND_TO] = drop_stale_thinking(sent, [engine.system, prepared.tools])
+        by_schema = dict(zip(map(id, engine.tools), self.tools, strict=True))
         offered = [by_schema.get(id(each), each) for each in prepared.tools]
-        summaries = self.billing.meter(summary_calls, "summary")
-        bound_to = {}
-        if family_traits(name).get("binds_thinking"):
-            sent, bound_to[BOUND_TO] = drop_stale_thinking(sent, [system, prepared.tools])
-        smaller = request.override(messages=sent, tools=offered)
-        return Step(smaller, prepared, engine, thread, messages, summaries, update, bound_to)
+        return self.request.override(messages=sent, tools=offered), bound_to
 
     def _finish(
-        self, step: Step, response: ModelResponse[Any], calls: list[ModelCall]
-    ) -> ExtendedModelResponse[Any]:
+        self, sent: Prepared, response: Any, summaries: list[ModelCall], calls: list[ModelCall]
+    ) -> None:
         """Bill the calls, and learn from the turn if this reply ends it."""
-        request, prepared, engine, thread, before, summaries, update, bound_to = step
-        response.result[0].response_metadata.update(bound_to)
-        turn, state = update["frugal_turn"], cast(Any, request.state)
-        paid = self.billing.meter(calls, "agent", prepared.tools)
-        replies = list(map(plain, response.result))
-        messages, meter = [*before, *replies], add(summaries, paid)
+        frugal, turn, replies = self.frugal, self.turn, list(map(plain, response.result))
+        messages, paid = [*self.messages, *replies], self._bill(calls, sent)
         if calls:  # a later middleware may have answered by itself, or chosen another model
-            self.billing.watch(thread, calls[-1], prepared, opening="frugal" not in state)
-            made = after_call(prepared, replies[0], totals(paid))
-            made["tier"] = calls[-1].model
-            turn.plain_agent.follow(messages[_after_last_reply(before) :], [made])
+            made = after_call(sent, replies[0], totals(paid))
+            made["tier"], *_ = calls[-1]
+            turn.plain_agent.follow(messages[_after_last_reply(self.messages) :], [made])
+        meter = add(self._bill(summaries), paid)
         turn.meter = add(turn.meter, meter)
         report = turn.plain_agent.report(turn.meter)
-        report["thread_usd"] = totals(add(state.get("meter", {}), meter))["usd"]
-        update["frugal"]["history"] = turn.plain_agent.history
+        report["thread_usd"] = totals(add(self.state.get("meter", {}), meter))["usd"]
+        self.update |= {"meter": meter, "report": report}
+        self.update["frugal"]["history"] = turn.plain_agent.history
 
         has_calls = any(each.get("tool_calls") for each in replies)
         if response.structured_response is not None or not has_calls:  # the turn is over
-            start, tools = _turn_start(messages), self._reads(engine)
-            with self._learning_lock:
-                new = learner.lessons(self.learned, messages, start, engine.tools, tools)
-                learner.absorb(self.learned, new)
-        update |= {"meter": meter, "report": report}
-        return ExtendedModelResponse(response, Command(update=update))
+            start, readable = _turn_start(messages), frugal.traits.reads(self.tools)
+            with frugal.learning_lock:
+                new = learner.lessons(frugal.learned, messages, start, self.engine.tools, readable)
+                learner.absorb(frugal.learned, new)
 
-    def _schema_json(self, tool: Any) -> str:
-        """Making a tool's schema takes a millisecond, so each tool is looked at once."""
-        if not isinstance(tool, BaseTool):
-            return to_json(tool)
-        if tool.name not in self._schemas:
-            schema, is_public = convert_to_openai_tool(tool), tool.name in self.public
-            if is_public or tool.name in self.read_only or is_marked_read_only(tool):
-                is_unbound = not (is_public or guessing.knows_the_customer(tool))
-                parameters = schema["function"].get("parameters") or {}
-                self._read_tools[tool.name] = ReadTool(parameters, is_unbound)
-            self._schemas[tool.name] = to_json(schema)
-        return self._schemas[tool.name]
-
-    def _reads(self, engine: Engine) -> dict[str, ReadTool]:
-        """Of this call's tools, those that may be read ahead."""
-        names = (each.get("function", {}).get("name") for each in engine.tools)
-        return {name: self._read_tools[name] for name in names if name in self._read_tools}
+    def _bill(self, calls: list[ModelCall], sent: Prepared | None = None) -> Meter:
+        """For the agent's calls, given what they were `sent`, or else for the summary's."""
+        meter, opening = Meter(), not self.saved
+        for model, asked, reply in calls:
+            pricing = self.frugal.pricing(model)
+            usage, estimated = usage_of(reply, map(plain, asked), sent.tools if sent else ())
+            if sent and not estimated:
+                now = self.reader.now
+                pricing.cache.see(self.thread, sent.tools, sent.messages, usage, now, opening)
+            line = pricing.line(usage, estimated, service_tier_of(reply))
+            meter = add(meter, {model: {"agent" if sent else "summary": line}})
+        return meter
 
 
 def _turn_start(messages: Sequence[Message]) -> int:
@@ -269,10 +258,6 @@ def _after_last_reply(messages: Sequence[Message]) -> int:
     """The position after the latest message that a model wrote."""
     replies = (at for at in reversed(range(len(messages))) if messages[at]["role"] == "assistant")
     return next((at + 1 for at in replies if "by_code" not in messages[at]["meta"]), 0)
-
-
-def _names(given: Iterable[str]) -> frozenset[str]:
-    return frozenset([given] if isinstance(given, str) else given)
 
 
 def _name(model: Any) -> str:

@@ -2,59 +2,46 @@
 so each loop gets its own."""
 
 import asyncio
-import threading
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from typing import Any
 
-from frugal.cost import prices
 from frugal.errors import FrugalError
 from frugal.models.endpoints import STAND_IN, Endpoint
-from frugal.settings.models import ModelSettings
 
 # The SDKs add others from the environment, such as OpenAI's organisation, whatever the endpoint.
 HEADERS = "host", "accept", "content-", "user-agent", "x-stainless-", "anthropic-"
-Loop = asyncio.AbstractEventLoop
+Key = tuple[asyncio.AbstractEventLoop, Endpoint, str]  # the last is its API, which may change
 
 
 class Chats:
-    def __init__(self, settings: ModelSettings, stand_in: Callable[[], Any] | None) -> None:
-        """`stand_in` makes an HTTP client that reaches the stand-in provider."""
-        self.settings, self._stand_in = settings, stand_in
-        self._chats: dict[Loop, dict[tuple[Endpoint, str], Any]] = {}  # by endpoint and API
-        self._closers: dict[Loop, AsyncGenerator[None, None]] = {}
-        self._lock = threading.Lock()
+    def __init__(self, timeout: float, stand_in: Any) -> None:
+        self._timeout, self._stand_in = timeout, stand_in
+        self._open: dict[Key, tuple[asyncio.Future[Any], AsyncGenerator[Any]]] = {}
 
     async def open(self, endpoint: Endpoint) -> Any:
-        if (loop := asyncio.get_running_loop()) not in self._chats:
-            self._chats[loop], self._closers[loop] = {}, self._close_at_end(loop)
-            await anext(self._closers[loop])
-        chats, key = self._chats[loop], (endpoint, endpoint.api)
-
-        def make() -> None:
-            with self._lock:
-                prices.tariff(endpoint.model, self.settings)
-                chats[key] = chats.get(key) or endpoint.given or self._chat(endpoint)
-
-        if key not in chats:  # imports, certificates and prices all come from disk
-            await asyncio.to_thread(make)
-        return chats[key]
+        if endpoint.given:
+            return endpoint.given
+        if (key := (asyncio.get_running_loop(), endpoint, endpoint.api)) not in self._open:
+            lifetime = self._lifetime(key)
+            self._open[key] = asyncio.ensure_future(anext(lifetime)), lifetime
+        return await asyncio.shield(self._open[key][0])
 
     async def aclose(self) -> None:
-        for loop, closer in list(self._closers.items()):
+        for (loop, *_), (made, lifetime) in list(self._open.items()):
             if loop is asyncio.get_running_loop():
-                await closer.aclose()
+                await asyncio.wait([made])
+                await lifetime.aclose()
             elif loop.is_running():
-                asyncio.run_coroutine_threadsafe(closer.aclose(), loop)
+                asyncio.run_coroutine_threadsafe(lifetime.aclose(), loop)
 
-    async def _close_at_end(self, loop: Loop) -> AsyncGenerator[None, None]:
-        """`asyncio.run` closes unfinished generators as it ends, and so the loop's clients."""
+    async def _lifetime(self, key: Key) -> AsyncGenerator[Any]:
+        """`asyncio.run` closes unfinished generators as it ends, and so the loop's connections."""
         try:
-            yield
+            chat = await asyncio.to_thread(self._chat, key[1])  # it reads modules and certificates
+            async with chat.http_async_client:
+                yield chat
         finally:
-            del self._closers[loop]
-            for (endpoint, _), chat in list(self._chats.pop(loop).items()):
-                if not endpoint.given:
-                    await chat.http_async_client.aclose()
+            del self._open[key]
 
     def _client(self, endpoint: Endpoint) -> Any:
         import httpx2
@@ -62,27 +49,27 @@ class Chats:
         async def send_own_key_only(request: httpx2.Request) -> None:
             for name in [name for name in request.headers if not name.startswith(HEADERS)]:
                 del request.headers[name]
-            if request.url.host == httpx2.URL(endpoint.url).host:  # a redirect may lead elsewhere
+            if request.url.host == host:  # a redirect may lead elsewhere
                 request.headers.update(endpoint.key_headers)
 
         if endpoint.provider != STAND_IN:
+            host, hooks = httpx2.URL(endpoint.url).host, {"request": [send_own_key_only]}
             limits = httpx2.Limits(max_connections=None, keepalive_expiry=30)
-            return httpx2.AsyncClient(limits=limits, event_hooks={"request": [send_own_key_only]})
+            return httpx2.AsyncClient(limits=limits, event_hooks=hooks)
         if not self._stand_in:
             raise FrugalError("No provider is set. Set OPENAI_API_KEY in .env.")
-        return self._stand_in()
+        return self._stand_in.async_client()
 
     def _chat(self, endpoint: Endpoint) -> Any:
         import httpx2
 
-        seconds = self.settings.timeout
         chat: Any
         common: dict[str, Any] = {
             # LangChain knows a model by its bare name. Each request gives the provider's.
             "model": endpoint.model.rpartition("/")[2],
             "api_key": "set by the HTTP client",
             "http_async_client": self._client(endpoint),
-            "timeout": httpx2.Timeout(seconds, connect=min(seconds, 5)),
+            "timeout": httpx2.Timeout(self._timeout, connect=min(self._timeout, 5)),
             "stream_chunk_timeout": None,
             "max_retries": 0,
             "require_finish_signal": False,  # `Draft` checks that, for every kind of model
@@ -92,12 +79,11 @@ class Chats:
 
             chat = ChatAnthropic(base_url=endpoint.url.removesuffix("/v1"), **common)
         else:
-            from frugal.models.compatible import ChatCompatible, ChatResponses
+            from frugal.models.compatible import CHATS
 
-            responses = endpoint.api == "responses"
-            chat = (ChatResponses if responses else ChatCompatible)(
-                base_url=endpoint.url, use_responses_api=responses, openai_proxy=None, **common
-            )
+            # It would make a blocking client that is never used, and load certificates for it.
+            common["http_client"] = httpx2.Client(transport=httpx2.BaseTransport())
+            chat = CHATS[endpoint.api](base_url=endpoint.url, openai_proxy=None, **common)
         if levels := (chat.profile or {}).get("reasoning_effort_levels"):
             endpoint.traits.setdefault("efforts", levels)
         return chat

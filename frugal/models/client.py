@@ -1,32 +1,43 @@
 """The one way to call a model: by role, with retries, fallbacks, a deadline and a bill."""
 
+import asyncio
+import logging
+import random
+import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
+import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from frugal.cost import budget, caching, prices
+from frugal.cost import budget, ledger
 from frugal.cost.meter import Payer
+from frugal.cost.prices import Pricing
 from frugal.errors import FrugalError
 from frugal.messages import Message, json_in, text_of, to_json
-from frugal.models import learned
-from frugal.models.caller import Caller
+from frugal.models.attempt import Attempt
 from frugal.models.chats import Chats
-from frugal.models.endpoints import STAND_IN, Endpoint
-from frugal.models.errors import BadOutput
+from frugal.models.endpoints import STAND_IN, Chain, Endpoint, resolve
+from frugal.models.errors import ABOUT_THE_REQUEST, RETRIED, BadOutput, Fault, ModelError
 from frugal.models.reply import Completion
-from frugal.models.request import Json, Request
-from frugal.models.roles import Chain, resolve
+from frugal.models.request import Json, Request, mend
 from frugal.privacy.placeholders import Placeholders
 from frugal.rates import Rates
 from frugal.schema import slim_schema
 from frugal.settings import Settings
 from frugal.storage.database import Database
 
+log = logging.getLogger(__name__)
+
 Schema = TypeVar("Schema", bound=BaseModel)
+
+REST_SECONDS = 30  # how long an endpoint that failed is tried last
+LEAST_FAIR_SECONDS = 0.1  # one that had less of the turn's time left is not to blame
+PATIENCE_SECONDS = 5  # a longer Retry-After sends the call to the fallback, if there is one
+MOST_MENDS = 4
 
 
 class Models:
@@ -41,13 +52,15 @@ class Models:
         fallbacks. `stand_in` makes a `frugal.testing.StandIn`, and is called only when there is
         neither a chat model nor a provider."""
         self.settings, self.context = settings.models, settings.context
+        self._all_settings, self._db, self._is_prepared = settings, db, False
         self.chains = resolve(self.settings, chat_models)
         self.endpoints = list(dict.fromkeys(e for c in self.chains.values() for e in c.endpoints))
-        budget.require_prices(settings, [(each.provider, each.model) for each in self.endpoints])
+        self.pricing = cache(lambda e: Pricing(e.model, e.provider, self.settings, self.context))
+        for endpoint in self.endpoints:
+            budget.require_price(settings, endpoint.model, self.pricing(endpoint).tariff)
         self.is_stand_in = any(each.provider == STAND_IN for each in self.endpoints)
         self.provider: Any = stand_in() if stand_in and self.is_stand_in else None
-        self.chats = Chats(self.settings, self.provider and self.provider.async_client)
-        self._caller, self._is_prepared = Caller(settings, db, self.chats), False
+        self.chats = Chats(self.settings.timeout, self.provider)
 
     def has(self, role: str) -> bool:
         return role in self.chains
@@ -56,24 +69,28 @@ class Models:
         return self._chain(role).endpoints[0].model
 
     async def prepare(self) -> None:
-        """Load what has been learned, which `rates` needs. Only the first call reads it."""
+        """Load the prices, and what has been learned of each provider's cache. It reads once."""
+
+        def load(connection: sa.Connection) -> None:
+            stored = dict[str, Any](connection.execute(ledger.cache_evidence.select()).all())
+            for endpoint in self.endpoints:
+                self.pricing(endpoint).tariff()  # the price list comes from disk
+                self.pricing(endpoint).cache.believe(stored.get(endpoint.address, {}))
+
         if not self._is_prepared:
-            await self._caller.db.run(learned.load, self.endpoints)
+            await self._db.run(load)
             self._is_prepared = True
 
     def rates(self, role: str) -> Rates | None:
         """How the role's model bills and caches, as far as its usage reports have shown. None if
         its price is unknown."""
         first, options = next(iter(self._chain(role).options.items()))
-        tier = options.get("service_tier") or getattr(first.given, "service_tier", None) or ""
-        listed = prices.rates(first.model, self.settings, first.provider, tier)
-        return listed and caching.corrected(listed, first.evidence, self.context)
+        tier = options.get("service_tier") or getattr(first.given, "service_tier", None)
+        return self.pricing(first).rates(tier or "")
 
     def planning_rates(self, role: str) -> Rates:
         """As `rates`, with typical prices where the model's are unknown."""
-        first = self._chain(role).endpoints[0]
-        typical = prices.typical_rates(first.model)
-        return self.rates(role) or caching.corrected(typical, first.evidence, self.context)
+        return self.rates(role) or self.pricing(self.chains[role].endpoints[0]).planning_rates()
 
     def only(self, role: str, endpoint: Endpoint) -> "Models":
         """With this one role and endpoint, so that no fallback hides a fault."""
@@ -97,7 +114,6 @@ class Models:
         unlike: a model that answers only if no other chat model is configured.
         fields: any others of a `Request`, such as `tools` and `on_text`.
         """
-        await self.prepare()
         chain = self._chain(role)
         cap = max_tokens or chain.max_tokens
         options = (unlike and self._other_than(unlike, role)) or chain.options
@@ -105,30 +121,22 @@ class Models:
         return await self._answer(options, request)
 
     async def structured(
-        self,
-        role: str,
-        messages: Sequence[Message],
-        payer: Payer,
-        schema: type[Schema],
-        *,
-        purpose: str,
-        unlike: str | None = None,
+        self, role: str, messages: Sequence[Message], payer: Payer, schema: type[Schema], **how: Any
     ) -> Schema:
-        """The schema goes in the prompt, as `response_format` is not portable."""
+        """`how` is as for `complete`. The schema goes in the prompt, as `response_format` is not
+        portable."""
         system = [text_of(each) for each in messages[:1] if each["role"] == "system"]
         form = f"Reply with one JSON object.\nJSON schema: {to_json(slim_schema(schema))}"
         notes: list[str] = []
         for _ in range(2):
             head = {"role": "system", "content": "\n".join([*system, *notes, form])}
-            asked = [head, *messages[len(system) :]]
-            reply = await self.complete(role, asked, payer, purpose=purpose, unlike=unlike)
+            reply = await self.complete(role, [head, *messages[len(system) :]], payer, **how)
             try:
                 return schema.model_validate_json(json_in(reply.message))
             except ValidationError as error:
                 first = error.errors()[0]
                 notes = [f"Your last reply was invalid: {list(first['loc'])} {first['msg']}."]
-        cure = f"Give the {role} role another model."
-        raise BadOutput(f"{reply.model} twice gave no valid JSON. {cure}")
+        raise BadOutput(f"{reply.model} twice gave no valid JSON. Give {role} another model.")
 
     async def embed(
         self, texts: Sequence[str], payer: Payer, purpose: str = "embed"
@@ -136,31 +144,88 @@ class Models:
         if not texts:
             return []
         asked = [{"role": "user", "content": text} for text in texts]
-        request = Request(purpose, payer, asked, embeds=True, keep=False)
-        reply = await self._answer(self._chain("embeddings").options, request)
-        return list(reply.message["vectors"])
+        how: Json = {"purpose": purpose, "embeds": True, "keep": False}
+        return list((await self.complete("embeddings", asked, payer, **how)).message["vectors"])
 
     async def near_limit(self, payer: Payer) -> bool:
-        db, limits = self._caller.db, budget.budget_of(self._caller.settings, payer.shop)
-        return budget.has_limits(limits) and await db.run(budget.is_near, limits, payer)
+        budgets = budget.Budgets(self._all_settings, payer)
+        has_limits = bool(budget.limits(budgets.budget, budget.LASTING))
+        return has_limits and await self._db.run(budgets.is_near)
 
     async def aclose(self) -> None:
         await self.chats.aclose()
 
     async def _answer(self, options: Mapping[Endpoint, Json], request: Request) -> Completion:
         """The details that the shop hides go out as placeholders, and are put back in the reply."""
+        await self.prepare()
         payer, on_text, shrink = request.payer, request.on_text, request.shrink
-        if not (kinds := self._caller.settings.shop(payer.shop).hide):
-            return await self._caller.first_answer(options, request)
+        if not (kinds := self._all_settings.shop(payer.shop).hide):
+            return await self._first_to_answer(options, request)
         hidden = Placeholders(kinds, salt=payer.thread)
         hidden.learn(await payer.transcript() if payer.transcript else ())
         request.messages = hidden.hide(request.messages)
         request.on_text = on_text and partial(hidden.pass_on, on_text)
         request.shrink = shrink and (lambda: hidden.hide(shrink()))
-        reply = await self._caller.first_answer(options, request)
+        reply = await self._first_to_answer(options, request)
         if request.on_text:
             request.on_text("")
         return replace(reply, message=hidden.restore(reply.message))
+
+    async def _first_to_answer(
+        self, options: Mapping[Endpoint, Json], request: Request
+    ) -> Completion:
+        """`options` has the endpoints in order, each with what is added to its requests."""
+        deadline, now = request.payer.started + self.settings.turn_seconds, time.time()
+        queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != request.prefer))
+        faults: dict[Endpoint, Fault] = {}
+        for endpoint in queue:
+            await self.chats.open(endpoint)
+            # Half of the time is kept for the fallbacks, in case this one hangs.
+            is_last, now = endpoint is queue[-1], time.time()
+            until = deadline if is_last else (now + deadline) / 2
+            try:
+                own = replace(request, options=options[endpoint])
+                reply = await self._keep_trying(endpoint, own, until, is_last)
+                endpoint.resting_until = 0
+                return reply
+            except Fault as fault:
+                faults[endpoint] = fault
+                if fault.kind not in ABOUT_THE_REQUEST and until - now > LEAST_FAIR_SECONDS:
+                    endpoint.resting_until = time.time() + max(REST_SECONDS, min(fault.wait, 600))
+                if not is_last:
+                    log.warning("%s Trying a fallback.", endpoint.explain(Fault(fault.kind)))
+        bad_output = all(fault.kind in ("empty", "capped") for fault in faults.values())
+        causes = " ".join(endpoint.explain(fault) for endpoint, fault in faults.items())
+        raise (BadOutput if bad_output else ModelError)(causes)
+
+    async def _keep_trying(
+        self, endpoint: Endpoint, request: Request, until: float, is_last: bool
+    ) -> Completion:
+        budgets, retries, mends = budget.Budgets(self._all_settings, request.payer), 0, 0
+        while time.time() < until:
+            chat, traits = await self.chats.open(endpoint), dict(endpoint.traits)
+            attempt = Attempt(self._db, budgets, self.pricing(endpoint), endpoint, request)
+            try:
+                return await attempt.run(chat, until)
+            except Fault as fault:
+                if fault.kind == "overflow" and request.shrink:
+                    request = replace(request, messages=request.shrink(), shrink=None)
+                    continue
+                # Another call may have met the same refusal and mended it first.
+                was_mended = fault.kind in ("rejected", "missing") and traits != endpoint.traits
+                if mends < MOST_MENDS and (was_mended or mend(endpoint, request, fault)):
+                    mends += 1
+                    continue
+                if fault.kind == "capped":
+                    request = replace(request, max_tokens=max(request.max_tokens * 2, 1000))
+                wait = fault.wait + self.settings.backoff * 2**retries * random.uniform(0.5, 1)
+                may_retry = fault.kind in RETRIED and retries < self.settings.retries
+                is_patient = is_last or fault.wait <= PATIENCE_SECONDS
+                if not (may_retry and is_patient and time.time() + wait < until):
+                    raise
+                retries += 1
+                await asyncio.sleep(wait)
+        raise Fault("timeout")
 
     def _chain(self, role: str) -> Chain:
         if role not in self.chains:

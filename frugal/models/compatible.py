@@ -9,25 +9,61 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-import httpx2
 import orjson
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from openai import AsyncStream
+from openai import APIStatusError, AsyncStream
 
 from frugal.cost.usage import Usage, read_usage
 from frugal.messages import text_of, to_json
-from frugal.models.errors import Fault, refusal
+from frugal.models.errors import Fault
 from frugal.models.request import Json
+from frugal.values import parsed
 
 ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 HEAD = "model", "service_tier", "finish_reason"
 SENT_BACK = "reasoning_content", "reasoning_details", "tool_calls"
+HEADERS = {"content-type": "application/json", "accept": "application/json"}
 
 
-class ChatResponses(ChatOpenAI):
+class _Chat(ChatOpenAI):
+    async def embed(self, model: str, texts: list[str], options: Json) -> tuple[Any, AIMessage]:
+        """The vectors, and a message with the usage, which LangChain's embeddings would drop."""
+        body = {"model": model, "input": texts, "encoding_format": "float"} | options
+        [answer] = [each async for each in self._post("/embeddings", body)]
+        rows = sorted(answer.get("data") or (), key=lambda row: row.get("index") or 0)
+        usage = read_usage(answer.get("usage") or {})
+        billed = AIMessage("", usage_metadata=usage and usage.for_langchain())
+        return [row["embedding"] for row in rows], billed
+
+    async def _post(self, path: str, body: Json) -> AsyncIterator[Json]:
+        """The whole reply, or each chunk of it."""
+        client: Any = self.http_async_client
+        sent = {"content": orjson.dumps(body), "headers": HEADERS, "timeout": self.request_timeout}
+        async with client.stream("POST", f"{self.openai_api_base}{path}", **sent) as response:
+            # Some servers answer a request for a stream with a whole reply, or do not label it.
+            is_stream = "event-stream" in response.headers.get("content-type", "")
+            text = b"" if is_stream and response.is_success else (await response.aread()).strip()
+            if response.is_success and (is_stream or text.startswith((b"data:", b":"))):
+                sdk = self.root_async_client
+                async for chunk in AsyncStream[Any](cast_to=object, response=response, client=sdk):
+                    yield chunk
+                return
+        if not response.is_success:
+            raise APIStatusError("", response=response, body=parsed(response.text) or " ")
+        whole = orjson.loads(text) if text[:1] in b"{" else {}  # a blank reply counts as cut
+        if whole.get("error"):
+            raise APIStatusError("", response=response, body=whole)
+        if not whole.keys() & {"choices", "usage"} and not isinstance(whole.get("data"), list):
+            raise Fault("garbled")
+        yield whole
+
+
+class ChatResponses(_Chat):
     """OpenAI's Responses API. The SDK does not check what is in `extra_body`."""
+
+    use_responses_api: bool | None = True
 
     def _get_request_payload(self, *args: Any, **kwargs: Any) -> Json:
         payload = super()._get_request_payload(*args, **kwargs)
@@ -35,55 +71,29 @@ class ChatResponses(ChatOpenAI):
         return payload | {"extra_body": bulk | payload["extra_body"]}
 
 
-class ChatCompatible(ChatOpenAI):
+class ChatCompatible(_Chat):
+    use_responses_api: bool | None = False
+
     async def _agenerate(self, messages: Any, *_: Any, **options: Any) -> ChatResult:
         pieces = _Pieces()
-        text = "".join([text async for text in self._texts(messages, options, pieces)])
+        text = "".join([pieces.add(chunk) async for chunk in self._chunks(messages, options)])
         return ChatResult(generations=[ChatGenerationChunk(message=pieces.message(text))])
 
     async def _astream(
         self, messages: Any, *_: Any, **options: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         pieces = _Pieces()
-        async for text in self._texts(messages, options | {"stream": True}, pieces):
-            yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+        async for chunk in self._chunks(messages, options | {"stream": True}):
+            yield ChatGenerationChunk(message=AIMessageChunk(content=pieces.add(chunk)))
         yield ChatGenerationChunk(message=pieces.message(""))
 
-    async def _texts(self, messages: Any, options: Json, pieces: "_Pieces") -> AsyncIterator[str]:
-        """Send the request, and give the reply's text as it comes. The rest goes to `pieces`."""
+    def _chunks(self, messages: Any, options: Json) -> AsyncIterator[Json]:
         body = {k: v for k, v in options.items() if k not in ("extra_body", "stop", "run_manager")}
         body |= options["extra_body"] | {"messages": list(map(_on_the_wire, messages))}
-        client, content = self.root_async_client, orjson.dumps(body)
-        stream: AsyncStream[Any] = await client.post(
-            "/chat/completions",
-            content=content,
-            cast_to=object,
-            stream=True,
-            stream_cls=AsyncStream[object],
-        )
-        async with stream:
-            # Some servers answer a request for a stream with a whole reply, or do not label it.
-            is_stream = "event-stream" in stream.response.headers.get("content-type", "")
-            if not is_stream and (whole := await _whole_reply(stream.response)):
-                yield pieces.add(whole, whole=True)
-                return
-            async for chunk in stream:
-                yield pieces.add(chunk)
+        return self._post("/chat/completions", body)
 
 
-async def _whole_reply(response: httpx2.Response) -> Json | None:
-    """None if it is a stream after all."""
-    text = (await response.aread()).strip()  # some send blank lines while the model works
-    if text.startswith((b"data:", b":")):
-        return None
-    if text[:1] not in b"{":
-        raise Fault("garbled")
-    body: Json = orjson.loads(text)
-    if body.get("error"):
-        raise refusal(200, body)
-    if body.get("choices") is None and not body.get("usage"):
-        raise Fault("garbled")
-    return body
+CHATS = {"chat": ChatCompatible, "responses": ChatResponses}
 
 
 def _on_the_wire(message: BaseMessage) -> Json:
@@ -106,14 +116,14 @@ class _Pieces:
         self._details: list[Json] = []
         self._refused = False
 
-    def add(self, chunk: Json, *, whole: bool = False) -> str:
+    def add(self, chunk: Json) -> str:
         """Gives the chunk's text."""
         choice = (chunk.get("choices") or [{}])[0]
         said = (chunk | choice).items()
         self._head |= {key: value for key, value in said if value and key in HEAD}
         usage = read_usage(chunk.get("usage") or {})
         self._usage = usage or self._usage
-        whole = whole or (not choice.get("delta") and bool(choice.get("message")))
+        whole = not choice.get("delta") and choice.get("message") is not None
         part = choice.get("message" if whole else "delta") or {}
         self._has_ended = whole or (bool(usage) and not any(part.values()))
         self._thoughts += part.get("reasoning_content") or ""

@@ -4,8 +4,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 
 from frugal.history import STANDARD_KEYS
 from frugal.messages import Message, to_json
@@ -37,7 +36,11 @@ def for_endpoint(
     messages: Sequence[Message], tools: Sequence[Any], endpoint: Endpoint
 ) -> tuple[list[BaseMessage], int | None]:
     """Messages from `history.tidy`, with any checksum from `drop_stale_thinking`."""
-    asked, checksum = [_message(each, endpoint, with_tools=bool(tools)) for each in messages], None
+    asked = convert_to_messages(
+        _as_demanded(each, endpoint, bool(tools)) if each["role"] == "assistant" else each
+        for each in messages
+    )
+    checksum = None
     if endpoint.traits.get("binds_thinking"):
         asked, checksum = drop_stale_thinking(asked, tools)
     marked_models = endpoint.traits.get("cache_control")
@@ -51,14 +54,9 @@ def for_endpoint(
     return asked, checksum
 
 
-def _message(message: Message, endpoint: Endpoint, *, with_tools: bool) -> BaseMessage:
-    """With what this endpoint demands on it."""
-    role, content = message["role"], message["content"]
-    if role == "tool":
-        return ToolMessage(content, tool_call_id=message["tool_call_id"])
-    if role != "assistant":
-        return SystemMessage(content) if role == "system" else HumanMessage(content)
-    calls, traits = message.get("tool_calls", []), endpoint.traits
+def _as_demanded(message: Message, endpoint: Endpoint, with_tools: bool) -> Message:
+    """A reply, with the reasoning and the signatures that this endpoint wants back on it."""
+    content, calls, traits = message["content"], message.get("tool_calls", []), endpoint.traits
     extras = {key: value for key, value in message.items() if key not in _OWN_KEYS}
     blocks, origin = extras.pop("blocks", None), extras.pop("origin", {})
     if calls or with_tools:
@@ -72,14 +70,8 @@ def _message(message: Message, endpoint: Endpoint, *, with_tools: bool) -> BaseM
             blocks += [
                 {"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls
             ]
-    parsed = [
-        {"id": call["id"], "name": function["name"], "args": orjson.loads(function["arguments"])}
-        for call in calls
-        for function in [call["function"]]
-    ]
-    return AIMessage(
-        blocks or content, tool_calls=parsed, additional_kwargs=extras, response_metadata=origin
-    )
+    said = {"role": "assistant", "content": blocks or content, "tool_calls": calls}
+    return said | {"additional_kwargs": extras, "response_metadata": origin}
 
 
 def drop_stale_thinking(

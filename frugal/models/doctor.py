@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any, Literal, NamedTuple
 
-from frugal.cost import prices
 from frugal.cost.meter import Payer, total
 from frugal.messages import Message, tool_call
 from frugal.models.client import Models
@@ -40,7 +39,7 @@ def finding(check: str, holds: object, good: str, cure: str, *, vital: bool = Fa
 
 async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
     roles = [role for role, chain in models.chains.items() if endpoint in chain.endpoints]
-    price = prices.tariff(endpoint.model, models.settings, endpoint.provider)
+    price = models.pricing(endpoint).tariff()
     listed = price and f"${price.input:.4g} in, ${price.cached:.4g} cached, ${price.output:.4g} out"
     cure = f'Unknown, so costs are too. Add [models.prices."{endpoint.model}"].'
     yield finding("price", price, f"{listed}, per million tokens", cure)

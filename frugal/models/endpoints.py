@@ -1,21 +1,26 @@
-"""One model at one provider: where it is, its key, and what it needs (see presets.toml)."""
+"""Each role's endpoints, from the settings, the environment and the user's own chat models.
+
+An endpoint is one model at one provider: where it is, its key, and what it needs (presets.toml).
+"""
 
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from frugal.cost.caching import CacheWatch, Evidence
 from frugal.errors import FrugalError
 from frugal.models.errors import ADVICE, Fault
-from frugal.settings.models import OLLAMA_PORT, Choice, ModelSettings, Provider
+from frugal.settings.models import OLLAMA_PORT, Choice, Effort, ModelSettings, Provider, Role
 
 PRESETS = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
 STAND_IN = "stand-in"
 DEFAULT_MODELS = {"cheap": "gpt-6-luna", "strong": "gpt-6.1-sol"}
+BORROWS = {"summary": "cheap", "verifier": "strong"}  # unless they name a model of their own
+VARIABLES = {"cheap": "CHEAP", "strong": "STRONG", "embeddings": "EMBEDDING"}  # FRUGAL_*_MODEL
 _URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", re.IGNORECASE)
 
 
@@ -32,8 +37,6 @@ class Endpoint:
     traits: dict[str, Any] = field(default_factory=dict)  # from presets.toml, or learned
     given: Any = field(default=None, repr=False)  # the user's own chat model, if it is one
     resting_until: float = 0  # after a failure, it is tried last until then
-    evidence: Evidence = field(default_factory=dict)  # of how it caches; see learned.py
-    watch: CacheWatch = field(default_factory=CacheWatch)
 
     @property
     def name(self) -> str:
@@ -42,6 +45,11 @@ class Endpoint:
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    @property
+    def address(self) -> str:
+        """Under which what is learned of its cache is stored."""
+        return f"{self.name} {self.host}"
 
     @property
     def api(self) -> str:
@@ -62,18 +70,80 @@ class Endpoint:
         return f"{self.model}{where} {advice}{detail}."
 
 
+@dataclass(frozen=True)
+class Chain:
+    """A role's model, then its fallbacks."""
+
+    options: dict[Endpoint, dict[str, Any]]  # what is added to each one's requests
+    max_tokens: int
+    effort: Effort
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return list(self.options)
+
+
+def resolve(
+    settings: ModelSettings, chat_models: Mapping[str, Any] | None = None
+) -> dict[str, Chain]:
+    """`chat_models` maps a role to a chat model, or to a list of one and its fallbacks."""
+    usual, given = _usual_provider(settings), _given_by_role(chat_models or {})
+    roles = dict.fromkeys([*DEFAULT_MODELS, *BORROWS, *given], Role()) | settings.roles
+    for name, word in VARIABLES.items():
+        if model := variable(f"FRUGAL_{word}_MODEL"):
+            roles[name] = roles.get(name, Role()).model_copy(update={"model": model})
+    lender = given.get("strong") or given.get("cheap")  # to the roles that name no model
+    if given and usual == STAND_IN:  # the stand-in never answers beside a real model
+        lender = lender or next(iter(given.values()))
+        roles.pop("embeddings", None)
+        roles = {name: Role(max_tokens=r.max_tokens, effort=r.effort) for name, r in roles.items()}
+    known: dict[tuple[str, str], Endpoint] = {}
+
+    def endpoint(choice: Choice, role: str) -> Endpoint:
+        provider = STAND_IN if usual == STAND_IN else choice.provider or usual
+        made = _configured(provider, choice, BORROWS.get(role, role), settings)
+        return known.setdefault((made.name, made.deployment), made)
+
+    chains: dict[str, Chain] = {}
+    for name, role in roles.items():
+        is_cheap = BORROWS.get(name, name) == "cheap"
+        chain = Chain({}, 800, "none") if is_cheap else Chain({}, 2000, "low")
+        has_own = role.model or role.provider or role.deployment or name == "embeddings"
+        if name in given or (lender and not has_own and name not in BORROWS):
+            options = {each: dict[str, Any]() for each in given.get(name) or lender or ()}
+        elif name in BORROWS and not has_own:
+            chain = chains[BORROWS[name]]
+            first = chain.endpoints[0]
+            options = chain.options | {first: chain.options[first] | role.options}
+        else:
+            options = {endpoint(role, name): role.options}
+        for fallback in role.fallbacks:
+            options.setdefault(endpoint(fallback, name), fallback.options)
+        if name == "embeddings" and len({each.model for each in options}) > 1:
+            cure = "Give models.roles.embeddings fallbacks with the same model only."
+            raise FrugalError(f"Vectors of different models cannot be compared. {cure}")
+        own = role.model_dump(include={"max_tokens", "effort"}, exclude_none=True)
+        chains[name] = replace(chain, options=options, **own)
+    return chains
+
+
 def variable(name: str) -> str:
     return os.getenv(name, "").strip()
 
 
-def provider_from_environment() -> str:
+def _usual_provider(settings: ModelSettings) -> str:
+    """For the roles that name none."""
     url = variable("OPENAI_BASE_URL")
+    if settings.provider:
+        return settings.provider
     if variable("HOLYSHEEP_API_KEY") and (not url or _preset_at(url) == "holysheep"):
         return "holysheep"
-    return "openai" if url or variable("OPENAI_API_KEY") else ""
+    if url or variable("OPENAI_API_KEY"):
+        return "openai"
+    return next((role.provider for role in settings.roles.values() if role.provider), STAND_IN)
 
 
-def configured(provider: str, choice: Choice, role: str, settings: ModelSettings) -> Endpoint:
+def _configured(provider: str, choice: Choice, role: str, settings: ModelSettings) -> Endpoint:
     own = settings.providers.get(provider, Provider())
     url, key_env, key = _access(provider, own, settings)
     # Traits follow the URL: a relay that is reached by OpenAI's variables is not OpenAI.
@@ -92,7 +162,15 @@ def configured(provider: str, choice: Choice, role: str, settings: ModelSettings
     return Endpoint(provider, model, url, key_env, key, choice.deployment, traits)
 
 
-def given(chat: Any) -> Endpoint:
+def _given_by_role(chat_models: Mapping[str, Any]) -> dict[str, list[Endpoint]]:
+    if "embeddings" in chat_models:
+        raise FrugalError("`models` takes chat models only. Use [models.roles.embeddings].")
+    listed = {role: c if isinstance(c, Sequence) else [c] for role, c in chat_models.items() if c}
+    made = {id(chat): _given(chat) for chats in listed.values() for chat in chats}
+    return {role: [made[id(chat)] for chat in chats] for role, chats in listed.items()}
+
+
+def _given(chat: Any) -> Endpoint:
     """For a LangChain chat model that the user built. Its own settings stand."""
     if not hasattr(chat, "astream"):
         raise FrugalError(f"`models` takes LangChain chat models, not {type(chat).__name__}.")

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from frugal.cost.errors import OverBudget as OverBudget
 from frugal.errors import FrugalError
 
 
@@ -16,6 +15,10 @@ class ModelError(FrugalError):
 
 class BadOutput(ModelError):
     """Only empty or invalid replies came."""
+
+
+class OverBudget(FrugalError):
+    """The call could pass a budget, so it was not made."""
 
 
 # Cause and cure for each kind of fault.
@@ -39,7 +42,7 @@ RETRIED = {"garbled", "rate", "server", "unreachable", "timeout", "cut", "empty"
 # These are no sign of a failing provider.
 ABOUT_THE_REQUEST = {"overflow", "rejected", "refused", "empty", "capped"}
 # After these the model may have done its work, although no reply says so.
-MAYBE_BILLED = {"timeout", "cut", "empty", "capped", "abandoned"}
+MAYBE_BILLED = {"timeout", "cut", "empty", "capped"}
 
 # Exceptions by the names of their classes, since every provider's library has its own.
 # The first that matches counts.
@@ -78,10 +81,10 @@ _UNSTORABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 class Fault(Exception):
     """One failed attempt. `detail` is the provider's wording, and is never logged."""
 
-    def __init__(self, kind: str, detail: str = "", wait: float = 0) -> None:
+    def __init__(self, kind: str, detail: str = "") -> None:
         super().__init__(kind)
-        self.kind, self.detail, self.wait = kind, detail, wait
-        self.was_accepted = False  # the provider said 200 before it failed, so it may bill
+        self.kind, self.detail, self.may_be_billed = kind, detail, kind in MAYBE_BILLED
+        self.wait = 0.0  # the seconds that the provider asks for
 
 
 def fault_of(error: Exception, key: str, traits: Mapping[str, Any]) -> Fault:
@@ -101,14 +104,14 @@ def fault_of(error: Exception, key: str, traits: Mapping[str, Any]) -> Fault:
         fault = Fault("cut")
     else:
         body = getattr(error, "body", None) or f"{type(error).__name__}: {error}"
-        fault = refusal(status, body, quota_is_rate_limit="quota_is_rate_limit" in traits)
-        fault.wait = _retry_after(getattr(response, "headers", {}))
+        fault = _refusal(status, body, "quota_is_rate_limit" in traits)
+        fault.wait = max(0, _retry_after(getattr(response, "headers", {})))
     detail = fault.detail.replace(key, "…") if len(key) > 3 else fault.detail
     fault.detail = _PRIVATE.sub("…", _UNSTORABLE.sub("", detail[:300])).rstrip(": .")
     return fault
 
 
-def refusal(status: int, body: Any, *, quota_is_rate_limit: bool = False) -> Fault:
+def _refusal(status: int, body: Any, quota_is_rate_limit: bool) -> Fault:
     """Providers disagree on status codes, so the wording counts too."""
     error = body[0] if isinstance(body, list) and body else body
     error = error.get("error") or error if isinstance(error, dict) else error
@@ -135,7 +138,7 @@ def refusal(status: int, body: Any, *, quota_is_rate_limit: bool = False) -> Fau
     else:
         kind = "missing" if status < 400 or status in (404, 405) else "rejected"
     fault = Fault(kind, heading + " ".join(str(said or "")[:4000].split()))
-    fault.was_accepted = had_begun and kind == "server"
+    fault.may_be_billed |= had_begun and kind == "server"
     return fault
 
 

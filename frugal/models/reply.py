@@ -46,7 +46,6 @@ class Draft:
 
     def __init__(self, endpoint: Endpoint, request: Request) -> None:
         self.endpoint, self.request, self.on_text = endpoint, request, request.on_text
-        self.was_accepted = False  # the provider said 200 before it failed, so it may bill
         self.pieces: list[AIMessage] = []
         self.finish = ""
         self._answer, self._shown = Answer(), ""

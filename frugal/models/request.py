@@ -47,10 +47,6 @@ class Request:
     embeds: bool = False  # it asks for each message's vector, and not for a reply
     options: Json = field(default_factory=dict)  # what the role adds for the endpoint being tried
 
-    @property
-    def service_tier(self) -> str:
-        return str(self.options.get("service_tier", ""))
-
 
 def output_cap(endpoint: Endpoint, request: Request) -> int:
     """Reasoning included."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from frugal.context import tables, tokens
 from frugal.context.recall import recall
-from frugal.cost.errors import OverBudget
 from frugal.errors import ToolError
 from frugal.evals.runner import Asker, Runner
 from frugal.messages import Message, text_of
+from frugal.models.errors import OverBudget
 from frugal.replay.bill import Billed
 from frugal.replay.steps import Replay
 from frugal.replay.values import Known

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from frugal.context import tokens
-from frugal.cost import caching, prices
+from frugal.cost.caching import CacheWatch
+from frugal.cost.prices import Pricing
 from frugal.domain import load_domain
 from frugal.errors import FrugalError
-from frugal.models.roles import resolve
+from frugal.models.endpoints import resolve
 from frugal.rates import Rates
 from frugal.replay import logs, outputs
 from frugal.replay.bill import Bill
@@ -27,13 +28,15 @@ def make_setup(
 ) -> Setup:
     """Without `rates`, at the strong tier's prices. Summaries are at their own model's."""
     chains = resolve(settings.models)
-    strong, summary = (chains[role].endpoints[0] for role in ("strong", "summary"))
-    rates = rates or prices.rates(strong.model, settings.models, strong.provider)
+    strong, summary = (
+        Pricing(first.model, first.provider, settings.models, settings.context)
+        for first in (chains[role].endpoints[0] for role in ("strong", "summary"))
+    )
+    rates = CacheWatch("", settings.context).corrected(rates) if rates else strong.rates()
     if rates is None:
-        raise FrugalError(f"The price of {strong.model} is unknown. Give --prices.")
-    cheap = prices.rates(summary.model, settings.models, summary.provider) or rates
+        raise FrugalError("The price of the strong model is unknown. Give --prices.")
+    cheap = summary.rates() or rates
     marks = Rules([*CORE_FILES, *load_domain(domain).rules]).marks
-    rates = caching.corrected(rates, {}, settings.context)
     return Setup(settings.context, rates, cheap, frozenset(ranked), marks)
 
 

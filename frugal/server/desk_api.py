@@ -10,7 +10,7 @@ from fastapi import APIRouter, Body, HTTPException, Query
 from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk, outcomes
 from frugal.conversations.search import catch_up
-from frugal.cost import budget, refusals, reports, requests
+from frugal.cost import budget, reports, requests
 from frugal.cost.turns import turns
 from frugal.knowledge import faq
 from frugal.server import inbox
@@ -83,7 +83,7 @@ async def request(who: Who, thread: Text, key: Text) -> Any:
 def spend(who: Who) -> Any:
     days, since = reports.last_days(SPEND_DAYS, budget.budget_of(settings, who.shop))
     with db.begin() as connection:
-        today = refusals.by_setting(connection, who.shop, days[-1].isoformat())
+        today = budget.refused(connection, who.shop, days[-1].isoformat())
         return {
             "refused_today": {setting: each._asdict() for setting, each in today.items()},
             "rows": outcomes.report(connection, who.shop, since),

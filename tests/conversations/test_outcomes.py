@@ -9,10 +9,11 @@ from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cli import build
 from frugal.conversations import outcomes
-from frugal.cost import control, ledger, refusals
+from frugal.cost import budget, control, ledger
 from frugal.cost.meter import Payer
 from frugal.cost.turns import turns
 from frugal.cost.usage import Usage
+from frugal.settings import Settings
 
 
 def converse(connection, thread, cents, arm=None, *, unpriced=0, at=1, **turn):
@@ -62,7 +63,9 @@ def test_what_was_not_answered_is_counted_apart(any_db):
         for thread in "refused", "down", "recovered":
             converse(connection, thread, 0, arm=False, reason="unavailable")
         converse(connection, "recovered", 2, arm=False, at=2)
-        refusals.record(connection, Payer("s", "refused"), "2027-01-01", "day_usd", 1)
+        budget.Budgets(Settings(), Payer("s", "refused")).refuse(
+            connection, budget.Gauge("turn", "usd", 1)
+        )
         hand_off(connection, "handed")
         for thread in "disliked", "handed", "fine":
             outcomes.rate(connection, "s", thread, "1", up=thread == "fine")

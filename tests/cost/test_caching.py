@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from frugal.cost import caching, prices
+from frugal.cost.caching import CacheWatch
 from frugal.cost.meter import Payer
+from frugal.cost.prices import Pricing
 from frugal.cost.usage import Usage
 from frugal.models.client import Models
 from frugal.rates import Rates
@@ -15,8 +16,13 @@ from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings
 from frugal.testing import StandIn
 
-LISTED = prices.rates("gpt-6.1-sol", ModelSettings())
 TOOL = {"type": "function", "function": {"name": "f"}}
+
+
+def believed(evidence, model="gpt-6.1-sol", **settings):
+    pricing = Pricing(model, "", ModelSettings(), ContextSettings(**settings))
+    pricing.cache.believe(evidence)
+    return pricing.rates()
 
 
 @dataclass
@@ -34,18 +40,16 @@ class Provider:
     def converse(self, times, pause=1, policy=2000):
         """Conversations of eight calls, each in a new process. Gives what is then believed."""
         for _ in range(times):
-            watch, messages = (
-                caching.CacheWatch(),
-                [{"role": "system", "content": "x" * 4 * policy}],
-            )
+            watch = CacheWatch("gpt-6.1-sol", ContextSettings())
+            watch.believe(self.evidence)
+            messages = [{"role": "system", "content": "x" * 4 * policy}]
             self.seen = {} if self.quiet else self.seen
             for step in range(8):
                 self.now += pause if step else 1
                 messages.append({"role": "user", "content": f"{self.now:<2000}"})
-                rates, usage = caching.corrected(LISTED, self.evidence), self.usage(messages)
-                seen = watch.see("t", [], messages, usage, rates, now=self.now, opening=not step)
-                self.evidence = caching.learn(self.evidence, seen)
-        return caching.corrected(LISTED, self.evidence)
+                watch.see("t", [], messages, self.usage(messages), self.now, opening=not step)
+            self.evidence = watch.evidence
+        return believed(self.evidence)
 
     def usage(self, messages):
         text, cached = "", 0
@@ -68,7 +72,7 @@ class Provider:
     ],
 )
 def test_published_rules_hold_until_usage_says_otherwise(model, rule):
-    rates = caching.corrected(prices.rates(model, ModelSettings()), {})
+    rates = believed({}, model)
     assert (rates.least_prefix, rates.lifetime, rates.write_premium) == rule
 
 
@@ -109,15 +113,14 @@ def test_a_change_at_the_provider_is_noticed_both_ways():
 
 def test_a_cache_that_misses_now_and_then_is_still_believed():
     provider = Provider(miss_rate=0.15)
-    believed = [provider.converse(1).least_prefix for _ in range(50)]
-    assert max(believed) <= 2048
+    learned = [provider.converse(1).least_prefix for _ in range(50)]
+    assert max(learned) <= 2048
 
 
 def test_the_operators_settings_override_everything():
     provider = Provider(math.inf)
     provider.converse(1)
-    own = ContextSettings(cache_seconds=0, cache_min_tokens=100)
-    rates = caching.corrected(LISTED, provider.evidence, own)
+    rates = believed(provider.evidence, cache_seconds=0, cache_min_tokens=100)
     assert (rates.least_prefix, rates.lifetime) == (100, 0)
 
 

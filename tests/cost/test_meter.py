@@ -9,9 +9,10 @@ from genai_prices import calc_price
 from hypothesis import given
 from hypothesis import strategies as st
 
-from frugal.cost.meter import PICO, add, line_of, total, totals
-from frugal.cost.prices import rates, tariff
+from frugal.cost.meter import PICO, add, total, totals
+from frugal.cost.prices import Pricing
 from frugal.cost.usage import Usage
+from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings
 
 LIST = ModelSettings()
@@ -23,9 +24,12 @@ usages = st.builds(
 )
 
 
-def priced(model, usage, purpose="agent", settings=LIST, provider=""):
-    price = tariff(model, settings, provider, usage.input_tokens)
-    return {model: {purpose: line_of(usage, price, estimated=False)}}
+def pricing(model, settings=LIST, provider=""):
+    return Pricing(model, provider, settings, ContextSettings())
+
+
+def priced(model, usage, purpose="agent", **where):
+    return {model: {purpose: pricing(model, **where).line(usage, estimated=False)}}
 
 
 @given(models, usages)
@@ -52,7 +56,7 @@ def test_meters_add_in_any_order_and_stay_plain(meters):
 
 def test_an_unknown_price_is_not_zero():
     meter = add(priced("mystery", Usage(10)), priced("gpt-6-luna", Usage(10)))
-    assert (totals(meter)["usd"], totals({})["usd"], rates("mystery", LIST)) == (None, 0, None)
+    assert (totals(meter)["usd"], totals({})["usd"], pricing("mystery").rates()) == (None, 0, None)
 
 
 def test_own_prices_by_provider_in_yuan():
@@ -61,10 +65,10 @@ def test_own_prices_by_provider_in_yuan():
     settings, usage = ModelSettings(prices=prices, yuan_per_usd=8), Usage(111, 10, 1, 30, 20)
     meter = priced("gpt-6-luna", usage, settings=settings, provider="relay")
     assert total("picodollars", meter) == (100 + 1 + 2 + 30 + 200) * 10**6
-    assert rates("gpt-6-luna", settings)[:4] == (0.125, 0.01, 0.5, 1.25)
-    assert rates("plain", settings)[:3] == (3, 3, 4)
+    assert pricing("gpt-6-luna", settings).rates()[:4] == (0.125, 0.01, 0.5, 1.25)
+    assert pricing("plain", settings).rates()[:3] == (3, 3, 4)
 
 
 @pytest.mark.parametrize("name", ["openai/gpt-6-luna", "GPT-6-Luna", "relay/gpt-6-luna"])
 def test_a_model_is_found_under_other_spellings(name):
-    assert tariff(name, LIST).output == Decimal("0.5")
+    assert pricing(name).tariff().output == Decimal("0.5")

@@ -13,8 +13,8 @@ from langchain_openai import ChatOpenAI
 from frugal.cost.meter import Payer, totals
 from frugal.errors import FrugalError
 from frugal.models.client import Models
+from frugal.models.endpoints import resolve
 from frugal.models.errors import ModelError, OverBudget
-from frugal.models.roles import resolve
 from frugal.settings.models import ModelSettings
 from graphs.agent import build_graph
 

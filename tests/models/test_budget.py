@@ -6,8 +6,7 @@ import sqlalchemy as sa
 
 from frugal.cost import ledger
 from frugal.cost.budget import standing
-from frugal.cost.meter import Payer, line_of
-from frugal.cost.usage import Usage
+from frugal.cost.meter import Payer
 from frugal.errors import FrugalError
 from frugal.models.errors import OverBudget
 from frugal.notifications import outbox
@@ -25,14 +24,15 @@ def spend(wire, tokens):
 @pytest.mark.parametrize("scope", ["turn", "thread"])
 async def test_token_budgets_hold_for_a_model_with_no_price(wire, connect, ask, scope):
     models = connect(budget={f"{scope}_tokens": 5000}, roles={"cheap": {"model": "mystery"}})
-    so_far = {"turn": "meter", "thread": "thread_before"}[scope]
-    spent = {"mystery": {"agent": line_of(Usage(4000), None, estimated=False)}}
-    payer = Payer("shop", "t", **{so_far: spent})
+    payer = Payer("shop", "t")
+    wire.says({"content": "Hi"}, {"prompt_tokens": 4000, "completion_tokens": 0})
+    await ask(models, on=payer)
+    payer = payer if scope == "turn" else Payer("shop", "t")
     spend(wire, 500)
     await ask(models, on=payer)
     with pytest.raises(OverBudget, match=f"4,501 of budget.{scope}_tokens = 5,000"):
         await ask(models, on=payer)
-    assert len(wire.requests) == 1
+    assert len(wire.requests) == 2
     assert await models.near_limit(payer) is (scope == "thread")
 
 

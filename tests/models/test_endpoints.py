@@ -1,8 +1,7 @@
 import pytest
 
 from frugal.errors import FrugalError
-from frugal.models.endpoints import PRESETS
-from frugal.models.roles import resolve
+from frugal.models.endpoints import PRESETS, resolve
 from frugal.settings.models import ModelSettings
 
 RELAY = "http://127.0.0.1:1/v1"

@@ -152,6 +152,8 @@ async def test_the_first_releases_ledger_opens_and_goes_on(connect, ask, any_set
     sa.Table("frugal_holds", old, sa.Column("id", sa.Text))
     any_settings.home.mkdir(exist_ok=True)
     with any_db.engine.begin() as connection:
+        (prepared := sa.MetaData()).reflect(connection)
+        prepared.drop_all(connection)
         old.create_all(connection)
         row = {c.name: c.type.python_type(1) for c in calls.c}
         connection.execute(calls.insert(), row | {"shop": "shop", "thread": "thread"})
@@ -184,6 +186,6 @@ async def test_a_call_with_no_limits_takes_one_transaction_of_four_statements(co
     models, payer, seen = connect(), Payer("shop", "t", unsettled=[]), []
     await ask(models, on=payer)
     for event in "begin", "before_cursor_execute":
-        sa.event.listen(models._caller.db.engine, event, lambda *_, e=event: seen.append(e))
+        sa.event.listen(models._db.engine, event, lambda *_, e=event: seen.append(e))
     await ask(models, on=payer)
     assert seen == ["begin", *["before_cursor_execute"] * 4]

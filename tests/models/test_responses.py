@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from frugal.cost.meter import total
 from frugal.messages import tool_call
-from frugal.models.roles import resolve
+from frugal.models.endpoints import resolve
 
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
 TEXT = sdk.ResponseOutputText(type="output_text", text="One moment.", annotations=[])

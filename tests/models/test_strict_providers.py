@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from frugal.messages import tool_call
 from frugal.middleware import FrugalMiddleware
-from frugal.middleware.guessing import asking_for
+from frugal.middleware.tools import asking_for
 from frugal.models.doctor import examine
 from frugal.session import Identity
 from frugal.settings import Settings
