@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from frugal.cost import prices
 from frugal.cost.ledger import calls
+from frugal.cost.prices import PICO, Pricing
 from frugal.cost.savings import LAYERS
 from frugal.cost.turns import turns
 from frugal.cost.usage import Usage
 from frugal.errors import FrugalError
+from frugal.settings.context import ContextSettings
 from frugal.settings.models import Budget, ModelSettings, zone_named
 
 HEADINGS = "day", "shop", "provider", "model", "purpose", "tier"
@@ -109,7 +110,8 @@ def project(
     rows = []
     for model in models:
         provider, _, bare = model.partition(":")
-        rates = prices.rates(model, settings) or prices.rates(bare, settings, provider)
+        rates = Pricing(model, "", settings, ContextSettings()).rates()
+        rates = rates or Pricing(bare, provider, settings, ContextSettings()).rates()
         was, now = (
             rates.usd(sent - cached, cached, output) * count if rates else None
             for sent, cached, output in (before, after)
@@ -125,7 +127,7 @@ def within(table: sa.Table, shop: str | None, since: float) -> list[sa.ColumnEle
 
 
 def _row(by: str, name: str, sums: Counter[str]) -> Row:
-    known = sums["picodollars"] / prices.PICO
+    known = sums["picodollars"] / PICO
     return {
         "by": by,
         "name": name,

@@ -144,6 +144,7 @@ async def test_refusals_are_counted_until_the_limit_is_raised(connect, ask, db):
         assert shown == [(False, 0, 0), (refusing, 3, 2), (False, 0, 0), (False, 0, 0)]
 
 
+@pytest.mark.own_tables
 async def test_the_first_releases_ledger_opens_and_goes_on(connect, ask, any_settings, any_db):
     old, added = sa.MetaData(), ("id", "billed", "held_picodollars", "held_tokens", "held_until")
     added += ledger.PERSONAL
@@ -152,8 +153,6 @@ async def test_the_first_releases_ledger_opens_and_goes_on(connect, ask, any_set
     sa.Table("frugal_holds", old, sa.Column("id", sa.Text))
     any_settings.home.mkdir(exist_ok=True)
     with any_db.engine.begin() as connection:
-        (prepared := sa.MetaData()).reflect(connection)
-        prepared.drop_all(connection)
         old.create_all(connection)
         row = {c.name: c.type.python_type(1) for c in calls.c}
         connection.execute(calls.insert(), row | {"shop": "shop", "thread": "thread"})
