@@ -10,10 +10,10 @@ import regex
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.faq import Entries
 from frugal.knowledge.index import Row
-from frugal.knowledge.words import search_terms
 from frugal.messages import text_of
 from frugal.models.errors import BadOutput
 from frugal.session import Session
+from frugal.text import search_terms
 
 # With the space before it. Models also write [faq: 1], [doc:1, doc:2] and 【faq：1】.
 _CITATION = regex.compile(r"(?i)(?<!\s)(\s*)[\[【] ?((?:faq|doc) ?[:：][^\]】\n]{0,80})[\]】]")

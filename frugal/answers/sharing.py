@@ -12,9 +12,9 @@ from frugal.answers.triage import earlier_messages, has_personal_results
 from frugal.cache.cache import LONGEST_QUESTION, Scope
 from frugal.domain import Answer
 from frugal.kit import Kit
-from frugal.knowledge.words import wording
 from frugal.messages import Message, text_of, to_json
 from frugal.session import Session
+from frugal.text import wording
 
 # A question with one of these could only be asked again by someone who knows it already, so a miss
 # here leaks nothing. But there is no use in storing them.

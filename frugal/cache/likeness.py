@@ -8,8 +8,7 @@ from typing import Any
 
 import regex
 
-from frugal.knowledge.words import wording
-from frugal.text import ATOM, CHARACTER, WORD, normalise, unaccented
+from frugal.text import ATOM, CHARACTER, WORD, normalise, unaccented, wording
 from frugal.values import leaves
 
 SHORT_CLAUSE = 4  # words, or characters of an unspaced script

@@ -12,7 +12,7 @@ from frugal.errors import FrugalError
 from frugal.knowledge.index import FORMAT, Passage, documents, numbered
 from frugal.knowledge.sections import Section
 from frugal.messages import to_json
-from frugal.storage.database import Database, declare, text_key, upsert
+from frugal.storage.database import Database, add_once, declare, text_key
 
 MOST_TITLES = 200  # more would not fit in a prompt
 READER = 3  # raise it when pages are read differently, so that unchanged ones are read again
@@ -46,10 +46,6 @@ class Article(TypedDict):
     visit: NotRequired[Visit | None]
 
 
-def titles(connection: sa.Connection, shop: str) -> list[str]:
-    return connection.scalar(sa.select(table.c.titles).filter_by(shop=shop)) or []
-
-
 def word_index(db: Database, shop: str) -> Searcher:
     def passages() -> list[Passage]:
         with db.begin() as connection:
@@ -75,18 +71,15 @@ def replace(db: Database, shop: str, articles: Sequence[Article], after: str) ->
     named = list(dict.fromkeys(each["title"] for each in articles if each["sections"]))
     # Indexed before the transaction begins, so that chat goes on meanwhile.
     row = {
+        "shop": shop,
         "version": digest,
         "titles": named[:MOST_TITLES],
         "articles": articles,
         "word_index": b"".join(FORMAT.pack(documents(_passages(articles)))),
     }
     with db.begin() as connection:
-        insert = upsert(connection, table).values(shop=shop, **row)
-        changes = {name: insert.excluded[name] for name in row}
-        write = insert.on_conflict_do_update(
-            index_elements=["shop"], set_=changes, where=table.c.version == after
-        )
-        if connection.scalar(write.returning(table.c.shop)) is None:
+        update = table.update().filter_by(shop=shop, version=after).values(row)
+        if not (connection.execute(update).rowcount or add_once(connection, table, row)):
             raise FrugalError("Another import of articles finished first. Run this one again.")
 
 

@@ -2,8 +2,8 @@
 what a search finds."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import sqlalchemy as sa
@@ -13,8 +13,7 @@ from frugal.cost.meter import Payer
 from frugal.knowledge import articles, faq
 from frugal.knowledge.embeddings import Embedder, with_embeddings
 from frugal.knowledge.faq import Entries
-from frugal.knowledge.index import FORMAT, Row, documents
-from frugal.knowledge.search import Found, Search
+from frugal.knowledge.index import FORMAT, Found, Row, Search, documents
 from frugal.models.client import Models
 from frugal.storage.database import Database
 
@@ -51,32 +50,51 @@ _VERSION = sa.select(
 )
 
 
-@dataclass
 class Knowledge:
-    """One version of one shop's FAQ and articles."""
+    """One version of one shop's FAQ and articles. `room` is the bytes that a list may take."""
 
-    version: tuple[object, ...] = ()
-    entries: Entries = field(default_factory=lambda: Entries([]))
-    is_listed: bool = False  # the FAQ's questions are in the prompt
-    has_articles: bool = False
-    prompt: str = ""
-    searches: list[Search] = field(default_factory=list)  # opened on first use
-    opening: asyncio.Lock = field(default_factory=asyncio.Lock)
-    filling: asyncio.Lock = field(default_factory=asyncio.Lock)  # of the searches' vectors
+    def __init__(
+        self, version: tuple[object, ...], entries: Entries, titles: Sequence[str], room: int
+    ) -> None:
+        self.version, self.entries, self.has_articles = version, entries, bool(titles)
+        self.searches: dict[str, Search] = {}  # "faq" and "docs", opened on first use
+        self.opening, self.embedding = asyncio.Lock(), asyncio.Lock()
+
+        asked = (f"{number} {each.row['question']}" for number, each in entries.by_number.items())
+        questions = "\n".join(" ".join(each.split()) for each in asked)
+        self.is_listed = 0 < len(questions.encode()) <= room  # they are in the prompt
+        how = f"{LISTED_FAQ}\n{questions}" if self.is_listed else UNLISTED_FAQ
+        lines = [f"{CITE_FAQ} {how}"] if questions else []
+        if titles:
+            named = "; ".join(titles).encode()[: min(TITLE_LIST_BYTES, room // 4)]
+            lines.append(f"{CITE_ARTICLES} {named.decode(errors='ignore')}")
+        self.prompt = "\n".join(lines)  # for the system message; empty if there is nothing
+
+
+NOT_LOADED = Knowledge((), Entries([]), [], 0)
 
 
 class KnowledgeBase:
     def __init__(self, db: Database, models: Models, domain: str, window: int) -> None:
         self._db, self._models, self._domain = db, models, domain
-        self._list_bytes = min(QUESTION_LIST_BYTES, window)  # at most a quarter of the window
+        self._room = min(QUESTION_LIST_BYTES, window)  # at most a quarter of the window
         self._of_shop: dict[str, Knowledge] = {}
 
     async def load(self, shop: str) -> Knowledge:
         """As `refresh`, in a transaction of its own."""
         return await self._db.run(self.refresh, shop)
 
+    def refresh(self, connection: sa.Connection, shop: str) -> Knowledge:
+        """What is stored now. Only its version is read, unless that has changed."""
+        version = tuple(connection.execute(_VERSION, {"shop": shop}).one())
+        if version != self.loaded(shop).version:
+            entries = Entries(faq.read(connection, shop, self._domain))
+            titles = connection.scalar(sa.select(articles.table.c.titles).filter_by(shop=shop))
+            self._of_shop[shop] = Knowledge(version, entries, titles or [], self._room)
+        return self.loaded(shop)
+
     def loaded(self, shop: str) -> Knowledge:
-        return self._of_shop.get(shop) or Knowledge()
+        return self._of_shop.get(shop, NOT_LOADED)
 
     def prompt(self, shop: str) -> str:
         """For the system message, as of the last `load`. Empty if there is nothing to search."""
@@ -95,23 +113,10 @@ class KnowledgeBase:
         message, which may be about neither. With no payer, no embedding model is called."""
         text, searches = text[:LONGEST_QUERY], await self._searches(shop)
         vector = await self._vector(shop, text, payer, WAIT_SECONDS) if payer else b""
-        found = [await each.find(text, vector, is_guess) for each in searches] or [Found(0, [])]
+        found = [await each.find(text, vector, is_guess) for each in searches.values()]
         found.sort(key=lambda each: -each.relevance)
-        return Found(found[0].relevance, [row for each in found for row in each.rows])
-
-    async def _vector(self, shop: str, text: str, payer: Payer, wait: float | None) -> bytes:
-        """The text's vector, if this shop is searched by meaning. It goes first, to show whether
-        the provider embeds at all. Then come any passages that have none yet."""
-        searches = [each for each in await self._searches(shop) if each.passages]
-        if not (searches and self._embedder and text.strip()):
-            return b""
-        if not (made := await self._embedder.embed([text], payer, wait)):
-            return b""
-        with suppress(TimeoutError):  # the next search goes on from here
-            async with asyncio.timeout(wait), self.loaded(shop).filling:
-                for each in (each for each in searches if not each.vectors):
-                    each.vectors = await self._embedder.vectors(shop, each.kind, each.passages)
-        return made[0]
+        rows = [row for each in found for row in each.rows]
+        return Found(found[0].relevance if found else 0, rows)
 
     async def embed(self, shop: str) -> None:
         """Embed what an import has brought, so that no customer waits for that."""
@@ -119,52 +124,42 @@ class KnowledgeBase:
             await self.load(shop)
             await self._vector(shop, "help", Payer(shop, ""), wait=None)
 
-    def refresh(self, connection: sa.Connection, shop: str) -> Knowledge:
-        """What is stored now. Only its version is read, unless that has changed."""
-        version = tuple(connection.execute(_VERSION, {"shop": shop}).one())
-        if version != self.loaded(shop).version:
-            entries = Entries(faq.read(connection, shop, self._domain))
-            titles = articles.titles(connection, shop)
-            listed = _question_list(entries, self._list_bytes)
-            lines = []
-            if entries.by_number:
-                lines += [f"{CITE_FAQ} {LISTED_FAQ if listed else UNLISTED_FAQ}", *listed]
-            if titles:
-                named = "; ".join(titles).encode()[: min(TITLE_LIST_BYTES, self._list_bytes // 4)]
-                lines.append(f"{CITE_ARTICLES} {named.decode(errors='ignore')}")
-            prompt = "\n".join(lines)
-            self._of_shop[shop] = Knowledge(version, entries, bool(listed), bool(titles), prompt)
-        return self.loaded(shop)
+    async def _vector(self, shop: str, text: str, payer: Payer, wait: float | None) -> bytes:
+        """The text's vector, if this shop is searched by meaning. It goes first, to show whether
+        the provider embeds at all. Then come any passages that have none yet."""
+        searches = await self._searches(shop)
+        if not (self._embedder and text.strip() and any(s.passages for s in searches.values())):
+            return b""
+        if not (made := await self._embedder.embed([text], payer, wait)):
+            return b""
+        with suppress(TimeoutError):  # the next search goes on from here
+            async with asyncio.timeout(wait), self.loaded(shop).embedding:
+                for kind, search in searches.items():
+                    if search.passages and not search.vectors:
+                        texts = [f"{each.heading}\n{each.text}" for each in search.passages]
+                        search.vectors = await self._embedder.vectors(shop, kind, texts)
+        return made[0]
 
     @cached_property
     def _embedder(self) -> Embedder | None:
         return Embedder(self._db, models) if (models := with_embeddings(self._models)) else None
 
-    async def _searches(self, shop: str) -> list[Search]:
+    async def _searches(self, shop: str) -> dict[str, Search]:
         knowledge = self.loaded(shop)
         async with knowledge.opening:
             if knowledge.prompt and not knowledge.searches:
                 knowledge.searches = await asyncio.to_thread(self._open, shop, knowledge)
         return knowledge.searches
 
-    def _open(self, shop: str, knowledge: Knowledge) -> list[Search]:
-        searches = []
+    def _open(self, shop: str, knowledge: Knowledge) -> dict[str, Search]:
+        searches = {}
         if passages := knowledge.entries.by_number.values():
-            searches.append(Search("faq", FORMAT.build(documents(passages))))
+            searches["faq"] = Search(FORMAT.build(documents(passages)))
         if knowledge.has_articles:
-            searches.append(Search("docs", articles.word_index(self._db, shop)))
-        for each in searches:
-            if each.kind == "faq" and knowledge.is_listed:  # the model sees every question anyway
+            searches["docs"] = Search(articles.word_index(self._db, shop))
+        for kind, each in searches.items():
+            if kind == "faq" and knowledge.is_listed:  # the model sees every question anyway
                 each.most, each.least_coverage = 3, 0.2
             elif self._embedder and (size := each.index.num_docs) <= MOST_EMBEDDED:
                 each.passages = [passage for _, passage in each.hits(Query.all_query(), size)]
         return searches
-
-
-def _question_list(entries: Entries, most_bytes: int) -> list[str]:
-    """A line an entry; none if they do not all fit."""
-    lines = [
-        " ".join([str(number), *passage.row["question"].split()])
-        for number, passage in entries.by_number.items()
-    ]
-    return lines if len("\n".join(lines).encode()) <= most_bytes else []

@@ -13,7 +13,6 @@ from hashlib import sha256
 import sqlalchemy as sa
 
 from frugal.cost.meter import Payer
-from frugal.knowledge.index import Passage
 from frugal.models.client import Models
 from frugal.models.endpoints import PRESETS
 from frugal.models.errors import ModelError, OverBudget
@@ -24,13 +23,11 @@ log = logging.getLogger(__name__)
 BATCH = 10  # texts in one call: some providers take no more, and a local model is slow
 CALLS_AT_ONCE = 10
 LONGEST_TEXT = 2000  # characters of a passage that are embedded
-FIRST_REST, LONGEST_REST = 60, 3600  # seconds without calls after a failure; each one doubles it
+REST_SECONDS = 300  # without calls, after a failure
 
 vectors = declare(
     "frugal_passage_vectors",
-    *text_key("shop"),
-    sa.Column("kind", sa.Text, primary_key=True),  # faq or docs
-    sa.Column("digest", sa.Text, primary_key=True),  # of the model's name and the text
+    *text_key("shop", "kind", "digest"),  # faq or docs; of the model's name and the text
     sa.Column("vector", sa.LargeBinary, nullable=False),
 )
 
@@ -71,8 +68,7 @@ class Embedder:
     """A provider that fails gets a rest, and meanwhile search goes by words alone."""
 
     def __init__(self, db: Database, models: Models) -> None:
-        self._db, self._models = db, models
-        self._rest, self._resting_until = FIRST_REST, 0.0
+        self._db, self._models, self._resting_until = db, models, 0.0
 
     async def embed(self, texts: Sequence[str], payer: Payer, wait: float | None) -> list[bytes]:
         """Empty after a failure."""
@@ -82,21 +78,17 @@ class Embedder:
         await self._models.chats.open(self._models.chains["embeddings"].endpoints[0])
         try:
             async with asyncio.timeout(wait):
-                made = await self._models.embed(texts, payer, "search")
+                return list(map(pack, await self._models.embed(texts, payer, "search")))
         except (ModelError, OverBudget, TimeoutError) as error:
             log.warning("Searching by words alone, as embedding failed: %s", str(error) or "slow")
-            # A budget is one shop's or one customer's, and calls that fail together count once.
-            if not isinstance(error, OverBudget) and time.time() > self._resting_until:
-                self._resting_until = time.time() + self._rest
-                self._rest = min(2 * self._rest, LONGEST_REST)
+            if not isinstance(error, OverBudget):  # which is only one shop's or one customer's
+                self._resting_until = time.time() + REST_SECONDS
             return []
-        self._rest = FIRST_REST
-        return [pack(each) for each in made]
 
-    async def vectors(self, shop: str, kind: str, passages: Sequence[Passage]) -> bytes:
+    async def vectors(self, shop: str, kind: str, texts: Sequence[str]) -> bytes:
         """Joined; empty after a failure. The shop pays for new ones, and no conversation does."""
         place, model = {"shop": shop, "kind": kind}, self._models.model("embeddings")
-        texts = [f"{each.heading}\n{each.text}"[:LONGEST_TEXT] for each in passages]
+        texts = [each[:LONGEST_TEXT] for each in texts]
         digests = {text: sha256(f"{model} {text}".encode()).hexdigest()[:32] for text in texts}
         known = await self._db.run(_stored, place, set(digests.values()))
         missing = [text for text in digests if digests[text] not in known]

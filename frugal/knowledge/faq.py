@@ -8,10 +8,9 @@ import sqlalchemy as sa
 
 from frugal.errors import FrugalError
 from frugal.knowledge.index import Passage, numbered
-from frugal.knowledge.words import wording
 from frugal.messages import to_json
 from frugal.storage.database import declare, put, text_key
-from frugal.text import encodable
+from frugal.text import encodable, wording
 
 LONGEST_QUESTION = 1000  # characters; a longer message is never an entry's own question
 
@@ -53,11 +52,6 @@ def add(connection: sa.Connection, shop: str, question: str, answer: str) -> Non
     put(connection, additions, row | {"pair": [question, answer], "at": time.time()})
 
 
-def added(connection: sa.Connection, shop: str) -> list[list[str]]:
-    query = sa.select(additions.c.pair).filter_by(shop=shop)
-    return list(connection.scalars(query.order_by(*additions.c["at", "digest"])))
-
-
 def version(connection: sa.Connection, shop: str) -> str:
     """Changes whenever the imported FAQ does; empty for a shop that has none."""
     return connection.scalar(sa.select(faqs.c.version).filter_by(shop=shop)) or ""
@@ -67,7 +61,8 @@ def read(connection: sa.Connection, shop: str, domain: str) -> list[list[str]]:
     """The imported pairs, and then staff's."""
     is_usable = sa.func.coalesce(faqs.c.sample_of, domain) == domain
     pairs = connection.scalar(sa.select(faqs.c.pairs).filter_by(shop=shop).where(is_usable)) or []
-    by_staff = {wording(pair[0]): pair for pair in added(connection, shop)}
+    added = sa.select(additions.c.pair).filter_by(shop=shop).order_by(*additions.c["at", "digest"])
+    by_staff = {wording(pair[0]): pair for pair in connection.scalars(added)}
     kept = (pair for pair in pairs if wording(pair[0][:LONGEST_QUESTION]) not in by_staff)
     return [*kept, *by_staff.values()]
 

@@ -2,10 +2,12 @@
 
 import re
 
+import sqlalchemy as sa
+
 from frugal.files.importing import ImportJob, Report, read_table
 from frugal.knowledge import faq, publishing
-from frugal.knowledge.words import wording
 from frugal.storage.database import Database
+from frugal.text import wording
 
 FAQ_COLUMNS = {
     "question": "question,questions,q,query,标准问题,标准问,问题,常见问题,问,提问,title,标题",
@@ -46,9 +48,10 @@ def import_faq(db: Database, job: ImportJob) -> Report:
         faq.replace(connection, job.shop, list(pairs.values()))
         if job.replace:
             connection.execute(faq.additions.delete().filter_by(shop=job.shop))
-        if added := faq.added(connection, job.shop):
+        count = sa.select(sa.func.count()).select_from(faq.additions).filter_by(shop=job.shop)
+        if added := connection.scalar(count):
             report.notes.append(
-                f"Kept, and put before the file's answers: {len(added):,} that staff added."
+                f"Kept, and put before the file's answers: {added:,} that staff added."
                 " --replace removes them."
             )
     return report

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import tantivy
 
-from frugal.text import ATOM
+from frugal import text
 
 PIECE_BYTES = 2**21
 
@@ -22,8 +22,8 @@ class IndexFormat:
     ) -> None:
         """`sources` are the files whose code and word lists make the documents."""
         self._schema, self._tokenizers = schema, tokenizers
-        recipe = tantivy.tantivy.__version__, ATOM.pattern, [Path(f).read_bytes() for f in sources]
-        self.digest = sha256(repr(recipe).encode()).hexdigest()[:12]
+        recipe = [Path(each).read_bytes() for each in (text.__file__, *sources)]
+        self.digest = sha256(repr([tantivy.tantivy.__version__, recipe]).encode()).hexdigest()[:12]
 
     def build(self, documents: Documents, folder: str | None = None) -> tantivy.Searcher:
         index = tantivy.Index(self._schema, folder)

@@ -7,11 +7,11 @@ from typing import Any
 import orjson
 
 from frugal.cache.cache import SAME_QUESTION
-from frugal.knowledge.words import search_terms
 from frugal.messages import Message, to_json
 from frugal.models.batching import FORM
 from frugal.testing import intents
 from frugal.testing.chat import Chat
+from frugal.text import search_terms
 from frugal.tools.tool import WORDS
 
 Json = dict[str, Any]

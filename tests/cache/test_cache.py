@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from frugal.cache import cache as module
 from frugal.cache import likeness
-from frugal.cache.cache import AnswerCache, Hit, Scope, stats
-from frugal.cache.store import entries
+from frugal.cache.cache import AnswerCache, Hit, Scope, entries, stats
 from frugal.cost.meter import Payer, totals
 from frugal.models.client import Models
 from frugal.settings.cache import CacheSettings
