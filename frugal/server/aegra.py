@@ -1,13 +1,12 @@
-"""What Aegra 0.11 needs so that no message is lost. Its version is pinned in deploy/."""
+"""What Aegra 0.11 needs so that no message is lost and no work is wasted. deploy/ pins it."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import Any
 
-import sqlalchemy as sa
-
+from frugal.graph.state import Graph
 from frugal.server import hosting
 from frugal.storage.locks import hold
 
@@ -38,15 +37,24 @@ async def in_turn(run: dict[str, Any]) -> AsyncIterator[None]:
         yield
 
 
+def without_debug_events(graph: Graph) -> Graph:
+    """Aegra asks every run for three debug events a step, and throws them away."""
+
+    class Quiet(type(graph)):  # type: ignore[misc]
+        def astream(self, *given: Any, **options: Any) -> Any:
+            options["stream_mode"] = [each for each in options["stream_mode"] if each != "debug"]
+            return super().astream(*given, **options)
+
+    graph.__class__ = Quiet
+    return graph
+
+
 async def drop_dead_connections() -> None:
     """After PostgreSQL restarts, a run would find them one by one, pausing longer after each.
-    This also stands in for the ping before each transaction."""
+    Done every few seconds, this also stands in for the ping before each transaction."""
     hosting.db.engine.pool._pre_ping = False
-    while True:
-        await asyncio.sleep(2)
-        await _pool().check()
-        with suppress(sa.exc.DBAPIError):  # one failure has the whole pool replaced
-            await hosting.db.run(sa.Connection.exec_driver_sql, "SELECT 1")
+    await _pool().check()
+    await hosting.is_database_up()  # one failure has the whole pool replaced
 
 
 def mend_streams() -> None:

@@ -8,12 +8,10 @@ from langgraph_sdk import Auth
 from starlette.requests import HTTPConnection
 
 from frugal.errors import FrugalError
-from frugal.secret import load_secret
 from frugal.server import hosting, tokens
 from frugal.settings import SAMPLE_SHOP
 from frugal.turn.run import DEVELOPER
 
-SECRET = load_secret(hosting.settings.home)
 _SAMPLE_CUSTOMER = hosting.any_kit.domain.sample_customer
 DEMO = tokens.Claims(shop=SAMPLE_SHOP, customer=_SAMPLE_CUSTOMER, role="staff")
 
@@ -45,7 +43,7 @@ async def authenticate(headers: dict[Any, Any]) -> Any:
     # Aegra passes text, and LangGraph's server bytes.
     header = headers.get("authorization") or headers.get(b"authorization", b"").decode("latin-1")
     try:
-        claims = tokens.verify(SECRET, header.removeprefix("Bearer "))
+        claims = tokens.verify(hosting.SECRET, header.removeprefix("Bearer "))
     except FrugalError as error:
         raise Auth.exceptions.HTTPException(401, str(error)) from None
     return {"identity": claims.identity, **claims.model_dump(exclude={"owner"})}

@@ -1,5 +1,7 @@
-"""The chat page's routes. A customer reaches only their own threads, and staff their shop's."""
+"""The chat page's routes. The first three need no token. Beyond them, a customer reaches only
+their own threads, and staff their shop's."""
 
+import secrets
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -8,30 +10,39 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 from frugal.actions import actions, approvals, tickets
 from frugal.conversations import outcomes, threads
 from frugal.errors import FrugalError
-from frugal.server import inbox, tokens, visitors
-from frugal.server.auth import SECRET
+from frugal.server import gate, hosting, inbox, tokens
 from frugal.server.bodies import Text
 from frugal.server.forget import forget_on_server
-from frugal.server.hosting import any_kit, db, kits, settings
+from frugal.server.hosting import SECRET, any_kit, db, kits, settings
 from frugal.server.shown import shown
 from frugal.server.tokens import Claims
-from frugal.session import Identity
-from frugal.storage import transcript
+from frugal.session import VISITOR, Identity
+from frugal.settings import SAMPLE_SHOP
+from frugal.storage import limits, transcript
 from frugal.storage.locks import hold
 from frugal.tools.sign_in import hand_over
 
 SIGNED_IN = "The customer has signed in, so their records can now be read."  # for the model
+SESSION_SECONDS, SESSIONS_AN_HOUR = 30 * limits.DAY, 30  # of a visitor; from one address
 
 router = APIRouter(prefix="/api")
+
+Shop = Annotated[str, Query(pattern=tokens.SHOP_NAME)]
+Id = Annotated[Text, Body(embed=True, pattern=r"\S", max_length=1000)]
+Position = Annotated[int, Query(ge=0, le=10**9)]
+
+
+async def _domain(shop: Shop = SAMPLE_SHOP, graph: str | None = None) -> str:
+    """The domain that `?graph=` names, or else the shop's own."""
+    return (graph and hosting.graph_and_domain(graph)[1]) or (await hosting.domains_of(shop))[0]
 
 
 async def _caller(request: Request) -> Any:
     return request.scope["who"]  # set by the gate
 
 
+Domain = Annotated[str, Depends(_domain)]
 Who = Annotated[Claims, Depends(_caller)]
-Id = Annotated[Text, Body(embed=True, pattern=r"\S", max_length=1000)]
-Position = Annotated[int, Query(ge=0, le=10**9)]
 
 
 def reach(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]:
@@ -50,12 +61,55 @@ async def _own_thread(who: Who, thread: Id) -> dict[str, Any]:
 Own = Annotated[dict[str, Any], Depends(_own_thread)]
 
 
+@router.get("/words")
+async def words(language: str = "en") -> Any:
+    """The pages' words, in the nearest language that has a file."""
+    locales = any_kit.rules.locales
+    best = locales.best(language)
+    reasons: dict[str, str] = {}  # the desk shows every domain's
+    for kit in kits.values():
+        reasons |= kit.rules.locales.page(best).get("reasons", {})
+    table = locales.page(best) | {"reasons": reasons}
+    return {"language": best, "languages": locales.languages, "words": table}
+
+
+@router.get("/page")
+async def look(domain: Domain, shop: Shop = SAMPLE_SHOP, language: str = "en") -> Any:
+    page, locales = hosting.page_of(shop, domain), kits.get(domain, any_kit).rules.locales
+    usual = locales.page(locales.best(language))
+
+    def in_language(given: Any, default: Any) -> Any:
+        if not isinstance(given, dict):
+            return default if given is None else given
+        wanted = language, language.partition("-")[0], settings.shop(shop).language, *given
+        return next((given[each] for each in wanted if each in given), default)
+
+    samples = usual.get("sample_suggestions", []) if shop == SAMPLE_SHOP else []
+    return page.model_dump(include={"logo", "colour", "sign_in_url"}) | {
+        "domain": domain,
+        "title": in_language(page.title, usual["title"]),
+        "greeting": in_language(page.greeting, usual["greeting"]),
+        "suggestions": in_language(page.suggestions, samples),
+        "visitors": await hosting.takes_visitors(shop, domain),
+    }
+
+
+@router.post("/visit")
+async def visit(request: Request, domain: Domain, shop: Shop = SAMPLE_SHOP) -> Any:
+    if not await hosting.takes_visitors(shop, domain):
+        raise HTTPException(401, gate.NO_VISITORS)
+    address = f"address {gate.address_of(request)}"
+    await db.run(limits.count, [limits.Limit(address, SESSIONS_AN_HOUR, limits.HOUR, "sessions")])
+    claims = Claims(shop=shop, customer=VISITOR + secrets.token_hex(16), domain=domain)
+    return {"token": tokens.issue(SECRET, claims, SESSION_SECONDS)}
+
+
 @router.get("/me")
 async def me(who: Who) -> Any:
     return who.model_dump() | {
         "stand_in": any_kit.models.is_stand_in,
-        "longest": visitors.longest_message(who),
-        "visitor": visitors.is_visitor(who),
+        "longest": gate.VISITOR_LONGEST if who.is_visitor else gate.LONGEST_MESSAGE,
+        "visitor": who.is_visitor,
     }
 
 
@@ -66,23 +120,23 @@ async def own_threads(who: Who, domain: Text, offset: Position = 0) -> Any:
 
 @router.get("/messages")
 async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
-    """What the customer sees of the transcript, from a position on."""
+    """What the customer sees of the transcript from a position on, and how the thread stands."""
+    place = {"shop": who.shop, "thread": thread}
 
     def read(connection: sa.Connection) -> Any:
         found, table = reach(connection, who, thread), transcript.messages
-        query = table.select().filter_by(shop=who.shop, thread=thread).order_by(table.c.position)
-        new = table.c.position >= start, table.c.position < found["length"]
-        rows = connection.execute(query.where(*new, transcript.IS_SAID)).all()
-        pending = actions.find(connection, actions.OPEN, shop=who.shop, thread=thread)
-        return rows, {
+        is_new = transcript.IS_SAID, table.c.position.between(start, found["length"] - 1)
+        query = table.select().filter_by(**place).where(*is_new).order_by(table.c.position)
+        pending = actions.find(connection, actions.OPEN, **place) if found["has_actions"] else []
+        return connection.execute(query).all(), {
             "next": found["length"],
             "handed_off": found["handed_off"],
-            "may_come_back": tickets.is_unanswered(connection, who.shop, thread),
-            "asks_email": tickets.wants_email(connection, who.shop, thread),
+            "may_come_back": found["handed_off"] and tickets.is_unanswered(connection, **place),
+            "asks_email": found["handed_off"] and tickets.wants_email(connection, **place),
             "prompt": next((e["prompt"] for e in pending if e["status"] == "proposed"), None),
             "waiting": [each["id"] for each in pending if each["status"] == "waiting"],
-            "acting": any(e["status"] in ("confirmed", "approved", "running") for e in pending),
-            "ratings": outcomes.ratings_of(connection, who.shop, thread),
+            "acting": any(each["status"] in actions.IN_PROGRESS for each in pending),
+            "ratings": outcomes.ratings_of(connection, **place),
         }
 
     rows, facts = await db.run(read)
@@ -128,8 +182,7 @@ async def sign_in(request: Request, who: Who, visitor: Id) -> None:
     except FrugalError:
         return  # an expired session has nothing to bring
     name, customer = str(before.customer), who.customer
-    is_own_visitor = visitors.is_visitor(before) and before.shop == who.shop
-    if not (customer and is_own_visitor) or visitors.is_visitor(who):
+    if not customer or who.is_visitor or not before.is_visitor or before.shop != who.shop:
         raise HTTPException(403, "This takes a customer's token, and a visitor's of that shop.")
     async with hold(db, f"sign in/{name}"):  # each open tab asks
         # A server cannot change a thread's owner. The next run makes it anew, from the transcript.

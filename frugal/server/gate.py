@@ -1,13 +1,18 @@
 """Every request passes here first, on either server. What is not listed is refused."""
 
 import asyncio
+import hmac
 import logging
+import os
 import re
 from contextlib import AsyncExitStack, suppress
+from ipaddress import IPv6Address, IPv6Network
+from typing import Any
 from urllib.parse import urlencode
 
 import orjson
 import sqlalchemy as sa
+from prometheus_client import Counter
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse
@@ -15,16 +20,24 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from frugal.conversations import threads
 from frugal.errors import FrugalError
-from frugal.server import bodies, domains, hosting, metrics, tokens, visitors
-from frugal.server.auth import SECRET, developer_of
+from frugal.server import bodies, hosting, tokens
+from frugal.server.auth import developer_of
 from frugal.server.tokens import Claims
-from frugal.storage import limits
+from frugal.storage.limits import DAY, MINUTE, Limit, OverLimit, count
 from frugal.turn.arrival import masked
 
 log = logging.getLogger(__name__)
+REFUSALS = Counter("frugal_refusals", "Requests that the gate turned away.", ["status"])
 
-# JSON may spell one character in 12 bytes.
-LARGEST_BODY = 12 * hosting.settings.max_message_chars + 16_000
+LONGEST_MESSAGE = hosting.settings.max_message_chars
+LARGEST_BODY = 12 * LONGEST_MESSAGE + 16_000  # JSON may spell one character in 12 bytes
+CUSTOMER_A_MINUTE = os.getenv("FRUGAL_RATE_LIMIT") or "60"
+if not CUSTOMER_A_MINUTE.isdecimal():
+    raise FrugalError("FRUGAL_RATE_LIMIT must be a whole number of messages a minute.")
+# Anyone can become a visitor, so their limits bound what strangers can make the shop pay.
+VISITOR_A_MINUTE, VISITOR_A_DAY, VISITOR_LONGEST = 10, 100, min(2000, LONGEST_MESSAGE)
+SHARES = 4  # one address may use a quarter of a shop's allowance
+NO_VISITORS = "This shop takes no visitors. Sign in first."
 
 PUBLIC = re.compile(
     r"OPTIONS .*|POST /api/visit|GET /(|healthz|ok|live|ready|info)"
@@ -70,7 +83,7 @@ class Gate:
             scope, body = await admitting
         except ClientDisconnect:
             return None
-        except (HTTPException, limits.OverLimit, sa.exc.OperationalError) as error:
+        except (HTTPException, OverLimit, sa.exc.OperationalError) as error:
             return await (await refuse(request, error))(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -95,54 +108,32 @@ async def refuse(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
         headers |= error.headers or {}
-    elif isinstance(error, limits.OverLimit):
+    elif isinstance(error, OverLimit):
         status, detail, headers["retry-after"] = 429, error.args[0], str(error.args[1])
     elif isinstance(error, sa.exc.OperationalError):
         log.error("the database is out of reach: %s", error.orig)
         status, detail = 503, "The database is out of reach. Try again shortly."
-    metrics.REFUSALS.labels(status).inc()
+    REFUSALS.labels(status).inc()
     return JSONResponse({"detail": detail}, status, headers)
 
 
 async def _admit(request: Request) -> tuple[Scope, bytes]:
     """Check a request, and give it as the server is to see it."""
     try:
-        who = tokens.verify(SECRET, tokens.in_headers(request.headers))
+        who = tokens.verify(hosting.SECRET, tokens.in_headers(request.headers))
     except FrugalError as error:
         raise HTTPException(401, str(error), {"www-authenticate": "Bearer"}) from None
-    for pattern, roles, shape in ROUTES:  # noqa: B007
-        if who.role in roles and (route := re.fullmatch(pattern, _line(request.scope))):
-            break
-    else:
-        raise HTTPException(403, f"A {who.role} token may not use this route.")
-
-    who.address = visitors.address_of(request) if visitors.is_visitor(who) else None
+    shape, thread = _route(who, _line(request.scope))
     body = await _read(request)
-    parsed = shape.parse(body) if shape else None
-    run = parsed.params if isinstance(parsed, bodies.Command) else parsed
-    if who.role != "staff" and (isinstance(run, bodies.Respond) or getattr(run, "command", None)):
-        raise HTTPException(403, "Only staff resolve an approval.")
-    if isinstance(run, bodies.Start):
-        await _check_run(run, who)
-    is_counted = who.role == "customer" and isinstance(run, bodies.Start | bodies.NewThread)
-    domain = who.domain or domains.DEFAULT
-    if is_counted and visitors.is_visitor(who) and not await visitors.are_allowed(who.shop, domain):
-        raise HTTPException(401, visitors.CLOSED)
-    thread = route.groupdict().get("thread") or getattr(run, "thread_id", None)
-    if is_counted or thread:
-        await hosting.db.run(_enter, who, thread, run if is_counted else None)
-    if isinstance(run, bodies.Start):  # here too, because a server stores each run's input
-        kit = hosting.kits.get(who.domain or domain, hosting.any_kit)
-        for message in run.input.messages:
-            caller = kit.identity(who.shop, who.customer)
-            message.content = await masked(kit, caller, thread or "", message.content)
+    if request.scope["path"].startswith("/api/"):  # our own routes check the rest themselves
+        return {**request.scope, "who": who}, body
 
+    who.address = address_of(request) if who.is_visitor else None
+    parsed = shape.parse(body) if shape else None
+    await _check(who, thread, parsed.params if isinstance(parsed, bodies.Command) else parsed)
     body = orjson.dumps(parsed.for_server()) if parsed else body
-    scope = _signed(request.scope, who, body)
-    if not scope["path"].startswith("/api/"):
-        query = [pair for pair in request.query_params.multi_items() if pair[0] in QUERY]
-        scope["query_string"] = urlencode(query).encode()
-    return scope, body
+    query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] in QUERY])
+    return _signed(request.scope, who, body) | {"query_string": query.encode()}, body
 
 
 async def _admit_developer(request: Request, who: Claims) -> tuple[Scope, bytes]:
@@ -151,19 +142,49 @@ async def _admit_developer(request: Request, who: Claims) -> tuple[Scope, bytes]
     with suppress(HTTPException, ValueError, LookupError, TypeError, AttributeError):
         given = orjson.loads(body)
         run = given.get("params", given)
-        run["assistant_id"], who.domain = domains.resolve(run["assistant_id"])
+        run["assistant_id"], who.domain = hosting.graph_and_domain(run["assistant_id"])
         body = orjson.dumps(given)
     return _signed(request.scope, who, body), body
 
 
-async def _check_run(run: bodies.Start, who: Claims) -> None:
-    limit = visitors.longest_message(who)
+def _route(who: Claims, line: str) -> tuple[type[bodies.Body] | None, str | None]:
+    """The shape of the route's body, and the thread that its path names."""
+    for pattern, roles, shape in ROUTES:
+        if who.role in roles and (route := re.fullmatch(pattern, line)):
+            return shape, route.groupdict().get("thread")
+    raise HTTPException(403, f"A {who.role} token may not use this route.")
+
+
+async def _check(who: Claims, thread: str | None, body: bodies.Body | None) -> None:
+    """Refuse what the caller may not ask of the LangGraph API, and mask the cards in the rest."""
+    if who.role != "staff" and (isinstance(body, bodies.Respond) or getattr(body, "command", None)):
+        raise HTTPException(403, "Only staff resolve an approval.")
+    if isinstance(body, bodies.Start):
+        await _check_run(who, body)
+    is_counted = who.role == "customer" and isinstance(body, bodies.Start | bodies.NewThread)
+    domain = who.domain or hosting.MAIN_DOMAIN
+    if is_counted and who.is_visitor and not await hosting.takes_visitors(who.shop, domain):
+        raise HTTPException(401, NO_VISITORS)
+    thread = thread or getattr(body, "thread_id", None)
+    if is_counted or thread:
+        await hosting.db.run(_enter, who, thread, body if is_counted else None)
+    if isinstance(body, bodies.Start):  # the graph masks too, but a server stores each run's input
+        kit = hosting.kits.get(who.domain or domain, hosting.any_kit)
+        caller = kit.identity(who.shop, who.customer)
+        for message in body.input.messages:
+            message.content = await masked(kit, caller, thread or "", message.content)
+
+
+async def _check_run(who: Claims, run: bodies.Start) -> None:
+    limit = VISITOR_LONGEST if who.is_visitor else LONGEST_MESSAGE
     if sum(len(message.content) for message in run.input.messages) > limit:
         raise HTTPException(413, f"The message is too long: the limit is {limit:,} characters.")
     if not all(message.content.strip() for message in run.input.messages):
         raise HTTPException(422, "The message is empty.")
-    run.assistant_id, domain = domains.resolve(run.assistant_id)
-    await domains.check(who, domain)
+    run.assistant_id, domain = hosting.graph_and_domain(run.assistant_id)
+    if domain and domain not in await hosting.domains_of(who.shop, who.domain):
+        cure = f"If that is the shop's own, set domain = {domain!r} under [shops.{who.shop}]."
+        raise HTTPException(403, f"This token is not for the domain {domain!r}. {cure}")
     who.domain = domain or who.domain
 
 
@@ -178,8 +199,36 @@ def _enter(
         who.owner = f"{who.shop}/{found['visitor'] or found['customer'] or ''}"
         who.domain = who.domain or found["domain"]
     if counted:
-        is_handed_off = bool(found and found["handed_off"])
-        limits.count(connection, visitors.limits_of(who, counted, is_handed_off))
+        count(connection, _limits(who, counted, bool(found and found["handed_off"])))
+
+
+def _limits(who: Claims, body: bodies.Body, is_handed_off: bool) -> list[Limit]:
+    """A visitor's messages for staff have an allowance of their own, so a hand-off goes through
+    when the agent's is used up. If the rules miss a request in words, the page offers a button."""
+    domain, name = who.domain or hosting.MAIN_DOMAIN, f"{who.shop}/{who.customer}"
+    if not who.is_visitor:
+        return [Limit(name, int(CUSTOMER_A_MINUTE), MINUTE)]
+    if not isinstance(body, bodies.Start):  # a new thread
+        return [Limit(name, VISITOR_A_MINUTE, MINUTE), Limit(name, VISITOR_A_DAY, DAY)]
+    most, kind = hosting.page_of(who.shop, domain).visitor_messages_a_day, "visitors"
+    says, messages = hosting.kits[domain].rules.says, body.input.messages
+    asks = [each.is_hand_off or says("wants_person", each.content) for each in messages]
+    if is_handed_off or (asks and all(asks)):
+        most, kind = max(most, SHARES * VISITOR_A_DAY), "for staff"
+    return [
+        Limit(name, VISITOR_A_MINUTE, MINUTE),
+        Limit(f"{kind} {name}", VISITOR_A_DAY, DAY),
+        Limit(f"{kind} {who.shop} {who.address}", max(1, most // SHARES), DAY),
+        Limit(f"{kind} {who.shop}", most, DAY),
+    ]
+
+
+def address_of(request: Request) -> str:
+    """A digest, since a server stores it with each run. One IPv6 subscriber has a whole /64."""
+    host = request.client.host if request.client else ""
+    with suppress(ValueError):
+        host = str(IPv6Address(host).ipv4_mapped or IPv6Network((host, 64), strict=False))
+    return hmac.digest(hosting.SECRET.encode(), f"address {host}".encode(), "sha256").hex()[:32]
 
 
 async def _read(request: Request) -> bytes:
@@ -195,12 +244,12 @@ def _line(scope: Scope) -> str:
     return f"{scope.get('method')} {scope['path']}"
 
 
-def _signed(scope: Scope, who: Claims, body: bytes | None = None) -> Scope:
+def _signed(scope: Scope, who: Claims, body: bytes | None = None) -> dict[str, Any]:
     """The request with a token from the gate, which says who is calling. LangGraph's server copies
     headers into a run's configuration and takes tracing orders from them, so few are passed on."""
     passed = rb"host|origin|accept|content-(type|length)|last-event-id|upgrade|sec-websocket-.*"
     headers = {name: value for name, value in scope["headers"] if re.fullmatch(passed, name)}
-    headers[b"authorization"] = f"Bearer {tokens.issue(SECRET, who, 60)}".encode()
+    headers[b"authorization"] = f"Bearer {tokens.issue(hosting.SECRET, who, 60)}".encode()
     if body is not None:
         headers[b"content-length"] = b"%d" % len(body)
     return {**scope, "headers": list(headers.items()), "who": who}

@@ -56,11 +56,20 @@ def _preview(order: Any) -> Any:
 
 
 _BY_TIME = sa.select(threads.c.thread, threads.c.updated.label("at"))
-_FOR_CUSTOMER = sa.select(
-    *threads.c["thread", "length", "updated"],
-    threads.c.visitor.is_not(None).label("signed_in"),  # by a tool
-    _is_unread("customer", "reply"),
-    _preview(messages.c.position),
+_CUSTOMER = sa.bindparam("customer")
+# With `shop` hidden in an expression, SQLite finds a customer's rows by the index on `customer`,
+# and does not walk all of the shop's in order of time.
+_SHOP = threads.c.shop + ""
+# Every open chat asks for this every few seconds, so it is built once.
+_FOR_CUSTOMER = (
+    sa.select(*threads.c["thread", "length", "updated"], _is_unread("customer", "reply"))
+    .add_columns(_preview(messages.c.position), threads.c.visitor.is_not(None).label("signed_in"))
+    .where((threads.c.customer == _CUSTOMER) | (threads.c.visitor == _CUSTOMER))
+    .where(sa.bindparam("shop") == _SHOP, threads.c.domain == sa.bindparam("domain"))
+    .where(sa.func.length(threads.c.thread) == 36)  # the terminal's threads are not UUIDs
+    .order_by(threads.c.updated.desc())
+    .offset(sa.bindparam("offset"))
+    .limit(PAGE + 1)
 )
 _FOR_STAFF = sa.select(
     *threads.c["thread", "customer", "domain", "length", "updated"],
@@ -78,11 +87,8 @@ _FOR_STAFF = sa.select(
 def of_customer(
     connection: sa.Connection, shop: str, customer: str, domain: str, offset: int = 0
 ) -> Row:
-    is_theirs = (threads.c.customer == customer) | (threads.c.visitor == customer)
-    theirs = is_theirs, _is_in(shop), threads.c.domain == domain
-    is_the_server_s = sa.func.length(threads.c.thread) == 36  # the terminal's are not UUIDs
-    query = _FOR_CUSTOMER.where(*theirs, is_the_server_s).order_by(threads.c.updated.desc())
-    rows = [row._asdict() for row in connection.execute(query.offset(offset).limit(PAGE + 1))]
+    whose = {"shop": shop, "customer": customer, "domain": domain, "offset": offset}
+    rows = [row._asdict() for row in connection.execute(_FOR_CUSTOMER, whose)]
     return {"threads": rows[:PAGE], "more": len(rows) > PAGE}
 
 
@@ -94,7 +100,7 @@ def page(
     at, _, thread = (after or "").partition(",")
     members = _members(shop, folder)
     if query.startswith(FROM):
-        members = _BY_TIME.where(threads.c.customer == query[len(FROM) :].strip(), _is_in(shop))
+        members = _BY_TIME.where(threads.c.customer == query[len(FROM) :].strip(), shop == _SHOP)
     elif query:
         members = _BY_TIME.filter_by(shop=shop, thread=query)
     listed, is_queue = members.subquery(), folder in QUEUES and not query
@@ -146,9 +152,3 @@ def _members(shop: str, folder: str) -> sa.Select[Any, Any]:
         members = sa.select(table.c.thread).where(table.c.shop == shop, is_sign)
         return query.where(threads.c.thread.in_(members))
     return query
-
-
-def _is_in(shop: str) -> Any:
-    """With `shop` hidden in an expression, SQLite finds a customer's rows by the index on
-    `customer`, and does not walk all of the shop's in order of time."""
-    return threads.c.shop + "" == shop

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import jwt
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from frugal.errors import FrugalError
+from frugal.errors import FrugalError, first_fault
+from frugal.session import VISITOR
 
 AUDIENCE = "frugal"
 SHOP_NAME = r"^[^\x00-\x1f/]{1,200}$"
@@ -35,6 +36,10 @@ class Claims(BaseModel):
         """The owner of threads and runs, as the server knows it."""
         return self.owner or f"{self.shop}/{self.customer or ''}"
 
+    @property
+    def is_visitor(self) -> bool:
+        return (self.customer or "").startswith(VISITOR)
+
     def may_reach(self, thread: Mapping[str, Any]) -> bool:
         """Of a thread in their shop. A visitor keeps the one in which a tool signed them in."""
         names = thread["customer"], thread["visitor"] or thread["customer"]
@@ -45,9 +50,7 @@ def claims_of(values: object) -> Claims:
     try:
         return Claims.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "role"
-        raise FrugalError(f"The token's {where} is not usable: {first['msg']}.") from None
+        raise FrugalError(f"The token is not usable: {first_fault(error)}.") from None
 
 
 def issue(secret: str, claims: Claims, seconds: float) -> str:

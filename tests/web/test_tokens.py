@@ -37,8 +37,8 @@ def test_without_a_secret_a_private_one_is_kept_for_development(settings):
     [
         ("short", [], "needs 32 characters"),
         (SECRET, ["--shop", "tea"], "needs a customer"),
-        (SECRET, ["--shop", "a/b", "--customer", "c"], "shop is not usable"),
-        (SECRET, ["--customer", ""], "customer is not usable"),
+        (SECRET, ["--shop", "a/b", "--customer", "c"], "not usable: shop"),
+        (SECRET, ["--customer", ""], "not usable: customer"),
     ],
 )
 def test_bad_input_names_its_cause(monkeypatch, secret, arguments, cause):
