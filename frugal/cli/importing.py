@@ -73,7 +73,7 @@ def import_file(
                 report.notes += module.after_import(db, shop, kind)
         if kind in IMPORTERS:
             asyncio.run(_embed(db, settings, shop))
-    skipped = len(report.skipped) + report.unlisted
+    skipped = len(report.skipped)
     for where, reason in report.skipped[:SKIPS_SHOWN]:
         note(f"Skipped {where}: {reason}.")
     if skipped > SKIPS_SHOWN and not as_json:

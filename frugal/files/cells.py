@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them in a table. What could be read two ways raises
+"""Numbers, currencies and dates as people write them in a table. What could be read two ways raises
 ValueError, unless other values of the column settle it."""
 
 import re
@@ -8,24 +8,41 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
 
-from frugal.files.currencies import currency_named, decimals, same_currency
+from babel import Locale
+from babel.numbers import is_currency
+
 from frugal.text import normalise
-
-
-class Exact(str):
-    """A number that the file held as a number, so its point is a decimal point."""
-
 
 _PLAIN_NUMBER = re.compile(r"[0-9]+(\.[0-9][0-9]?)?")
 _UNIT = r"[^\d.,'+万-]{1,6}\.?"
 _NUMBER = re.compile(rf"([-+]?)({_UNIT})?(-?)([\d.,']+)(e[-+]?\d\d?)?(万?)({_UNIT})?")
 _COUNTED_IN = ("件", "个", "台", "pcs")
-_ONLY_WITH = {
+_BY_DECIMAL_MARK = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
 # Where these are used, a point never groups thousands.
 _WRITTEN_WITH_A_POINT = (None, "$", "¥", "USD", "GBP", "CNY", "JPY", "INR")
+
+# Signs and everyday words that Unicode's English and Chinese data lack.
+_LOCAL_SIGNS = dict(
+    pair.split("=")
+    for pair in """元=CNY 块=CNY rmb=CNY 円=JPY 港币=HKD 원=KRW c$=CAD s$=SGD kč=CZK ft=HUF rp=IDR
+    rm=MYR ₦=NGN zł=PLN ₽=RUB руб=RUB ฿=THB ₺=TRY tl=TRY ₴=UAH đ=VND""".split()  # noqa: SIM905
+)
+# A sign that several currencies share is kept as it is written, not guessed.
+_SHARED_SIGNS = {
+    "$": "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP BRL",
+    "¥": "CNY JPY",
+    "kr": "SEK NOK DKK ISK",
+    "Rs": "INR PKR LKR NPR MUR",
+}
+# ISO 4217's, where they are not two. Babel has those of everyday use, and so none for HUF or IDR.
+_DECIMALS = {
+    0: "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF",
+    3: "BHD IQD JOD KWD LYD OMR TND",
+    4: "CLF UYW",
+}
 
 _WORD_OR_NUMBER = re.compile(r"[a-z]+|\d+(?![\d:])")
 _DAY_OR_MONTH_FIRST = ("%d %m %Y", "%d %m %y", "%m %d %Y", "%m %d %y")
@@ -37,6 +54,10 @@ _CLOCK = re.compile(
 )
 _UNIX_TIME = re.compile(r"(\d{10})(\d{3}){0,3}(\.\d*)?")  # in seconds, or thousandths and so on
 _SPREADSHEET_TIME = re.compile(r"[2-6]\d{4}([.,]\d*)?")  # in days
+
+
+class Exact(str):
+    """A number that the file held as a number, so its point is a decimal point."""
 
 
 def number_reader(column: Iterable[str], *, likely_mark: str = ".") -> Callable[[str], Decimal]:
@@ -87,11 +108,50 @@ def _readings(text: str) -> tuple[dict[str, Decimal], str | None]:
         return {}, None
     digits, found = match[4].replace("'", ""), {}
     for mark, group in (".,", ",."):
-        if all(units) and _ONLY_WITH[mark].fullmatch(digits):
+        if all(units) and _BY_DECIMAL_MARK[mark].fullmatch(digits):
             value = Decimal(digits.replace(group, "").replace(mark, ".") + (match[5] or ""))
             sign = -1 if "-" in match.group(1, 3) else 1
             found[mark] = value * (10_000 if match[6] else 1) * sign
     return found, currency
+
+
+@lru_cache(1024)
+def currency_named(text: str) -> str | None:
+    """The code that this text stands for, or a shared sign such as "$"."""
+    plain = normalise(text).replace(" ", "").rstrip(".")
+    return plain.upper() if is_currency(plain.upper()) else _spellings().get(plain)
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    known = {
+        normalise(spelling).replace(" ", ""): code
+        for locale in (Locale("en"), Locale("zh"))
+        for code, spelling in (*locale.currencies.items(), *locale.currency_symbols.items())
+    }
+    return known | _LOCAL_SIGNS | {sign.lower(): sign for sign in _SHARED_SIGNS}
+
+
+@lru_cache(1024)
+def currency_of_header(header: str) -> str | None:
+    """Of "Price (USD)", "price_usd" or "价格（元）"."""
+    found = re.search(r"[(（\[](.{1,6})[)）\]]$|[ _]([A-Za-z]{3})$", header)
+    return currency_named(found[1] or found[2]) if found else None
+
+
+def same_currency(one: str | None, other: str | None) -> str | None:
+    """The more exact of two names for one currency. ValueError if they cannot be one."""
+    if not one or not other or one == other:
+        return one or other
+    for sign, code in ((one, other), (other, one)):
+        if code in _SHARED_SIGNS.get(sign, "").split():
+            return code
+    raise ValueError(f"it mixes the currencies {one} and {other}")
+
+
+def decimals(currency: str | None) -> int:
+    """How many the currency's smallest unit has."""
+    return next((count for count, codes in _DECIMALS.items() if currency in codes.split()), 2)
 
 
 class TwoWays(ValueError):

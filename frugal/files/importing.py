@@ -9,8 +9,6 @@ from pathlib import Path
 from frugal.errors import FrugalError
 from frugal.files.sheets import Record, Sheet, read_sheet
 
-MOST_SKIPS_LISTED = 100_000
-
 
 @dataclass(frozen=True)
 class ImportJob:
@@ -31,13 +29,9 @@ class Report:
     imported: int = 0
     skipped: list[tuple[str, str]] = field(default_factory=list)  # where, and why
     notes: list[str] = field(default_factory=list)
-    unlisted: int = 0  # skipped too, past the limit of the list
 
     def skip(self, where: str, reason: str) -> None:
-        if len(self.skipped) < MOST_SKIPS_LISTED:
-            self.skipped.append((where, reason))
-        else:
-            self.unlisted += 1
+        self.skipped.append((where, reason))
 
     @contextmanager
     def attempt(self, *records: Record) -> Iterator[None]:

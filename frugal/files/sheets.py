@@ -1,20 +1,26 @@
-"""Any table file as rows, with its columns recognised by name."""
+"""Any table file as records, with its columns recognised by name."""
 
+import csv
+import io
+import pickle
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import IO, Any
 
 from frugal.errors import FrugalError
-from frugal.files.cells import DayReader, number_reader
-from frugal.files.currencies import currency_of_header
-from frugal.files.grids import ABSENT, HEADER_WITHIN, Grid, Line, read_grids
-from frugal.files.spool import Spool
+from frugal.files import grids
+from frugal.files.cells import DayReader, currency_of_header, number_reader
 from frugal.text import normalise
 
+MAX_BYTES = 500 * 2**20
+HEADER_WITHIN = 30  # rows
 # How exports keep a spreadsheet from taking an id for a number.
 _GUARDED = re.compile(r"""="(.*)"|['`]([-+]?\d[\d ().-]*)""")
 # How programs write an empty cell.
@@ -27,26 +33,46 @@ class Record:
     where: str  # "line 7"
     values: dict[str, str]  # by field, for each recognised column; a JSON record may lack some
     others: dict[str, str]  # by header, for the rest
-    fault: str = ""  # why its cells cannot be trusted
+    is_too_long: bool = False  # so its cells may be under the wrong headers
 
     def __getitem__(self, name: str) -> str:
         return self.values.get(name, "")
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:  # twice as quick to spool
-        return Record, (self.where, self.values, self.others, self.fault)
-
     def check(self) -> None:
-        if self.fault:
-            raise ValueError(self.fault)
+        if self.is_too_long:
+            raise ValueError("more cells than the header has")
+
+
+class Spool:
+    """Items kept in a temporary file, so that a large table takes little memory. They are read in
+    the order of their keys, and within a key in the order in which they came."""
+
+    def __init__(self, keyed: Iterable[tuple[str, Any]]) -> None:
+        self._db = sqlite3.connect("", check_same_thread=False)  # no name means a temporary file
+        weakref.finalize(self, self._db.close)
+        self._db.execute("CREATE TABLE items (key TEXT, item BLOB)")
+        rows = ((key, pickle.dumps(item)) for key, item in keyed)
+        self._db.executemany("INSERT INTO items VALUES (?, ?)", rows)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        for key, item in self._db.execute("SELECT key, item FROM items ORDER BY key, rowid"):
+            yield key, pickle.loads(item)
 
 
 @dataclass
 class Sheet:
-    columns: dict[str, str]  # each field's header
     headers: list[str]
-    separator: str
-    records: Spool[Record] = field(default_factory=Spool)
+    columns: dict[str, str]  # each field's header, which a caller may change before it reads
+    spools: list[Spool]  # of each row's place, its cells by header, and whether it has too many
+    separator: str = ""
     unread: list[str] = field(default_factory=list)  # a workbook's sheets of another shape
+
+    @property
+    def records(self) -> Iterator[Record]:
+        for _, (where, cells, is_too_long) in chain(*self.spools):
+            values = {name: cells.pop(h) for name, h in self.columns.items() if h in cells}
+            others = {header: cell for header, cell in cells.items() if cell}
+            yield Record(where, values, others, is_too_long)
 
     @property
     def other_headers(self) -> list[str]:
@@ -67,36 +93,32 @@ def read_sheet(
     aliases: Mapping[str, Sequence[str]],
     chosen: Mapping[str, str] | None = None,
     nested: Mapping[str, str] | None = None,
-    if_none: Sequence[list[str]] = (),
 ) -> Sheet:
     """Read CSV, TSV, Excel, JSON or JSON Lines, whatever the file is called.
 
     `aliases` gives each field's headers, best first. `chosen` names a field's header outright, or
     "" for none. A JSON list under a key of `nested` gives a row for each of its objects, whose
-    columns start with that key's value. A file that opens with a number has no header, and
-    takes the headers in `if_none` that are as many as its cells.
+    columns start with that key's value. With no header, a column is called "column 1 of 6".
     """
-    names = _Names(aliases, chosen or {})
     try:
         with path.open("rb") as file:
-            grids = read_grids(file, names.count, nested or {})
-            sheets = [(grid.name, _sheet(grid, names, if_none)) for grid in grids]
+            sheets = _sheets(file, _Names(aliases, chosen or {}), nested or {})
     except UnicodeDecodeError:
         raise FrugalError(f"{path} mixes encodings. Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise FrugalError(f"Cannot read {path}: {reason}.") from None
-    best = max((s for _, s in sheets if s.headers), key=lambda s: len(s.columns), default=None)
-    if best is None:
+        raise FrugalError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if not (sheets := {name: sheet for name, sheet in sheets.items() if sheet.headers}):
         raise FrugalError(f"{path} is empty.")
+    best = sheets.pop(max(sheets, key=lambda name: len(sheets[name].columns)))
     if missing := [h for name, h in (chosen or {}).items() if h and name not in best.columns]:
-        headers = ", ".join(best.headers)
-        raise FrugalError(f"{path} has no column {missing[0]!r}. It has: {headers}.")
-    for name, sheet in sheets:
-        if sheet is not best and sheet.columns.keys() == best.columns.keys():
-            best.records.extend(sheet.records)
+        raise FrugalError(
+            f"{path} has no column {missing[0]!r}. It has: {', '.join(best.headers)}."
+        )
+    for name, sheet in sheets.items():
+        if sheet.columns == best.columns:
+            best.spools += sheet.spools
             best.headers = list(dict.fromkeys(best.headers + sheet.headers))
-        elif sheet is not best and sheet.headers:
+        else:
             best.unread.append(f"sheet {name}")
     return best
 
@@ -108,6 +130,8 @@ def bare(text: str) -> str:
 
 
 class _Names:
+    """Which field a header stands for."""
+
     def __init__(self, aliases: Mapping[str, Sequence[str]], chosen: Mapping[str, str]) -> None:
         if unknown := sorted(chosen.keys() - aliases.keys()):
             raise FrugalError(f"There is no field {unknown[0]!r}. Use: {', '.join(aliases)}.")
@@ -117,6 +141,7 @@ class _Names:
         self._ranks = {bare(alias): (name, rank) for name, rank, alias in listed}
 
     def match(self, header: str) -> tuple[str, float] | None:
+        """The field, and a rank that is lower for a better name."""
         if len(header) > 100:
             return None
         if name := self._chosen.get(text := normalise(header)):
@@ -143,7 +168,8 @@ class _Names:
             return None
         return [b if not a or (self.match(b) and not self.match(a)) else a for a, b in pairs]
 
-    def places(self, headers: list[str]) -> dict[str, int]:
+    def columns(self, headers: list[str]) -> dict[str, str]:
+        """Each field's best header."""
         found = [(*match, at) for at, header in enumerate(headers) if (match := self.match(header))]
         best: dict[str, tuple[float, int]] = {}
         for name, rank, at in sorted(found):
@@ -154,52 +180,68 @@ class _Names:
                 raise FrugalError(
                     f"Both {headers[first]!r} and {headers[at]!r} may be the {name}. {cure}."
                 )
-        return {name: at for name, (_, at) in best.items()}
+        return {name: headers[at] for name, (_, at) in best.items()}
 
 
-def _sheet(grid: Grid, names: _Names, if_none: Sequence[list[str]]) -> Sheet:
-    lines = _filled(grid)
-    top = list(islice(lines, 1 if grid.is_json else HEADER_WITHIN))
-    if not top:
-        return Sheet({}, [], "")
-    first = list(filter(None, top[0][1]))
-    for usual in if_none:
-        if len(usual) == len(first) and first[0].replace(".", "").isdecimal():
-            top = [("", usual)] if grid.is_json else [("", usual), *top]
-    counts = [names.count(cells) for _, cells in top]
-    start = counts.index(max(counts))
-    headers = top[start][1]
+def _sheets(file: IO[bytes], names: _Names, nested: Mapping[str, str]) -> dict[str, Sheet]:
+    """A workbook's sheets by name, or else the file's one table."""
+    if not file.seekable():  # a pipe
+        file = io.BytesIO(file.read(MAX_BYTES + 1))
+    if file.seek(0, 2) > MAX_BYTES:
+        raise ValueError(f"it is over {MAX_BYTES >> 20} MB; split it")
+    file.seek(0)
+    is_workbook = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    file.seek(0)
+    if is_workbook:
+        return {name: _under_header(lines, names) for name, lines in grids.workbook_sheets(file)}
+    text = grids.as_text(file)
+    top = text.read(100_000).lstrip("\ufeff")
+    text.seek(0)
+    if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', top):
+        return {"": _by_key(grids.json_rows(text, nested), names)}
+    csv.field_size_limit(MAX_BYTES)
+
+    def fit(separator: str) -> tuple[int, int]:
+        """The right one gives most known headers, or else most cells."""
+        rows = [*islice(csv.reader(io.StringIO(top), delimiter=separator), HEADER_WITHIN)]
+        return max(map(names.count, rows), default=0), max(map(len, rows[:1]), default=0)
+
+    separator = max(",\t;|", key=fit)
+    return {"": _under_header(grids.csv_lines(text, separator), names, separator)}
+
+
+def _by_key(rows: Iterable[tuple[str, dict[str, str]]], names: _Names) -> Sheet:
+    tidied = ((where, {_tidy(k): _tidy(cell) for k, cell in row.items()}) for where, row in rows)
+    spool = Spool(("", (where, cells, False)) for where, cells in tidied if any(cells.values()))
+    headers = list({header: None for _, (_, cells, _) in spool for header in cells})
+    return Sheet(headers, names.columns(headers), [spool])
+
+
+def _under_header(lines: grids.Lines, names: _Names, separator: str = "") -> Sheet:
+    """The header is the row that has most known names, since a title may stand above it."""
+    lines = ((where, cells) for where, raw in lines if any(cells := list(map(_tidy, raw))))
+    if not (top := list(islice(lines, HEADER_WITHIN))):
+        return Sheet([], {}, [])
+    start = max(range(len(top)), key=lambda at: names.count(top[at][1]))
+    written = top[start][1]
     # A header may take two rows: one for each language, or groups above their columns.
     for at in (start - 1, start + 1):
-        if 0 <= at < len(top) and (joined := names.joined(headers, top[at][1])):
-            headers, start = joined, max(start, at)
-    places = names.places(headers)
-    others = {at: h or f"column {at + 1}" for at, h in enumerate(headers)}
-    others = {at: header for at, header in others.items() if at not in places.values()}
-    columns = {name: headers[at] for name, at in places.items()}
-
-    def records() -> Iterator[Record]:
-        for where, cells in chain(top[start + 1 :], lines):
-            if cells == headers:  # exports joined end to end
-                continue
-            fault = "more cells than the header has" if any(cells[len(headers) :]) else ""
-            cells += [""] * (len(headers) - len(cells))
-            values = {name: cells[at] for name, at in places.items() if cells[at] != ABSENT}
-            rest = {h: cells[at] for at, h in others.items() if cells[at] not in ("", ABSENT)}
-            yield Record(where, values, rest, fault)
-
-    return Sheet(columns, list(filter(None, headers)), grid.separator, Spool(records()))
-
-
-def _filled(grid: Grid) -> Iterator[Line]:
-    for where, cells in grid.lines:
-        if set(tidy := [_tidy(cell) for cell in cells]) - {"", ABSENT}:
-            yield where, tidy
+        if 0 <= at < len(top) and (joined := names.joined(written, top[at][1])):
+            written, start = joined, max(start, at)
+    headers = [header or f"column {place}" for place, header in enumerate(written, 1)]
+    filled = list(filter(None, written))
+    if not names.count(written) and filled[0].replace(".", "").isdecimal():  # it is a row of data
+        headers, written, start = grids.numbered_headers(len(filled)), [], -1
+    padding = [""] * len(headers)
+    spool = Spool(
+        ("", (where, dict(zip(headers, cells + padding, strict=False)), any(cells[len(headers) :])))
+        for where, cells in chain(top[start + 1 :], lines)
+        if cells != written  # exports joined end to end repeat their header
+    )
+    return Sheet(filled, names.columns(headers), [spool], separator)
 
 
 def _tidy(cell: str) -> str:
-    if cell == ABSENT:
-        return cell
     text = (cell if cell.isprintable() else _UNPRINTABLE.sub("", cell)).strip()
     if text.startswith(("=", "'", "`")) and (match := _GUARDED.fullmatch(text)):
         text = match[1] or match[2] or ""

@@ -10,10 +10,11 @@ from frugal.shop import sample
 from frugal.shop.backend import Store, backend_of
 from frugal.shop.cards import cards
 from frugal.shop.lookup import lookup
-from frugal.shop.store import catalog
+from frugal.shop.store import catalog, orders
 from frugal.tools.registry import Registry
 
 RULES = Path(__file__).with_name("rules.toml")
+_LONG_NUMBER = re.compile(r"\d[\d-]{12,}")
 
 
 def shop_domain(
@@ -44,7 +45,7 @@ async def _known_ids(session: Session, text: str) -> list[str]:
     if session.who.is_signed_in:
         ids = [each["order_id"] for each in await backend.orders(str(session.who.customer), 1000)]
     if isinstance(backend, Store):  # a visitor may ask after an order too
-        ids += await backend.order_ids_among(re.findall(r"\d[\d-]{12,}", text))
+        ids += await session.db.run(orders.stored, session.who.shop, _LONG_NUMBER.findall(text))
     return ids
 
 

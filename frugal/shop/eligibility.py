@@ -6,12 +6,12 @@ from decimal import Decimal
 from typing import Literal
 
 from frugal.errors import ToolError
-from frugal.files.currencies import same_currency
+from frugal.files.cells import same_currency
 from frugal.session import Session
 from frugal.shop.answers import status_in_words
 from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row
-from frugal.shop.store import orders
+from frugal.shop.store import orders, versions
 
 
 def check_status(session: Session, order: Row, action: Literal["refund", "change"]) -> None:
@@ -39,7 +39,8 @@ def to_refund(session: Session, order: Row, asked: float | None) -> Decimal:
 async def currency_of(session: Session, order: Row) -> tuple[str | None, bool]:
     """The order's currency, and whether all the shop's imported orders are in it."""
     currency = order.get("currency")
-    is_the_only_one = await session.db.run(orders.currencies, session.who.shop) == [currency]
+    imported = await session.db.run(versions.live, session.who.shop, "orders")
+    is_the_only_one = imported.details.get("currencies") == [currency]
     with suppress(ValueError):  # a bare "$" is the shop's own kind of dollar
         currency = currency and same_currency(currency, session.shop.currency)
     return currency, is_the_only_one

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from frugal.files.currencies import decimals
+from frugal.files.cells import decimals
 
 
 def money_text(amount: Decimal | float, currency: str | None) -> str:

@@ -14,7 +14,7 @@ from frugal.evals.scratch import copy_shop
 from frugal.evals.suite import run_case
 from frugal.session import Identity, Session
 from frugal.settings.models import Budget
-from frugal.shop.store import Store
+from frugal.shop.backend import Store
 from frugal.storage.database import Database, metadata
 from frugal.testing.server import Served, serving
 from frugal.tools.registry import Registry

@@ -2,9 +2,9 @@ import csv
 import io
 import json
 import zipfile
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -28,7 +28,7 @@ def read(tmp_path):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         sheet = read_sheet(path, ALIASES, **options)
-        return replace(sheet, records=list(sheet.records))
+        return SimpleNamespace(**vars(sheet), records=list(sheet.records))
 
     return from_content
 
@@ -94,7 +94,7 @@ def test_any_cell_survives(read, names):
 
 def test_rows_know_their_line_and_their_fault(read):
     records = read('id,name\n1,"two\nlines"\n\n2,red, large\n').records
-    assert [(r.where, bool(r.fault)) for r in records] == [("line 2", False), ("line 5", True)]
+    assert [(r.where, r.is_too_long) for r in records] == [("line 2", False), ("line 5", True)]
 
 
 def test_a_workbook_gives_all_sheets_of_one_shape(read):

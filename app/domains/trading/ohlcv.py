@@ -23,8 +23,7 @@ _COLUMNS = {
     "volume": "volume,vol,base volume,volume from,成交量",
 }
 # Candles with no header are known by their width: CCXT's have six values, and Binance's twelve.
-_CANDLE = ["time", "open", "high", "low", "close", "volume"]
-_HEADERS_IF_NONE = _CANDLE, _CANDLE + [""] * 6
+_PLACES = {"time": 1, "close": 5, "volume": 6}
 # What a pair may end in, where nothing separates its two halves.
 _QUOTES = ("FDUSD", "USDT", "USDC", "BUSD", "USD", "EUR", "GBP", "JPY", "BTC", "ETH", "BNB")
 
@@ -97,13 +96,15 @@ def _read(
 def _sheet(path: Path, pair: str | None) -> tuple[Sheet, str]:
     """The table, and the pair of its rows if they name none."""
     aliases = {name: listed.split(",") for name, listed in _COLUMNS.items()}
-    sheet = read_sheet(path, aliases, if_none=_HEADERS_IF_NONE)
+    for name, place in _PLACES.items():
+        aliases[name] += [f"column {place} of 6", f"column {place} of 12"]
+    sheet = read_sheet(path, aliases)
     named = re.search(r"[A-Z\d]+[-_]?(?:" + "|".join(_QUOTES) + r")(?![A-Z])", path.stem.upper())
     pair = pair or (named[0] if named else None)
     # "Volume BTC" and "Volume USD": the base currency's comes first.
     volumes = [header for header in sheet.headers if re.fullmatch(r"(?i)volume[ _]\w+", header)]
     if volumes and sheet.columns.get("volume") in (None, *volumes):
-        sheet = read_sheet(path, aliases, {"volume": volumes[0]})
+        sheet.columns["volume"] = volumes[0]
         pair = pair or "/".join(header[len("volume ") :] for header in volumes[:2])
     for needed in (["time", "date"], ["close"], ["volume"]):
         if not sheet.columns.keys() & needed:

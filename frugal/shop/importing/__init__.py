@@ -18,7 +18,7 @@ from frugal.shop.importing.privacy import Privacy, is_marked_private
 from frugal.shop.importing.product_rows import RowReader, numbered
 from frugal.shop.importing.products import Merger
 from frugal.shop.rows import Row
-from frugal.shop.store import catalog, order_facts, order_updates, orders, versions
+from frugal.shop.store import catalog, order_facts, orders, versions
 from frugal.storage.database import Database
 
 _SALE_DATES = NAMES["catalog"]["sale_dates"]
@@ -38,10 +38,10 @@ def import_catalog(db: Database, job: ImportJob) -> Report:
     if corrected.keys() - job.columns.keys():  # read it again, as if --map had said so
         return import_catalog(db, replace(job, columns={**corrected, **job.columns}))
     with db.begin() as connection:
-        before = versions.current(connection, job.shop, "catalog")
-        starts_anew = job.replace or before["is_sample"]
+        before = versions.live(connection, job.shop, "catalog")
+        starts_anew = job.replace or before.is_sample
         products = {} if starts_anew else catalog.everything(connection, job.shop)
-    privacy = Privacy(job, before["details"].get("columns_shown", {}), products.values())
+    privacy = Privacy(job, before.details.get("columns_shown", {}), products.values())
     changed = Merger(products, sheet, RowReader(sheet, privacy, job.timezone)).merge(report)
     report.accept(len(changed))
 
@@ -54,7 +54,7 @@ def import_catalog(db: Database, job: ImportJob) -> Report:
     if kept := len(products) - report.imported:
         report.notes.append(f"Not in this file, and kept: {kept:,}. --replace removes them.")
     job.progress(f"Storing {len(products):,} products")
-    catalog.publish(db, job.shop, products, after=before["version"], columns_shown=privacy.choices)
+    catalog.publish(db, job.shop, products, after=before.version, columns_shown=privacy.choices)
     return report
 
 
@@ -65,24 +65,24 @@ def import_orders(db: Database, job: ImportJob) -> Report:
         raise FrugalError("Only a catalogue has columns to show. See --map.")
     if "amount" in job.columns:  # the operator's choice is not to be second-guessed by a total
         job = replace(job, columns={"total": "", **job.columns})
-    order_updates.apply_all(db, job.shop)  # in case the last import died while applying its own
+    orders.apply_updates(db, job.shop)  # in case the last import died while applying its own
     with db.begin() as connection:
-        before = versions.current(connection, job.shop, "orders")
-    is_first = before["is_sample"] or not (before["version"] or before["details"])
+        before = versions.live(connection, job.shop, "orders")
+    is_first = before.is_sample or not (before.version or before.details)
     needs = _FIRST_ORDERS_NEED if is_first else []
     sheet, report = read("orders", job, ["order_id"], *needs)
-    ignored = sorted({*before["details"].get("ignored", []), *job.hide})
+    ignored = sorted({*before.details.get("ignored", []), *job.hide})
     reader, odd, unclear = OrderReader(sheet, job.timezone, ignored), set[str](), set[str]()
-    currencies = [] if is_first else before["details"].get("currencies", [])
+    currencies = [] if is_first else before.details.get("currencies", [])
 
     def updates() -> Iterator[Row]:
-        for batch in batch_iterate(order_updates.BATCH, reader.orders()):
+        for batch in batch_iterate(orders.BATCH, reader.orders()):
             with db.begin() as connection:
-                keys = [] if before["is_sample"] else [key for key, _ in batch]
-                known = order_updates.known(connection, job.shop, keys)
+                keys = [] if before.is_sample else [key for key, _ in batch]
+                known = orders.stored(connection, job.shop, keys)
             for key, records in batch:
                 with report.attempt(*records):  # half an order would have the wrong amount
-                    row = order_updates.updated(key, known.get(key), reader.facts(records))
+                    row = orders.updated(key, known.get(key), reader.facts(records))
                     report.imported += 1
                     unclear.update(order_facts.unread_columns(row["details"]))
                     if len(odd) < 20 and row["status"] not in orders.STATUSES:
@@ -93,8 +93,8 @@ def import_orders(db: Database, job: ImportJob) -> Report:
         report.accept(report.imported)
 
     values = {"is_sample": False, "details": {"currencies": currencies, "ignored": ignored}}
-    versions.publish(db, job.shop, "orders", [updates()], before["version"], **values)
-    order_updates.apply_all(db, job.shop)
+    versions.publish(db, job.shop, "orders", [updates()], before.version, **values)
+    orders.apply_updates(db, job.shop)
     if sheet.other_headers:
         report.notes.append(f"Left out: {', '.join(sheet.other_headers)}.")
     if unclear:

@@ -3,13 +3,12 @@
 import re
 import tomllib
 from decimal import Decimal
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Literal
 
 from frugal.errors import FrugalError
-from frugal.files.cells import currency_in
-from frugal.files.currencies import currency_named, currency_of_header, same_currency
+from frugal.files.cells import currency_in, currency_named, currency_of_header, same_currency
 from frugal.files.importing import ImportJob, Report, read_table
 from frugal.files.sheets import Record, Sheet, bare
 from frugal.shop.money import number
@@ -33,6 +32,7 @@ def read(
     return read_table(job, aliases, *needs, nested=NAMES[kind]["nested"])
 
 
+@cache
 def words(kind: str, table: str = "words") -> dict[str, set[str]]:
     return {name: set(map(bare, text.split(","))) for name, text in NAMES[kind][table].items()}
 

@@ -1,19 +1,20 @@
-"""An export's rows as facts about orders. An order may take a row for each of its items."""
+"""An export's rows as facts about orders, in the terms of store/order_facts.py. An order may take
+a row for each of its items."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
+from functools import lru_cache
+from itertools import groupby
 
-from frugal.files.sheets import Record, Sheet, bare
-from frugal.files.spool import grouped
-from frugal.shop.importing.common import NAMES, currency_of, identifier, money
-from frugal.shop.importing.statuses import means, row_state
+from frugal.files.sheets import Record, Sheet, Spool, bare
+from frugal.shop.importing.common import NAMES, currency_of, identifier, money, words
 from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row, filled
 from frugal.shop.store import order_facts
-from frugal.shop.store.order_facts import CONTACTS, customer_key, state_of_lines
-from frugal.shop.store.order_updates import order_key
+from frugal.shop.store.order_facts import CONTACTS, SENT, customer_key, state_of_lines
+from frugal.shop.store.orders import order_key
 from frugal.text import HAN
 
 _ADDRESS = ("address", "address2", "district", "city", "province", "postcode", "country")
@@ -29,7 +30,9 @@ _SETTLED_BY = {
     "paid": {"amount"},
     "total": {"amount", "total"},
 }
-_REFUND_WORDS = {"refunded", "partly_refunded", "refund_done"}
+_STATUSES = ("status", "payment", "fulfilment", "refund_status")
+_REFUNDS = {"partly_refunded": "part", "refunded": "full", "refund_done": "done"}
+_MOST_TELLING_FIRST = ("delivered", "partly_shipped", "shipped", "unshipped")
 
 
 class OrderReader:
@@ -44,8 +47,9 @@ class OrderReader:
         self._settled = [fact for fact, by in _SETTLED_BY.items() if by & sheet.columns.keys()]
 
     def orders(self) -> Iterator[tuple[str, list[Record]]]:
-        """Each order's key and rows."""
-        return grouped(self._keyed_rows())
+        """Each order's key and rows, however far apart they stand."""
+        for key, group in groupby(Spool(self._keyed_rows()), lambda pair: pair[0]):
+            yield key, [record for _, record in group]
 
     def _keyed_rows(self) -> Iterator[tuple[str, Record]]:
         """Without the cells that state nothing."""
@@ -64,10 +68,10 @@ class OrderReader:
             if cells.keys() & {"order_id", "customer", "email"} or "item_title" not in cells:
                 key = order_key(cells.get("order_id", "")).removesuffix(".0") or f" {record.where}"
             unread = {h: v for h, v in record.others.items() if h in self._unread}
-            yield key, Record(record.where, cells, unread, record.fault)
+            yield key, Record(record.where, cells, unread, record.is_too_long)
 
     def facts(self, records: list[Record]) -> Row:
-        """What these rows state, in the terms of store/order_facts.py."""
+        """What the rows of one order state."""
         stated: dict[str, dict[str, None]] = {}  # each field's different values, in their order
         for record in records:
             record.check()
@@ -124,7 +128,9 @@ class OrderReader:
 
     def _state(self, record: Record) -> Row:
         """Where no status says how far the order has come, a day of delivery or dispatch does."""
-        state = row_state(record)
+        state = dict(_state_in(*(record[name] for name in _STATUSES)))
+        if bare(record["cancelled"]) not in ("", "0", "no", "false"):
+            state["cancelled"] = True
         for stage in filter(record.values.get, ("delivered", "shipped")):
             day = self._date(record[stage])
             is_to_come = re.match(r"\d{4}-", day) and day > self._today
@@ -138,7 +144,7 @@ class OrderReader:
         may be what was really paid."""
         fact, has_figure = self._unread[header], bool(re.search("[1-9]", text))
         if fact == "refunded":
-            says_so = text.lower() in _YES or means("refund_status", text) & _REFUND_WORDS
+            says_so = text.lower() in _YES or _means("refund_status", text) & _REFUNDS.keys()
             return fact if has_figure or says_so else None
         if text.lower() in _NO or not text.strip("0.,"):
             return fact if header.lower() in ("paid", "is paid", "is_paid") else None
@@ -214,8 +220,8 @@ class OrderReader:
         if "refunded" not in field:
             return money(self._number(text), self._sheet.columns[field])
         # A refund that is only asked for, or was refused, has a figure too.
-        state = means("refund_status", record["refund_status"])
-        if "no_refund" in means("refund_status", text) or state & {"no_refund", "unknown"}:
+        state = _means("refund_status", record["refund_status"])
+        if "no_refund" in _means("refund_status", text) or state & {"no_refund", "unknown"}:
             return None
         text = text[1:-1] if text[0] + text[-1] == "()" else text  # an accountant's minus
         return money(abs(self._number(text)), self._sheet.columns[field])
@@ -243,3 +249,45 @@ def _address(parts: list[str]) -> str:
     if HAN.search(street):
         return "".join(part for part in parts[4:1:-1] if part not in street) + street
     return ", ".join(filter(None, [street, *parts[2:]]))
+
+
+@lru_cache(1024)
+def _means(field: str, text: str) -> frozenset[str]:
+    """A status may say two things, as in "Shipped, partially refunded"."""
+    tables = ["words"] if field == "status" else ["words", field]  # a column's own words win
+    listed = (each for table in tables for each in words("orders", table).items())
+    known = {word: meaning for meaning, spellings in listed for word in spellings}
+    text = text.removeprefix("wc-")
+    parts = [text] if bare(text) in known else re.split(r"[,，、;/(（]| - | and ", text)
+    return frozenset(known.get(word, "unknown") for word in map(bare, parts) if word)
+
+
+@lru_cache(1024)
+def _state_in(*texts: str) -> Row:
+    """What a row's columns about status say of payment, fulfilment and refunds."""
+    said = {field: str(text) for field, text in zip(_STATUSES, texts, strict=True) if text}
+    by_field = {field: _means(field, text) for field, text in said.items()}
+    meant = set[str]().union(*by_field.values())
+
+    # An empty text clears the unknown word that an earlier file left.
+    odd = {field: text if "unknown" in by_field[field] else "" for field, text in said.items()}
+    if meant & {"processing", "cancelled", *SENT}:
+        odd = {"status": "", "fulfilment": ""} | odd
+    state: Row = {"odd": odd}
+
+    if "unpaid" in meant:
+        state["payment"] = "unpaid" if "unpaid" in by_field.get("payment", ()) else "awaited"
+    elif meant & {"paid", "processing"}:
+        state["payment"] = "paid"
+
+    stages = meant | ({"unshipped"} if "processing" in meant else set())
+    state["stage"] = next((stage for stage in _MOST_TELLING_FIRST if stage in stages), None)
+    if "cancelled" in meant or {"processing", *SENT} & by_field.get("status", set()):
+        state["cancelled"] = "cancelled" in meant
+    state["refund"] = next((_REFUNDS[name] for name in _REFUNDS if name in meant), None)
+    # Where a whole refund closes an order, one that succeeded on a delivered order is of a part.
+    if state["stage"] == "delivered" and "refund_done" in _means("status", texts[-1]):
+        state["refund"] = "part"
+    if any({"refunded", "unknown"} <= each for each in by_field.values()):
+        state["refund"] = "part"  # as in "Refunded (shipping only)"
+    return filled(state)

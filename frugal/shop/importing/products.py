@@ -2,7 +2,7 @@
 
 import time
 
-from frugal.files.currencies import same_currency
+from frugal.files.cells import same_currency
 from frugal.files.importing import Report
 from frugal.files.sheets import Record, Sheet, bare
 from frugal.shop.importing.common import identifier

@@ -24,7 +24,7 @@ def seed(db: Database) -> None:
     """Fill the sample shop, unless anything real has been imported into it."""
     with db.begin() as connection:
         is_sample = _kinds_held(connection)
-        is_complete = versions.current(connection, SAMPLE_SHOP, "faq")["version"]  # it comes last
+        is_complete = versions.live(connection, SAMPLE_SHOP, "faq").version  # it comes last
     if not all(is_sample.values()):
         if any(is_sample.values()):
             _remove(db)

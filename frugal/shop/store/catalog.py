@@ -1,7 +1,7 @@
-"""A shop's products. A catalogue is never changed in place: see versions.py."""
+"""A shop's products, stored as offers.py describes. A catalogue is never changed in place (see
+versions.py), so a process can keep what it has read of one version."""
 
 import time
-from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from threading import Lock
@@ -20,14 +20,18 @@ from frugal.storage.database import Database
 TRUST_SECONDS = 30  # about as long as a turn can take
 PRODUCTS_KEPT = 10_000
 
+_ALL = versions.live_rows(products, "catalog").order_by(products.c.id)
+_NAMED = _ALL.where(products.c.id.in_(sa.bindparam("ids", expanding=True)))
+
 
 @dataclass
 class Copy:
     """What this process holds of one version of a shop's catalogue."""
 
     version: str
+    price_changes: list[float]  # when its sales start and end, in order
     trusted_until: float = 0  # until then, it is not compared with the live version again
-    products: dict[str, Row] = field(default_factory=dict)  # as stored, those read so far
+    products: dict[str, Row] = field(default_factory=dict)  # those read so far
     searcher: Any = None
     opening: Lock = field(default_factory=Lock)  # so that the index is copied once
 
@@ -36,9 +40,10 @@ _copies: WeakKeyDictionary[sa.Engine, dict[str, Copy]] = WeakKeyDictionary()
 
 
 def live_copy(connection: sa.Connection, shop: str) -> Copy:
-    copies, live = _copies.setdefault(connection.engine, {}), version(connection, shop)
-    if shop not in copies or copies[shop].version != live:
-        copies[shop] = Copy(live)
+    copies = _copies.setdefault(connection.engine, {})
+    version, _, details = versions.live(connection, shop, "catalog")
+    if shop not in copies or copies[shop].version != version:
+        copies[shop] = Copy(version, details.get("price_changes", []))
     return copies[shop]
 
 
@@ -52,47 +57,28 @@ def trusted_copy(db: Database, shop: str) -> Copy | None:
     return copy if copy and time.monotonic() < copy.trusted_until else None
 
 
-def version(connection: sa.Connection, shop: str) -> str:
-    """Of what is stored. Empty for a shop that has no catalogue."""
-    return connection.scalar(_VERSION, {"shop": shop}) or ""
-
-
-def version_now(connection: sa.Connection, shop: str) -> str:
-    """Also changes when a sale starts or ends."""
-    live = versions.current(connection, shop, "catalog")
-    passed = bisect(live["details"].get("price_changes", []), time.time())
-    return f"{live['version']}.{passed}" if passed else str(live["version"])
-
-
 def named(connection: sa.Connection, shop: str, ids: Iterable[str]) -> dict[str, Row]:
-    """As stored."""
     found = connection.execute(_NAMED, {"shop": shop, "ids": [i for i in ids if "\0" not in i]})
     return {row.id: orjson.loads(row.data) for row in found}
 
 
 def everything(connection: sa.Connection, shop: str) -> dict[str, Row]:
-    """As stored, which offers.py describes."""
-    return {row.id: orjson.loads(row.data) for row in connection.execute(_live(products, shop))}
+    return {row.id: orjson.loads(row.data) for row in connection.execute(_ALL, {"shop": shop})}
 
 
 def pieces(connection: sa.Connection, shop: str) -> Iterable[bytes]:
     """Of the live search index."""
-    return (row.data for row in connection.execute(_live(index_pieces, shop)))
+    query = versions.live_rows(index_pieces, "catalog").order_by("id")
+    return (row.data for row in connection.execute(query, {"shop": shop}))
 
 
 def publish(
-    db: Database,
-    shop: str,
-    catalogue: Row,
-    *,
-    after: str,
-    is_sample: bool = False,
-    **details: object,
+    db: Database, shop: str, by_id: Row, *, after: str, is_sample: bool = False, **details: object
 ) -> None:
-    """Make these products, by id, live, provided that the live version is still `after`."""
-    from frugal.shop.store import index
+    """Make these products live, provided that the live version is still `after`."""
+    from frugal.shop.store import index  # a free answer need not load Tantivy
 
-    rows = [filled(catalogue[key]) for key in sorted(catalogue)]
+    rows = [filled(by_id[key]) for key in sorted(by_id)]
     changes = {moment for row in rows for moment in offers.changes_to_come(row)}
     details["price_changes"] = sorted(changes)
     pieces = enumerate(index.FORMAT.pack(index.documents(rows)))
@@ -102,14 +88,3 @@ def publish(
     ]
     versions.publish(db, shop, "catalog", contents, after, is_sample=is_sample, details=details)
     _copies.get(db.engine, {}).pop(shop, None)
-
-
-def _live(table: sa.Table, shop: Any) -> sa.Select[Any, Any]:
-    query = sa.select(table.c.id, table.c.data).filter_by(shop=shop)
-    return query.where(table.c.version == versions.live(shop, "catalog")).order_by(table.c.id)
-
-
-_VERSION = sa.select(versions.live(sa.bindparam("shop"), "catalog"))
-_NAMED = _live(products, sa.bindparam("shop")).where(
-    products.c.id.in_(sa.bindparam("ids", expanding=True))
-)

@@ -20,7 +20,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from frugal.files.currencies import same_currency
+from frugal.files.cells import same_currency
 from frugal.shop.money import exact, money_text, number
 from frugal.shop.rows import Row, filled
 

@@ -18,8 +18,8 @@ from tantivy import FieldType, Occur, Query, Searcher
 
 from frugal.shop.own_words import own_words
 from frugal.shop.rows import Row
-from frugal.shop.store import catalog, terms
-from frugal.shop.store.index import FORMAT, SCHEMA, documents
+from frugal.shop.store import catalog, index
+from frugal.shop.store.index import SCHEMA
 from frugal.storage.database import Database
 from frugal.text import ATOM, CHARACTER
 from frugal.text import words as split_words
@@ -38,7 +38,7 @@ _BUDGET = (
     r"|(?<!\d)\d+(?= ?(?:元|块|以[内下上]|左右))"
 )
 _FILLER = re.compile(
-    f"{_BUDGET}|{terms.any_of(terms.WORDS['filler'].split())}|{terms.ASIDE.pattern}"
+    f"{_BUDGET}|{index.any_of(index.WORDS['filler'].split())}|{index.ASIDE.pattern}"
 )
 _CODE = re.compile(r"(?<![a-z])(?:[a-z]+-?)?\d[a-z\d.]*")
 _COUNT = re.compile(r"(?<![a-z\d])\d+[\u3400-\u9fff]")
@@ -46,13 +46,13 @@ _COUNT = re.compile(r"(?<![a-z\d])\d+[\u3400-\u9fff]")
 Queries = Iterable[Query]
 
 
-def searcher(db: Database, shop: str) -> Searcher:
+def _searcher(db: Database, shop: str) -> Searcher:
     copy = catalog.trusted_copy(db, shop)
     if not (copy and copy.searcher):
         with db.begin() as connection, (copy := catalog.live_copy(connection, shop)).opening:
-            copy.searcher = copy.searcher or FORMAT.open(
+            copy.searcher = copy.searcher or index.FORMAT.open(
                 catalog.pieces(connection, shop),
-                lambda: documents(catalog.everything(connection, shop).values()),
+                lambda: index.documents(catalog.everything(connection, shop).values()),
             )
     opened: Searcher = copy.searcher
     return opened
@@ -62,14 +62,15 @@ def searcher(db: Database, shop: str) -> Searcher:
 def _synonyms() -> tuple[dict[str, list[str]], re.Pattern[str]]:
     """The words that may stand for each word, and a pattern that finds any that has some."""
     found: dict[str, list[str]] = {}
-    for group in chain(*(own.synonyms for own in own_words()), terms.WORDS["synonyms"]):
-        words = list(filter(None, map(terms.clean, group.split("/"))))
+    for group in chain(*(own.synonyms for own in own_words()), index.WORDS["synonyms"]):
+        words = list(filter(None, map(index.clean, group.split("/"))))
         found |= {word: found.get(word, []) + words for word in words}
-    return found, re.compile(terms.any_of(found, ending="s?"))
+    return found, re.compile(index.any_of(found, ending="s?"))
 
 
 def search(
-    searcher: Searcher,
+    db: Database,
+    shop: str,
     query: str,
     min_price: Decimal | float | None = None,
     max_price: Decimal | float | None = None,
@@ -77,7 +78,7 @@ def search(
     in_stock: bool = False,
     limit: int = 30,
 ) -> Row:
-    now = time.time()
+    searcher, now = _searcher(db, shop), time.time()
     between = partial(Query.range_query, SCHEMA, field_type=FieldType.Float)
     not_yet = between("from", lower_bound=now, include_lower=False, use_inverted_index=True)
     no_longer = between("until", upper_bound=now, use_inverted_index=True)
@@ -112,7 +113,7 @@ def search(
 
 def _spellings(query: str) -> list[str]:
     """The query, then the same with one word changed for a synonym."""
-    text = terms.clean(query[:QUERY_CHARS].encode(errors="ignore").decode())
+    text = index.clean(query[:QUERY_CHARS].encode(errors="ignore").decode())
     groups, pattern = _synonyms()
     others = [
         text[: match.start()] + other + text[match.end() :]
@@ -134,19 +135,19 @@ class Wording:
         weight = SYNONYM_WEIGHT if is_synonym else 1
         written = split_words(_FILLER.sub(" ", cleaned))
         # BM25 is divided by the words' rarity, or a rare synonym would outrank the word typed.
-        counts = filter(None, (searcher.doc_freq("text", each) for each in terms.stems(written)))
+        counts = filter(None, (searcher.doc_freq("text", each) for each in index.stems(written)))
         scale = weight / (sum(math.log(1 + searcher.num_docs / count) for count in counts) or 1)
         self._words = _words_of(cleaned)
         self._has = [
             Query.boost_query(_either(["parts", "text"], word.forms), PART_WEIGHT * scale)
             for word in self._words
         ]
-        itself = _FILLER.sub(",", terms.itself(cleaned))
-        self._phrases = terms.phrases(itself)
-        scored = dict.fromkeys(terms.stems(written + terms.pairs(ATOM.findall(cleaned))))
-        kinds = terms.stems(term for phrase in self._phrases for term in terms.ending(phrase))
-        category = terms.stems([terms.name(itself)])
-        accessories = [*terms.accessories(itself)] or ["none"]
+        itself = _FILLER.sub(",", index.itself(cleaned))
+        self._phrases = index.phrases(itself)
+        scored = dict.fromkeys(index.stems(written + index.pairs(ATOM.findall(cleaned))))
+        kinds = index.stems(term for phrase in self._phrases for term in index.ending(phrase))
+        category = index.stems([index.whole_name(itself)])
+        accessories = [*index.accessories(itself)] or ["none"]
         self._ranking = [
             Query.boost_query(_either(["text", "title"], scored), scale),
             Query.const_score_query(_either(["kind"], category), CATEGORY_BONUS * weight),
@@ -184,11 +185,11 @@ def _words_of(query: str) -> list[Word]:
 
     codes = inside(_CODE) - inside(_BUDGET) - inside(_COUNT)
     filler = inside(_FILLER) - codes
-    asides = {*range(query.rfind("的")), *range(len(terms.itself(query)), len(query))}
-    details = codes | inside(_COUNT) | inside(terms.COLOUR) | asides
+    asides = {*range(query.rfind("的")), *range(len(index.itself(query)), len(query))}
+    details = codes | inside(_COUNT) | inside(index.COLOUR) | asides
     spans = [match.span() for match in ATOM.finditer(query)]
     atoms = ATOM.findall(query)
-    single, pairs = terms.stems(atoms), terms.stems(terms.pairs(atoms))
+    single, pairs = index.stems(atoms), index.stems(index.pairs(atoms))
 
     def joined(left: int) -> bool:
         """Whether this atom and the next are written as one word."""
@@ -209,11 +210,11 @@ def _words_of(query: str) -> list[Word]:
 
 def _is_kind(phrase: list[str]) -> Query:
     if not CHARACTER.match(phrase[-1]):
-        return _either(["kind"], terms.stems(terms.ending(phrase)))
+        return _either(["kind"], index.stems(index.ending(phrase)))
     # Chinese titles run on without breaks. Most words have two characters, so a phrase of odd
     # length ends in one of three: a 净水器 is not just any 水器.
     noun = phrase[-3:] if len(phrase) % 2 else phrase[-2:]
-    return _join([_term("parts", each) for each in terms.stems(terms.pairs(noun) or noun)])
+    return _join([_term("parts", each) for each in index.stems(index.pairs(noun) or noun)])
 
 
 def _term(field: str, text: str) -> Query:

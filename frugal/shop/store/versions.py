@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from langchain_core.utils.iter import batch_iterate
@@ -13,30 +13,40 @@ from langchain_core.utils.iter import batch_iterate
 from frugal.errors import FrugalError
 from frugal.shop.rows import Row
 from frugal.shop.store.tables import TABLES_OF, actions, imports, orders
-from frugal.storage.database import Database, upsert
+from frugal.storage.database import Database, add_once
+
+# The store's queries are built once, as building one costs more than running it.
+SHOP = sa.bindparam("shop", type_=sa.Text)
+_LIVE = sa.select(*imports.c["version", "is_sample", "details"]).filter_by(
+    shop=SHOP, kind=sa.bindparam("kind")
+)
 
 
 class Overtaken(FrugalError):
     """Another import of the same kind finished first."""
 
 
-def current(connection: sa.Connection, shop: str, kind: str) -> Row:
-    """The live `version`, whether it `is_sample`, and its `details`."""
-    query = sa.select(*imports.c["version", "is_sample", "details"]).filter_by(shop=shop, kind=kind)
-    version, is_sample, details = connection.execute(query).first() or ("", False, None)
-    return {"version": version, "is_sample": is_sample, "details": details or {}}
+class Live(NamedTuple):
+    version: str  # empty if the shop has no data of this kind
+    is_sample: bool
+    details: Row
 
 
-def live(shop: Any, kind: str) -> sa.ScalarSelect[str]:
-    """As a subquery, so that one statement sees one whole version whatever an import does."""
-    return sa.select(imports.c.version).filter_by(shop=shop, kind=kind).scalar_subquery()
+def live(connection: sa.Connection, shop: str, kind: str) -> Live:
+    found = connection.execute(_LIVE, {"shop": shop, "kind": kind}).first()
+    version, is_sample, details = found or ("", False, None)
+    return Live(version, is_sample, details or {})
+
+
+def live_rows(table: sa.Table, kind: str) -> sa.Select[Any]:
+    """By a subquery, so that one statement sees one whole version whatever an import does."""
+    version = sa.select(imports.c.version).filter_by(shop=SHOP, kind=kind).scalar_subquery()
+    return table.select().filter_by(shop=SHOP, version=version)
 
 
 def claim(connection: sa.Connection, shop: str, kind: str, **values: object) -> bool:
     """Record the shop's first data of a kind. False if it has some already."""
-    insert = upsert(connection, imports).on_conflict_do_nothing().returning(imports.c.kind)
-    row = {"shop": shop, "kind": kind, "version": "", **values}
-    return connection.scalar(insert, row) is not None
+    return add_once(connection, imports, {"shop": shop, "kind": kind, "version": "", **values})
 
 
 def publish(
@@ -53,7 +63,8 @@ def publish(
                 others = sa.select(table.c.version).filter_by(shop=shop).distinct()
                 stale.update(connection.scalars(others))
             for batch in batch_iterate(size, rows):
-                write(db, table, shop, version, batch)
+                with briefly(db) as connection:
+                    connection.execute(table.insert().values(shop=shop, version=version), batch)
         with db.begin() as connection:
             switch(connection, shop, kind, after, version=version, **values)
     except FrugalError:
@@ -64,7 +75,7 @@ def publish(
 
 def switch(connection: sa.Connection, shop: str, kind: str, after: str, **values: object) -> None:
     """Make a version live in place of `after`."""
-    if kind == "orders" and current(connection, shop, kind)["is_sample"]:
+    if kind == "orders" and live(connection, shop, kind).is_sample:
         clear_orders(connection, shop)
     update = imports.update().filter_by(shop=shop, kind=kind, version=after).values(values)
     if not (claim(connection, shop, kind, **values) or connection.execute(update).rowcount):
@@ -85,11 +96,6 @@ def drop(db: Database, shop: str, kind: str, stale: Iterable[str]) -> None:
             while count == batch:
                 with briefly(db) as connection:
                     count = connection.execute(delete).rowcount
-
-
-def write(db: Database, table: sa.Table, shop: str, version: str, rows: Sequence[Row]) -> None:
-    with briefly(db) as connection:
-        connection.execute(table.insert().values(shop=shop, version=version), rows)
 
 
 @contextmanager

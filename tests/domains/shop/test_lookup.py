@@ -38,7 +38,7 @@ async def rows(agent, say, model):
 def change(agent, product_id, **values):
     with agent.kit.db.begin() as connection:
         products = catalog.everything(connection, "sample")
-        version = catalog.version(connection, "sample")
+        version = catalog.live_copy(connection, "sample").version
     products[product_id] |= values
     catalog.publish(agent.kit.db, "sample", products, after=version, is_sample=True)
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -10,7 +11,7 @@ from frugal.errors import FrugalError, ToolError
 from frugal.files.importing import ImportJob
 from frugal.shop import sample
 from frugal.shop.importing import import_orders
-from frugal.shop.store import order_updates, tables, versions
+from frugal.shop.store import orders, tables, versions
 
 SHOPIFY = """\
 Name,Email,Financial Status,Fulfillment Status,Currency,Total,Created at,Lineitem quantity,\
@@ -258,7 +259,7 @@ async def test_a_fraction_is_refunded_where_the_currency_has_one(load, shop, cur
         await shop.refund("c", "2", Decimal("10.50"), key="b")
 
 
-@pytest.mark.parametrize(("dies_in", "status"), [("switch", "paid"), ("apply_all", "shipped")])
+@pytest.mark.parametrize(("dies_in", "status"), [("switch", "paid"), ("apply_updates", "shipped")])
 async def test_an_import_that_dies_is_whole_or_absent(
     any_db, tmp_path, monkeypatch, dies_in, status
 ):
@@ -274,8 +275,8 @@ async def test_an_import_that_dies_is_whole_or_absent(
     shop = backend_for(any_db, "s")
     load(PLAIN)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(order_updates, "BATCH", 1)
-        patch.setattr(versions if dies_in == "switch" else order_updates, dies_in, die_once_written)
+        patch.setattr(orders, "BATCH", 1)
+        patch.setattr(versions if dies_in == "switch" else orders, dies_in, die_once_written)
         load("order id,customer,status\n1,c,shipped\n3,c,shipped\n2,c,shipped")
     expected = [status] * (2 if status == "paid" else 3)
     assert [order["status"] for order in await shop.orders("c")] == expected
@@ -347,18 +348,21 @@ async def test_a_large_import_is_written_in_batches_and_lets_actions_through(
     load, shop, monkeypatch
 ):
     load("orders", PLAIN)
-    write, sizes = versions.write, []
+    briefly, staged = versions.briefly, []
 
-    def refund_meanwhile(*arguments):
-        write(*arguments)
-        sizes.append(len(arguments[-1]))
-        asyncio.run(shop.refund("c", "1", Decimal(1), key=str(len(sizes))))
+    @contextmanager
+    def refund_meanwhile(db):
+        with briefly(db) as connection:
+            yield connection
+            staged.append(len(connection.execute(tables.order_updates.select()).all()))
+        if staged[-1] and len(staged) <= 4:
+            asyncio.run(shop.refund("c", "1", Decimal(1), key=str(len(staged))))
 
     monkeypatch.setitem(tables.TABLES_OF, "orders", {tables.order_updates: 10})
-    monkeypatch.setattr(versions, "write", refund_meanwhile)
+    monkeypatch.setattr(versions, "briefly", refund_meanwhile)
     rows = "".join(f"\n{number},c,shipped,100" for number in range(1, 26))
     await asyncio.to_thread(load, "orders", TOTAL + rows)
-    assert sizes == [10, 10, 5] and (await shop.order("c", "1"))["refunded"] == 3
+    assert staged[:4] == [0, 10, 20, 25] and (await shop.order("c", "1"))["refunded"] == 3
 
 
 @pytest.mark.parametrize(
