@@ -1,18 +1,43 @@
 """Which confirmed actions run by themselves, and which wait for staff."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
+from hashlib import sha256
 
 import sqlalchemy as sa
 
 from frugal.actions import actions, notices
 from frugal.actions.actions import Action, Reason
 from frugal.session import Session
+from frugal.storage.database import add_once, declare, text_key, texts
 from frugal.tools.tool import Tool
 
 LIMIT_SECONDS = 30 * 24 * 3600  # the limit is on a customer's total over this time
+
+# What was paid in threads that have since been erased, which counts against the limit all the same.
+erased_payments = declare(
+    "frugal_erased_payments",
+    *text_key("payee", "id"),  # a digest of the shop and the customer; the action's id
+    *texts("amount"),
+    sa.Column("currency", sa.Text),
+    sa.Column("sent", sa.Double, nullable=False),
+)
+
+
+def keep_payments(connection: sa.Connection, shop: str, threads: Sequence[str]) -> None:
+    """Call this before erasing these threads."""
+    since, column = time.time() - LIMIT_SECONDS, actions.actions.c
+    connection.execute(erased_payments.delete().where(erased_payments.c.sent <= since))
+    paid = sa.select(*column["customer", "id", "amount", "currency", "sent"]).filter_by(shop=shop)
+    counts = column.thread.in_(threads), column.sent > since, column.amount.is_not(None)
+    for row in connection.execute(paid.where(*counts, column.customer != "")).all():
+        add_once(connection, erased_payments, row._asdict() | {"payee": _payee(shop, row.customer)})
+
+
+def _payee(shop: str, customer: str) -> str:
+    return sha256(f"{shop}/{customer}".encode()).hexdigest()
 
 
 async def decide(session: Session, tool: Tool | None, action: Action) -> None:
@@ -32,11 +57,13 @@ def _decide(connection: sa.Connection, session: Session, tool: Tool | None, acti
             move("dropped", "code", detail=f"it repeats {first['id']}", tell=[told] * is_prompted)
             return
 
-    recent = actions.sent_since(connection, session, time.time() - LIMIT_SECONDS)
+    recent = actions.sent_since(connection, session, since := time.time() - LIMIT_SECONDS)
+    theirs = erased_payments.select().filter_by(payee=_payee(action["shop"], action["customer"]))
+    erased = [row._asdict() for row in connection.execute(theirs) if row.sent > since]
     reasons = [
         *(action["reasons"] or ()),
         *_by_its_terms(tool, action),
-        *_over_the_limit(session, action, recent),
+        *_over_the_limit(session, action, recent + erased),
         *_earlier_attempt(connection, action, recent),
     ]
     if reasons and action["record"] is None and not action["reasons"]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import sqlalchemy as sa
 
-from frugal.actions.actions import UNDER_WAY
+from frugal.actions import actions, gate
 from frugal.conversations import threads
 from frugal.cost import budget, requests, turns  # noqa: F401  (their tables keep totals)
 from frugal.settings import Settings
@@ -67,7 +67,8 @@ async def expire(
 def _idle(connection: sa.Connection, shop: str, before: float, after: str) -> list[str]:
     """The next few by name, less those that wait for staff."""
     column = transcript.threads.c
-    is_idle = column.updated < before, ~threads.IS_HANDED_OFF, ~threads.has_actions(UNDER_WAY)
+    waits = threads.IS_HANDED_OFF | threads.has_actions(actions.UNDER_WAY)
+    is_idle = column.updated < before, ~waits
     query = sa.select(column.thread).where(column.shop == shop, column.thread > after, *is_idle)
     return list(connection.scalars(query.order_by(column.thread).limit(THREADS_AT_ONCE)))
 
@@ -80,6 +81,7 @@ def _merge_search_index(connection: sa.Connection) -> None:
 def _delete_rows(connection: sa.Connection, shop: str, names: Sequence[str]) -> None:
     """From every table that names a thread. One marked `keeps_totals` only has it blanked, and
     its `personal` columns emptied."""
+    gate.keep_payments(connection, shop, names)
     # Read from the database, so that the tables of a domain that is not loaded are covered too.
     stored = sa.MetaData()
     stored.reflect(connection, only=lambda name, _: name.startswith("frugal_"))

@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from frugal.actions import actions, approvals, running
+from frugal.actions import actions, approvals, gate, running
+from frugal.conversations import retention
 from frugal.errors import MayHaveRun, NotSent, ToolError
 from frugal.models.errors import ModelError
 from frugal.storage import transcript
@@ -118,6 +119,17 @@ async def test_the_limit_is_on_a_customers_30_days(agent, telco, last):
         "limit": "20",
     }
     long_ago = actions.actions.update().values(sent=time.time() - 31 * 24 * 3600)
+    await agent.kit.db.run(lambda connection: connection.execute(long_ago))
+    assert not (await telco.credit(18))["pending"]
+
+
+async def test_erasing_a_thread_does_not_reset_the_limit(agent, telco, last):
+    await telco.credit(19, "erased")
+    await retention.erase(agent.kit.db, "sample", ["erased"], agent.delete_checkpoints)
+    assert not await agent.kit.db.run(actions.find)
+    assert (await telco.credit(2, "next"))["pending"]
+    assert (await last())["reasons"][0]["total"] == "21.00"
+    long_ago = gate.erased_payments.update().values(sent=time.time() - 31 * 24 * 3600)
     await agent.kit.db.run(lambda connection: connection.execute(long_ago))
     assert not (await telco.credit(18))["pending"]
 
