@@ -20,7 +20,7 @@ from frugal.learning.guesses import Call, calls_in
 from frugal.learning.schemas import LOAD_TOOLS
 from frugal.messages import Message, text_of, tool_call
 from frugal.rates import Rates
-from frugal.replay.records import Conversation
+from frugal.replay.logs import Conversation
 from frugal.replay.values import Known, holds
 from frugal.tools.tool import WORDS
 

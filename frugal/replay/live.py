@@ -4,26 +4,21 @@ import json
 import random
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from frugal.context import tables, tokens
+from frugal.context import tokens
 from frugal.context.recall import recall
 from frugal.errors import ToolError
 from frugal.evals.runner import Asker, Runner
 from frugal.messages import Message, text_of
 from frugal.models.errors import OverBudget
-from frugal.replay.bill import Billed
-from frugal.replay.steps import Replay
+from frugal.replay.steps import Replay, Step
 from frugal.replay.values import Known
 from frugal.settings import Settings
 from frugal.testing import StandIn
+from frugal.values import parsed
 
 MAX_RECALLS = 3
-
-
-class Pick(NamedTuple):
-    replay: Replay
-    billed: Billed
 
 
 class Live:
@@ -31,34 +26,29 @@ class Live:
         self.asker = Asker(settings, runner, "replay", StandIn)
         self.size, self.tier = size, tier
         self.asker.models.model(tier)  # fails now for an unknown role, not after the replay
-        self.picks: list[Pick] = []
-        self.offered, self.random = 0, random.Random(0)
+        self.picks: list[tuple[float, Replay, Step]] = []  # those that drew the lowest lots
+        self.lots = random.Random(0)
 
-    def offer(self, replay: Replay, billed: Billed) -> None:
+    def offer(self, replay: Replay, step: Step) -> None:
         """Keep an even sample of the steps, however many there turn out to be."""
-        if billed.step.request == replay.messages[: billed.step.at] and self.tier == "strong":
-            return
-        self.offered += 1
-        if len(self.picks) < self.size:
-            self.picks.append(Pick(replay, billed))
-        elif (place := self.random.randrange(self.offered)) < self.size:
-            self.picks[place] = Pick(replay, billed)
+        if step.request != replay.messages[: step.at] or self.tier != "strong":
+            self.picks = sorted([*self.picks, (self.lots.random(), replay, step)])[: self.size]
 
     def likely_usd(self) -> float:
         """With no cache discount, and replies as long as the recorded ones."""
         usd, rates = 0.0, self.asker.rates
-        for replay, (step, before, after, _) in self.picks:
+        for _, replay, step in self.picks:
             output = tokens.message_tokens(replay.messages[step.at])
-            length = replay.setup.settings.summary_tokens * step.context["folds"]
-            usd += 2 * rates["strong"].usd(before, 0, output)
-            usd += rates[self.tier].usd(after, 0, output)
-            usd += rates["summary"].usd(before * bool(length), 0, length)
+            length = replay.setup.settings.summary_tokens * step.folds
+            usd += 2 * rates["strong"].usd(step.before, 0, output)
+            usd += rates[self.tier].usd(step.after, 0, output)
+            usd += rates["summary"].usd(step.before * bool(length), 0, length)
         return usd
 
     async def run(self) -> dict[str, Any]:
         jobs = [
-            (f"{replay.id}, step {billed.step.at}", partial(self._compare, replay, billed.step.at))
-            for replay, billed in self.random.sample(self.picks, len(self.picks))
+            (f"{replay.id}, step {step.at}", partial(self._compare, replay, step.at))
+            for _, replay, step in self.picks
         ]
         steps = await self.asker.run(jobs, self.likely_usd())
         agreed = {name: sum(step[name] for step in steps) for name in (steps[0] if steps else ())}
@@ -120,7 +110,7 @@ def _canonical(arguments: str) -> str:
 
 
 def _recalled(transcript: list[Message], call: Message) -> Message:
-    arguments = tables.parse(call["function"]["arguments"])
+    arguments = parsed(call["function"]["arguments"])
     try:
         content = recall(transcript, **arguments if isinstance(arguments, dict) else {})
     except ToolError as error:

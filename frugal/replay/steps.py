@@ -1,17 +1,22 @@
 """A recorded conversation through the engine, which sees only what came before each reply."""
 
+import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from itertools import takewhile
+from dataclasses import replace
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from frugal.calls import before_call
-from frugal.context.engine import Context, Engine, empty_context
+from frugal.context.engine import Engine, empty_context
+from frugal.context.intake import take
 from frugal.context.recall import RECALL_SCHEMA
 from frugal.context.summary import Summarise
-from frugal.context.tokens import prefix
-from frugal.messages import Message, text_of
+from frugal.context.tokens import count, message_tokens, prefix
+from frugal.context.view import words_of
+from frugal.messages import Message, text_of, to_json
 from frugal.rates import Rates, Reader
-from frugal.replay.records import Conversation
+from frugal.replay.logs import Conversation
+from frugal.replay.values import Known, holds
 from frugal.settings.context import ContextSettings
 
 FILLER = "A model would write its summary here. "
@@ -29,38 +34,57 @@ class Step(NamedTuple):
     at: int  # the recorded reply's position
     request: list[Message]
     summaries: list[list[Message]]  # the requests of the summary calls before it
-    context: Context
+    folds: int  # so far
+    before: int  # input tokens, as recorded
+    after: int  # and through the engine
+    lost: list[str]  # the earlier values that the recorded reply used, and the request lacks
 
 
 class Replay:
     def __init__(self, conversation: Conversation, setup: Setup) -> None:
         self.id, self.messages, self.recorded_tools = conversation
-        self.setup = setup
         policy = list(takewhile(lambda m: m["role"] == "system", self.messages))
-        self.start = len(policy)  # of the transcript
+        self.setup, self.start = setup, len(policy)  # where the transcript starts
         offered = self.recorded_tools
         self.tools = offered if RECALL_SCHEMA in offered else [*offered, RECALL_SCHEMA]
         system = "\n".join(map(text_of, policy))
         self.engine = Engine(setup.settings, system, self.tools, setup.ranked, setup.marks)
+        self.prompt_tokens = count(to_json(self.tools)) + self.engine.system_tokens
+        # The tokens of the recorded request before each message.
+        sizes = map(message_tokens, self.messages)
+        self.recorded = list(accumulate(sizes, initial=count(to_json(offered))))
 
     async def steps(self, summarise: Summarise | None = None) -> AsyncIterator[Step]:
         """Without `summarise`, a summary is filler: it takes its room and preserves nothing."""
-        context, setup = empty_context(), self.setup
-        asked: list[list[Message]] = []
-        reader = Reader("recorded", setup.rates, now=0)
+        engine, setup, known = self.engine, self.setup, Known(self.engine.marks)
+        context, reader = empty_context(), Reader("recorded", setup.rates, now=0)
+        summaries: list[list[Message]] = []
 
         async def noted(request: list[Message]) -> str:
-            asked.append(request)
+            summaries.append(request)
             length = setup.settings.summary_tokens
             return await summarise(request) if summarise else prefix(FILLER * length, length)
 
         for at, message in enumerate(self.messages):
-            if message["role"] == "assistant":
-                new = self.messages[self.start + context["taken"] : at]
-                context = await self.engine.compress(
-                    context, new, reader, summary_rates=setup.summary_rates, summarise=noted
-                )
-                prepared = before_call(self.engine, self.engine.truncate(context), reader)
-                context = prepared.context
-                yield Step(at, prepared.messages, asked.copy(), context)
-                asked.clear()
+            known.add(message)
+            if message["role"] != "assistant":
+                continue
+            new, summaries = self.messages[self.start + context["taken"] : at], []
+            context = await engine.compress(
+                context, new, reader, summary_rates=setup.summary_rates, summarise=noted
+            )
+            prepared = before_call(engine, engine.truncate(context), reader)
+            context, request = prepared.context, prepared.messages
+            size = self.prompt_tokens + sum(map(message_tokens, request[1:]))
+            visible = "\n".join(map(words_of, request))
+            lost = sorted(value for value in known.cited(message) if not holds(visible, value))
+            yield Step(at, request, summaries, context["folds"], self.recorded[at], size, lost)
+
+    def shrunk(self, ranked: frozenset[str]) -> list[int]:
+        """As `recorded`, had results been shrunk and nothing folded or cut."""
+        endless = self.setup.settings.model_copy(update={"window": sys.maxsize})
+        shrinker = replace(self.engine.shrinker, settings=endless, ranked=ranked)
+        sizes = [0] * len(self.messages)
+        for each in shrinker.shrink(take(empty_context(), self.messages[self.start :]))["view"]:
+            sizes[self.start + each["at"]] += each["tokens"]
+        return list(accumulate(sizes, initial=self.prompt_tokens))

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 
 from frugal.context import tables
 from frugal.context.marks import Marks
 from frugal.context.view import words_of
 from frugal.messages import Message, text_of
+from frugal.values import leaves
 
 SHORTEST, LONGEST = 3, 80
 _ALPHANUMERIC = re.compile("[A-Za-z0-9]")
@@ -26,7 +26,8 @@ class Known:
             return
         text = text_of(message)[: tables.MAX_CHARS]
         if message["role"] == "tool" and (value := tables.parse(text)) is not None:
-            found = list(_leaves(value))
+            texts = (leaf for _, leaf in leaves(value) if isinstance(leaf, str))
+            found = [t.removesuffix(".0") if isinstance(t, tables.Number) else t for t in texts]
         else:
             found = self.marks.find("identifier", text) + _FIGURE.findall(text)
         for each in found:
@@ -47,13 +48,3 @@ def holds(text: str, value: str) -> bool:
         if not value.isascii() or not (touched or _ALPHANUMERIC.match(text, at + len(value))):
             return True
     return False
-
-
-def _leaves(value: object) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, dict | list):
-            waiting += part.values() if isinstance(part, dict) else part
-        elif isinstance(part, str):
-            yield part.removesuffix(".0") if isinstance(part, tables.Number) else part

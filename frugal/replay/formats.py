@@ -27,6 +27,10 @@ NAMES = {
     "media": "imageurl inputaudio file image inputimage audio document searchresult",
 }
 KIND_OF = {name: kind for kind, names in NAMES.items() for name in names.split()}
+HISTORIES = "messages", "conversations", "conversation", "contents", "prompt", "input"
+SYSTEMS = "system", "instructions", "system_instruction", "systemInstruction"
+REPLIES = "messages", "generations", "choices", "candidates", "message", "output", "content", "text"
+REPLY_PARTS = "text", "thinking", "tool_use", "tool-call"
 CALL_ID = "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id"
 
 
@@ -36,15 +40,21 @@ def first(fields: Any, *names: str) -> Any:
     return next((value for value in found if value is not None), None)
 
 
-def decoded(value: Any) -> Any:
+def _decoded(value: Any) -> Any:
     """Exports often hold a list or an object as a string of JSON, and sometimes twice over."""
     if isinstance(value, str) and re.match(r'\s*"?[{\[]', value):
         with suppress(ValueError, RecursionError):
-            return decoded(json.loads(value))
+            return _decoded(json.loads(value))
     return value
 
 
-def shape(value: Any) -> str:
+def nested(value: Any, *path: str) -> Any:
+    for key in path:
+        value = _decoded(first(value, key))
+    return value
+
+
+def _shape(value: Any) -> str:
     """A value's kind, for an error message."""
     if not isinstance(value, dict):
         return "a list" if isinstance(value, list) else f"the value {to_json(value)[:30]}"
@@ -58,7 +68,61 @@ def is_message(value: Any) -> bool:
     return is_item or first(value, "role", "from", "parts") is not None
 
 
-def chat_messages(items: Iterable[Any]) -> list[Message]:
+def conversation_in(record: Json) -> tuple[list[Message], list[Json]]:
+    """The messages of its request and its reply, and its tools."""
+    items, tools = _request(first(record, "inputs", "request") or record)
+    in_langsmith = nested(record, "extra", "invocation_params", "tools")
+    in_telemetry = nested(record, "metadata", "attributes", "gen_ai.tool.definitions")
+    tools = tools or nested(record, "tools") or in_langsmith or in_telemetry or []
+    if not isinstance(tools, list):
+        raise ValueError(f'"tools" is {_shape(tools)}, and not a list')
+    replies = _reply(_decoded(first(record, "outputs", "output", "response")))
+    asked, answered = _messages(items), _messages(replies)
+    if any(message["role"] == "user" for message in answered):  # a graph gives its whole state
+        asked = [m for m in asked if m["role"] == "system" and m not in answered]
+    return asked + answered, [one for each in tools for one in _tools(each)]
+
+
+def _request(request: Any) -> tuple[list[Any], Any]:
+    """A request's messages and tools, in their own format."""
+    if isinstance(request := _decoded(request), list):
+        items = [each for item in request for each in (item if isinstance(item, list) else [item])]
+        # Langfuse's LangChain handler lists each tool as one more message.
+        tools = [item for item in items if _is_schema(item)]
+        return [item for item in items if item not in tools], [tool["content"] for tool in tools]
+    if (history := _decoded(first(request, *HISTORIES))) is None:
+        raise ValueError(f'expected "messages", and found {_shape(request)}')
+    if request.get("previous_response_id"):
+        raise ValueError('its history is not in the log, but behind "previous_response_id"')
+    is_one = is_message(history) or (isinstance(history, str) and "messages" not in request)
+    items, tools = _request([history] if is_one else history)
+    options = (nested(request, "config") or {}) | request  # Gemini's SDK keeps them apart
+    if system := first(options, *SYSTEMS):
+        items.insert(0, {"role": "system", "content": first(system, "parts") or system})
+    return items, _decoded(first(options, "tools", "functions")) or tools
+
+
+def _reply(output: Any) -> list[Any]:
+    if not output:
+        return []
+    if is_message(output):
+        return [{"role": "assistant"} | output if "parts" in output else output]
+    is_parts = isinstance(output, list) and first(output[0], "type") in REPLY_PARTS
+    if is_parts or isinstance(output, str):
+        return [{"role": "assistant", "content": output}]
+    if isinstance(output, list):
+        return [item for each in output for item in _reply(each)]
+    if (key := next((key for key in REPLIES if first(output, key) is not None), None)) is None:
+        return _reply(to_json(output))  # structured output
+    return _reply(output[key][:1] if key in ("choices", "candidates") else output[key])
+
+
+def _is_schema(item: Any) -> bool:
+    is_bare = first(item, "role") == "tool" and item.keys() == {"role", "content"}
+    return is_bare and first(item["content"], "function", "parameters", "input_schema") is not None
+
+
+def _messages(items: Iterable[Any]) -> list[Message]:
     messages: list[Message] = []
     for position, item in enumerate(items, 1):
         try:
@@ -66,17 +130,17 @@ def chat_messages(items: Iterable[Any]) -> list[Message]:
         except ValueError as error:
             raise ValueError(f"message {position}: {error}") from None
         except (LookupError, TypeError, AttributeError):
-            raise ValueError(f"message {position}: unknown format: {shape(item)}") from None
+            raise ValueError(f"message {position}: unknown format: {_shape(item)}") from None
     return messages
 
 
-def chat_tools(given: Any) -> list[Json]:
+def _tools(given: Any) -> list[Json]:
     """Gemini lists several in one."""
     if isinstance(listed := first(given, "function_declarations", "functionDeclarations"), list):
-        return [tool for each in listed for tool in chat_tools(each)]
-    function = first(given, "function") or decoded(given)
+        return [tool for each in listed for tool in _tools(each)]
+    function = first(given, "function") or _decoded(given)
     if not first(function, "name"):
-        raise ValueError(f"a tool that is no function: {shape(given)}")
+        raise ValueError(f"a tool that is no function: {_shape(given)}")
     known = {"name": function["name"], "description": function.get("description")}
     known["parameters"] = first(function, "parameters", "input_schema", "inputSchema")
     known = first(given, "function") or {key: value for key, value in known.items() if value}
@@ -109,7 +173,7 @@ def _add(messages: list[Message], item: Json) -> None:
         # Responses and ShareGPT list each call by itself, after the words that came with it.
         if not messages or messages[-1]["role"] != "assistant":
             messages.append({"role": "assistant", "content": None})
-        calls = decoded(item.get("value", item))
+        calls = _decoded(item.get("value", item))
         return _add_calls(messages, calls if isinstance(calls, list) else [calls])
     if role not in ("system", "user", "assistant", "result", "reasoning"):
         raise ValueError(f"unknown role or type {str(name)[:40]!r}")
@@ -126,7 +190,7 @@ def _add(messages: list[Message], item: Json) -> None:
     # LangChain lists the calls of such parts in `tool_calls` too.
     calls = item.get("tool_calls") or item.get("toolCalls")
     calls = calls or first(item.get("additional_kwargs"), "tool_calls")
-    calls = list(decoded(calls) or (fields for kind, fields in parts if kind == "call"))
+    calls = list(_decoded(calls) or (fields for kind, fields in parts if kind == "call"))
     calls += filter(None, [*(item.get("invalid_tool_calls") or ()), item.get("function_call")])
     if not (calls or item.keys() & {"content", "parts", "value"}):
         raise LookupError
@@ -138,7 +202,7 @@ def _add_calls(messages: list[Message], calls: list[Any]) -> None:
     for call in calls:
         function, made = call.get("function", call), messages[-1].setdefault("tool_calls", [])
         name = first(function, "name", "toolName") or function["name"]
-        arguments = decoded(first(function, "arguments", "args", "input") or {})
+        arguments = _decoded(first(function, "arguments", "args", "input") or {})
         called = {"name": _text(name), "arguments": _text(arguments)}
         call_id = first(call, *CALL_ID, "id") or f"call_{len(messages)}_{len(made)}"
         made.append({"id": _text(call_id), "type": "function", "function": called})
@@ -177,7 +241,7 @@ def _block(kind: str | None, fields: Any) -> Json:
     if kind == "text":
         return {"type": "text", "text": _text(first(fields, "text", "content", "refusal"))}
     if kind != "media" or "type" not in fields:
-        raise ValueError(f"unknown content block: {shape(fields)}")
+        raise ValueError(f"unknown content block: {_shape(fields)}")
     if (name := fields["type"]) in ("image_url", "input_audio", "file"):
         return {"type": name, name: fields.get(name)}
     if url := first(fields, "image_url", "image") or first(fields.get("source"), "url"):
