@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import sqlalchemy as sa
 from tantivy import Searcher
-from typing_extensions import TypedDict
 
 from frugal.errors import FrugalError
 from frugal.knowledge.index import FORMAT, Passage, documents, numbered
@@ -36,13 +35,16 @@ class Visit(TypedDict):
     links: list[str]
 
 
-class Article(TypedDict):
-    root: str  # the folder that it was imported from; empty for a web page
-    name: str  # its path in that folder, with #ID for one of an export's articles; or its URL
-    digest: str  # of its file, and of how that was read
+class Document(TypedDict):
     title: str
     link: str  # empty if it has none
     sections: list[Section]
+
+
+class Article(Document):
+    root: str  # the folder that it was imported from; empty for a web page
+    name: str  # its path in that folder, with #ID for one of an export's articles; or its URL
+    digest: str  # of its file, and of how that was read
     visit: NotRequired[Visit | None]
 
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 import zipfile
+from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -18,8 +19,8 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from frugal.files.grids import ENCODINGS, decode
 from frugal.knowledge import markup, publishing, visible
-from frugal.knowledge.articles import Visit
-from frugal.knowledge.sections import LONGEST_HEADING, Block, Section, sections
+from frugal.knowledge.articles import Document, Visit
+from frugal.knowledge.sections import LONGEST_HEADING, Block, sections
 
 MARKDOWN, HTML = {".md", ".markdown", ".mdx"}, {".html", ".htm", ".xhtml"}
 EXPORTS = {".json", ".jsonl"}
@@ -34,7 +35,7 @@ _FRONT_MATTER = re.compile(
 )
 # Code is matched first, to be kept. The rest never reaches the published page.
 _SOURCE_ONLY = (
-    r"(?ms)(^ *```.*?^ *```|`[^`\n]+`)"
+    r"(^ *```.*?^ *```|`[^`\n]+`)"
     r"|<!--(?:(?!<!--).)*?-->|\{\{?-? ?/\*.*?\*/ ?-?\}\}?|\{# .*?#\}|\{::comment\}.*?\{:/\w*\}"
     r"|\{(?:%-?|\{[<%]) *comment\b.*?(?:end|/ ?)comment *(?:-?%|[>%]\})\}"  # Liquid, Hugo
     r"|\{%[^\n]*?%\}|\{\{[<%][^\n]*?[>%]\}\}"  # their tags
@@ -73,17 +74,11 @@ class Source(NamedTuple):
     visit: Visit | None = None
 
 
-class Document(NamedTuple):
-    title: str
-    link: str
-    sections: list[Section]
-    warnings: list[str]  # about parts that could not be read
-
-
-def read_document(source: Source, base_url: str) -> Document:
-    """Raises ValueError, with the reason, if it cannot be read or is not published."""
+def read_document(source: Source, base_url: str, warn: Callable[[str], None]) -> Document:
+    """Raises ValueError, with the reason, if it cannot be read or is not published. `warn` is
+    told of parts that could not be read."""
     name, data, suffix = source.name, source.data or b"", source.suffix
-    is_pdf, warnings = suffix == ".pdf" or data.startswith(b"%PDF-"), list[str]()
+    is_pdf = suffix == ".pdf" or data.startswith(b"%PDF-")
     if "_drafts" in PurePosixPath(name).parts:
         raise publishing.Withheld("it is in _drafts")
     if suffix in EXPORTS:
@@ -98,7 +93,7 @@ def read_document(source: Source, base_url: str) -> Document:
     if is_pdf:
         from frugal.knowledge.pdf import read_pdf
 
-        found, warnings = read_pdf(data)
+        found = read_pdf(data, lambda text: warn(f"In {name}, {text}."))
     elif suffix in HTML:
         page = visible.parse(fields["body"])
         said = {key: page.xpath(f"normalize-space({path})") for key, path in _IN_HEAD.items()}
@@ -111,7 +106,7 @@ def read_document(source: Source, base_url: str) -> Document:
         found = html_blocks(fields["body"], link)
     blocks = [(level, text) for level, raw in found if (text := _CONTROL.sub("", raw).strip())]
     title = _title(blocks, title if isinstance(title, str) else "", name)
-    return Document(title, _CONTROL.sub("", link), sections(blocks), warnings)
+    return {"title": title, "link": _CONTROL.sub("", link), "sections": sections(blocks)}
 
 
 def html_blocks(html: str, link: str) -> list[Block]:
@@ -153,7 +148,7 @@ def _title(blocks: list[Block], given: str, name: str) -> str:
 
 def _text(data: bytes) -> str:
     # A line or two is too little to tell Cyrillic from accented Latin.
-    encodings = ENCODINGS + ["cp1251"] * (len(data) > 200)
+    encodings = ["ascii", *ENCODINGS] + ["cp1251"] * (len(data) > 200)
     try:
         return re.sub(r"\r\n?", "\n", decode(data, encodings))
     except ValueError:
@@ -180,7 +175,8 @@ def _html(text: str, suffix: str) -> str:
         return text
     if suffix in MARKDOWN:
         source_only = _SOURCE_ONLY + (_MDX_ONLY if suffix == ".mdx" else "")
-        return str(_MARKDOWN.render(re.sub(source_only, r"\1", text)))
+        # Looking ahead for a first character makes the search three times as quick.
+        return str(_MARKDOWN.render(re.sub(f"(?ms)(?=^|[`<{{])(?:{source_only})", r"\1", text)))
     # In plain text, a heading is a short line that ends no sentence, before a longer paragraph.
     text = _RST_COMMENT.sub("", f"{text}\n") if suffix == ".rst" else text
     paragraphs = re.split(r"\n(?:[ \t]*\n)+", text.strip())

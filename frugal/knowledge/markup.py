@@ -27,7 +27,7 @@ def blocks(content: HtmlElement, address: str) -> list[Block]:
     for anchor in content.xpath(".//a[normalize-space(@href) and not(starts-with(@href, '#'))]"):
         published = re.sub(r"^([^:]*?)(index)?\.mdx?(?=#|$)", r"\1", anchor.get("href").strip())
         anchor.set("href", urljoin(address, published).replace(" ", "%20"))
-    text = re.sub(r" *\n *", "\n", re.sub(" +", " ", _write(content)))
+    text = re.sub("  +", " ", _write(content)).replace(" \n", "\n").replace("\n ", "\n")
     parts = (each.rpartition("\0") for each in re.split(r"\n\n+", text.replace("\xa0", " ")))
     return [(int(level or 0), words.strip()) for level, _, words in parts if words.strip()]
 
@@ -132,4 +132,5 @@ def _label(element: HtmlElement) -> str:
 
 
 def _spaced(text: str | None) -> str:
-    return re.sub(r"[ \t\r\n\f]+", " ", text or "")
+    """Runs of spaces are closed up later, for the whole text at once."""
+    return re.sub(r"[\t\r\n\f]", " ", text or "")

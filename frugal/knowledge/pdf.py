@@ -3,8 +3,8 @@ type, and tables by their rules or their columns."""
 
 import ctypes
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from io import BytesIO
 from itertools import groupby, product
@@ -51,10 +51,9 @@ class Line(NamedTuple):
         return len(self.cells) > 1 and not self.ruled
 
 
-def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
-    """Also gives warnings about what was not read."""
+def read_pdf(data: bytes, warn: Callable[[str], None]) -> list[Block]:
     lines: list[Line] = []
-    unread: dict[str, set[int]] = {}
+    unread = defaultdict[str, set[int]](set)  # the pages, for each cause
     try:
         with closing(pdfium.PdfDocument(data)) as pdf, pdfplumber.open(BytesIO(data)) as drawn:
             for number, page in enumerate(pdf, 1):
@@ -63,7 +62,7 @@ def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
                     kinds = Counter(each.type for each in page.get_objects())
                     # A scanned page may still have a stamp or a page number as text.
                     if kinds[raw.FPDF_PAGEOBJ_IMAGE] and len("".join(map(_text, found))) < 40:
-                        unread.setdefault(SCANNED, set()).add(number)
+                        unread[SCANNED].add(number)
                     elif kinds[raw.FPDF_PAGEOBJ_PATH] > 3:
                         lines += _with_ruled_tables(found, drawn.pages[number - 1])
                     else:
@@ -75,7 +74,9 @@ def read_pdf(data: bytes) -> tuple[list[Block], list[str]]:
     if not lines:
         raise ValueError("it has no text, as in a scan; run OCR on it first")
     blocks = list(_blocks(_without_page_numbers(lines), unread))
-    return blocks, [f"{what}: {str(sorted(pages))[1:-1][:100]}" for what, pages in unread.items()]
+    for cause, pages in unread.items():
+        warn(f"{cause}: {str(sorted(pages))[1:-1][:100]}")
+    return blocks
 
 
 def _lines(page: pdfium.PdfPage, number: int) -> list[Line]:
@@ -194,7 +195,7 @@ def _blocks(lines: list[Line], unread: dict[str, set[int]]) -> Iterator[Block]:
         elif len(some) == 1 and header:
             yield 0, _text(some[0])
         else:
-            unread.setdefault(UNSAFE, set()).add(page)
+            unread[UNSAFE].add(page)
 
 
 def _rows(lines: list[Line], columns: list[Cell]) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 import json
 from io import BytesIO
+from types import SimpleNamespace
 from zipfile import ZipFile
 
 import pytest
@@ -18,7 +19,8 @@ BASE = "https://help.example.com/docs"
 
 def document(name, content):
     data = content.encode() if isinstance(content, str) else content
-    return read_document(Source(name, data, "." + name.rpartition(".")[2]), BASE)
+    source, warnings = Source(name, data, "." + name.rpartition(".")[2]), []
+    return SimpleNamespace(**read_document(source, BASE, warnings.append), warnings=warnings)
 
 
 def read(name, content):
