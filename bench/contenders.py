@@ -21,7 +21,7 @@ from pydantic import SecretStr
 from bench import scripted
 from bench.recorded.playback import CHEAP_MODEL, MODEL
 from bench.traffic import Row, Traffic, Turn, install
-from frugal.evals.scratch import scratch_agent
+from frugal.evals.scratch import Dialogue, scratch_agent
 from frugal.kit import Kit
 from frugal.messages import to_json
 from frugal.middleware import FrugalMiddleware
@@ -105,7 +105,7 @@ def _sender(who: str | Peer, agent: Agent, provider: StandIn, durability: Durabi
 
     async def send(text: str, customer: Identity, thread: str) -> str:
         if who == CHAT:
-            return str((await agent.chat(text, customer, thread))["reply"])
+            return str((await Dialogue(agent, customer, thread).say(text))["reply"])
         if isinstance(who, Peer):  # as our turn does, so that its tools save the same queries
             await agent.kit.db.run(catalog.refresh, SAMPLE_SHOP)
         state = await graph.ainvoke(

@@ -1,5 +1,7 @@
 """The `frugal` command."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 from pkgutil import resolve_name
@@ -17,20 +19,20 @@ COMMANDS = {
     "init": ("init:init", "Write a project of your own."),
     "demo": ("demo:demo", "Play a sample conversation, and show what it costs."),
     "chat": ("chat:chat", "Talk to the agent."),
-    "ask": ("ask:ask", "Answer a file of questions."),
-    "route": ("route:route", "Show which tier would take each message, and why."),
+    "ask": ("questions:ask", "Answer a file of questions."),
+    "route": ("questions:route", "Show which tier would take each message, and why."),
     "import": ("importing:import_file", "Bring a shop's data in from a file."),
     "doctor": ("doctor:doctor", "Check the settings, tools, `notify` and models."),
     "eval": ("evals:evaluate", "Run cases in a scratch copy of the shop."),
     "replay": ("replay:replay", "Show what would be saved on recorded conversations."),
     "serve": ("serve:serve", "Serve the project on LangGraph's development server."),
-    "token": ("token:token", "Issue a token for the server and its pages."),
+    "token": ("serve:token", "Issue a token for the server and its pages."),
     "approvals": ("staff:approvals", "Decide the actions that wait for staff."),
     "tickets": ("staff:tickets", "Answer the conversations that were handed off."),
     "threads": ("threads:threads", "List, show, export and expire conversations."),
     "forget": ("threads:forget", "Remove a customer's conversations."),
-    "costs": ("costs:costs", "Show what was spent and saved."),
-    "learned": ("learned:learned", "Show what was learned from a shop's conversations."),
+    "costs": ("reports:costs", "Show what was spent and saved."),
+    "learned": ("reports:learned", "Show what was learned from a shop's conversations."),
 }
 PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 CHECK = "Check FRUGAL_HOME, FRUGAL_DATABASE_URL and any path given."
@@ -51,26 +53,20 @@ class _LazyGroup(TyperGroup):
         return super().resolve_command(ctx, args)
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
-
-        print(f"frugal-agent {version('frugal-agent')}")
-        raise typer.Exit
-
-
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """A customer-service agent with a very small model bill."""
+    if version:
+        from importlib import metadata
+
+        print("frugal-agent", metadata.version("frugal-agent"))
 
 
 def build() -> typer.Typer:
     """The library's commands, and the `commands` in each domain's `commands.py`."""
-    cli = typer.Typer(cls=_LazyGroup, callback=_options, no_args_is_help=True, **PLAIN)
-    cli.pretty_exceptions_enable = False
+    cli = typer.Typer(cls=_LazyGroup, pretty_exceptions_enable=False, **PLAIN)
+    cli.callback(invoke_without_command=True, no_args_is_help=True)(_options)
     for name, (_, summary) in COMMANDS.items():
         cli.command(name, help=summary)(lambda: None)  # replaced when it is run
     for module in project.parts("commands"):
@@ -79,6 +75,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at Python's 700, a fifth of a command's start goes on collecting
+    atexit.register(gc.freeze)  # nor is there any need to collect on the way out
     for stream in sys.stdout, sys.stderr:
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")
     try:

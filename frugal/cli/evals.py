@@ -2,19 +2,22 @@
 
 import asyncio
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean, median
 from typing import Annotated, Any
 
 import typer
 
 from frugal.cli.options import AsJson, Customer, DomainName, Shop, database
 from frugal.cli.output import note, print_result, print_text
+from frugal.cost.control import share_interval
 from frugal.errors import FrugalError
-from frugal.evals import report
 from frugal.evals.cases import load_cases
 from frugal.evals.from_thread import case_from
+from frugal.evals.play import Outcome
 from frugal.evals.runner import Runner
-from frugal.evals.suite import OWN, Suite, compared
+from frugal.evals.suite import NO_SAVINGS, OWN, ROUTING_ALONE, Results, Suite, compared
 from frugal.settings import load_settings
 
 Cases = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file of cases, or a folder.")]
@@ -47,21 +50,22 @@ def evaluate(
     runner = terminal_runner(cap)
     results = asyncio.run(Suite(compared(load_settings(), against), runner).run(cases, repeat))
 
-    shown = [OWN, against] if against else [OWN]
-    rows = {name: [report.case_row(results[name][s], repeat) for s in shown] for name in results}
-    for name, (row, *others) in rows.items():
-        value = {"name": name, **row, **({"against": others[0]} if others else {})}
-        print_result(value, _case_text(name, dict(zip(shown, rows[name], strict=True))), as_json)
+    shown, failed, differ = [OWN, against] if against else [OWN], False, []
+    for name, by_setting in results.items():
+        rows = {setting: _row(by_setting[setting], repeat) for setting in shown}
+        value = {"name": name, **rows[OWN], **({"against": rows[against]} if against else {})}
+        print_result(value, _text(name, rows), as_json)
+        failed |= not all(row["passed"] for row in rows.values())
+        if against and rows[against]["passes"] != rows[OWN]["passes"]:
+            differ.append(name)
     tell = note if as_json else print_text
-    for line in report.summary(results):
+    for line in _summary(results):
         tell(line)
     if against:
-        differ = [name for name, (one, other) in rows.items() if one["passes"] != other["passes"]]
         tell(f"Cases that differ: {', '.join(differ) or 'none'}.")
     if runner.stopped:
         raise FrugalError(f"Stopped early. {runner.stopped}")
-    if not all(row["passed"] for each in rows.values() for row in each):
-        raise typer.Exit(1)
+    raise typer.Exit(failed)
 
 
 def terminal_runner(cap: float) -> Runner:
@@ -76,7 +80,22 @@ def terminal_runner(cap: float) -> Runner:
     return Runner(cap, note, confirm)
 
 
-def _case_text(name: str, by_setting: dict[str, dict[str, Any]]) -> str:
+def _row(runs: Sequence[Outcome], repeat: int) -> dict[str, Any]:
+    """`usd` and `seconds` are the means of its runs. A case that was cut short has not passed."""
+    passes = sum(not run.failures for run in runs)
+    failures = [line for run in runs for line in run.failures]
+    return {
+        "passed": passes == repeat,
+        "passes": passes,
+        "runs": len(runs),
+        "usd": fmean([run.usd for run in runs] or [0]),
+        "seconds": round(fmean([run.seconds for run in runs] or [0]), 3),
+        "failures": [*dict.fromkeys(failures), *["stopped early"] * (len(runs) < repeat)],
+        "notes": [*dict.fromkeys(line for run in runs for line in run.notes)],
+    }
+
+
+def _text(name: str, by_setting: dict[str, dict[str, Any]]) -> str:
     rows = by_setting.values()
     verdict = "pass" if all(row["passed"] for row in rows) else "FAIL"
     cells = [f"{r['passes']}/{r['runs']} ${r['usd']:.6f} {r['seconds']:5.2f}s" for r in rows]
@@ -85,6 +104,22 @@ def _case_text(name: str, by_setting: dict[str, dict[str, Any]]) -> str:
         for line in (*row["failures"], *row["notes"]):
             text += f"\n      {setting}: {line}" if len(rows) > 1 else f"\n      {line}"
     return text
+
+
+def _summary(results: Results) -> Iterator[str]:
+    usd = {}
+    for setting in next(iter(results.values())):
+        if runs := [run for by_setting in results.values() for run in by_setting[setting]]:
+            passes, usd[setting] = sum(not r.failures for r in runs), fmean(r.usd for r in runs)
+            low, high = share_interval(passes, len(runs))
+            yield (
+                f"{setting}: {passes} of {len(runs)} runs passed, {passes / len(runs):.0%} "
+                f"(95% interval {low:.0%} to {high:.0%}); ${usd[setting]:.6f} a run, "
+                f"median {median(run.seconds for run in runs):.2f} s."
+            )
+    if ROUTING_ALONE in usd:
+        routing, others = usd[NO_SAVINGS] - usd[ROUTING_ALONE], usd[ROUTING_ALONE] - usd[OWN]
+        yield f"Saved in a run: ${routing:.6f} by routing, and ${others:.6f} by all other layers."
 
 
 def _write_case(path: Path, shop: str, thread: str) -> None:

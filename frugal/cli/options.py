@@ -1,22 +1,18 @@
 """The options and set-up that commands share. `--help` loads this, so nothing here is heavy."""
 
 import asyncio
-import io
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import aclosing, closing, contextmanager
 from functools import wraps
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import frugal
 from frugal import project
-from frugal.errors import FrugalError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
-
-MAX_BYTES = 16 << 20
 
 
 def _or_main_domain(name: str) -> str:
@@ -32,18 +28,6 @@ Customer = Annotated[
     str | None, typer.Option(help="Who is signed in. The sample shop has a default.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")]
-
-
-def read_lines(file: IO[bytes]) -> list[str]:
-    """The lines of a file of messages, blank ones included."""
-    from frugal.files.grids import decode
-
-    if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-        raise FrugalError(f"The file is over {MAX_BYTES >> 20} MB. Split it.")
-    try:
-        return [line.strip() for line in io.StringIO(decode(data), newline=None)]
-    except ValueError:
-        raise FrugalError("The input is not text. Save it as UTF-8, a message a line.") from None
 
 
 @contextmanager

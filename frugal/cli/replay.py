@@ -50,17 +50,10 @@ def replay(
     paths = [path.resolve() for path in (logs, dump, html) if path]
     if len(set(paths)) < len(paths):
         raise FrugalError("The log, --dump and --html must be different files.")
-    try:
-        with ExitStack() as stack:
-            file = io.BufferedReader(stack.enter_context(_with_progress(logs)))
-            out, page = (
-                stack.enter_context(p.open("w", encoding="utf-8")) if p else None
-                for p in (dump, html)
-            )
-            work = replay_log(file, setup, warn=note, dump=out, html=page, live=tester)
-            totals = asyncio.run(work)
-    except OSError as error:
-        raise FrugalError(f"{error.filename or 'Cannot write'}: {error.strerror}.") from None
+    with ExitStack() as stack:
+        file = io.BufferedReader(stack.enter_context(_with_progress(logs)))
+        out, page = (p and stack.enter_context(p.open("w", encoding="utf-8")) for p in (dump, html))
+        totals = asyncio.run(replay_log(file, setup, warn=note, dump=out, html=page, live=tester))
     if not as_json:
         _print_totals(totals)
     if tester:

@@ -23,7 +23,7 @@ Case = dict[str, Any]  # an action or a ticket
 By = Annotated[
     str, typer.Option(callback=lambda name: name or getpass.getuser(), help="Your name.")
 ]
-ActionId = Annotated[str, typer.Argument(metavar="ID")]
+Id = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @approvals.command("list")
@@ -40,26 +40,40 @@ def list_approvals(shop: OnlyShop = None, as_json: AsJson = False) -> None:
     _print_cases(found, fields, as_json)
 
 
-@approvals.command()
-def approve(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
-    """Approve an action, and carry it out."""
-    _settle(_action(id_, shop), by, as_json, yes=True)
+@approvals.command("retry", help="Run it again, once you have seen that it had no effect.")
+@approvals.command("reject", help="Reject an action.")
+@approvals.command("approve", help="Approve an action, and carry it out.")
+@synchronous
+async def decide(
+    context: typer.Context, id_: Id, shop: OnlyShop = None, by: By = "", as_json: AsJson = False
+) -> None:
+    from frugal.actions.approvals import settle  # with the whole agent, which a list does not need
+
+    action, yes = _action(id_, shop), context.info_name != "reject"
+    async with open_kit(action["domain"]) as kit:
+        after = await settle(kit, action, by, yes, retry=context.info_name == "retry")
+    if as_json:
+        print_json(after)
+    earlier = f" by {after['decided_by']}" if after["decided_by"] and not after["applied"] else ""
+    if after["status"] == "unknown":
+        raise FrugalError(
+            f"The outcome is unknown, and it may have been paid or done: {after['detail']}. Check, "
+            f"and then `frugal approvals reject {id_}` closes it, or `retry` runs it again."
+        )
+    if after["status"] != ("done" if yes else "rejected"):
+        cause = f": {after['detail']}" if after["status"] != "done" and after["detail"] else ""
+        doubt = "It may have been paid or done even so. " * bool(cause and after["sent"])
+        raise FrugalError(
+            f"The action is {after['status']}{earlier}{cause.rstrip('.')}. {doubt}"
+            f"See `frugal approvals audit {id_}`."
+        )
+    if not as_json:
+        again = " already" if action["status"] == after["status"] else ""
+        print_text(f"{after['status']}{again}{earlier}: {after['text']}")
 
 
 @approvals.command()
-def retry(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
-    """Run an action again whose outcome is unknown, once you have seen that it had no effect."""
-    _settle(_action(id_, shop), by, as_json, yes=True, retry=True)
-
-
-@approvals.command()
-def reject(id_: ActionId, shop: OnlyShop = None, by: By = "", as_json: AsJson = False) -> None:
-    """Reject an action."""
-    _settle(_action(id_, shop), by, as_json, yes=False)
-
-
-@approvals.command()
-def audit(id_: ActionId, shop: OnlyShop = None, as_json: AsJson = False) -> None:
+def audit(id_: Id, shop: OnlyShop = None, as_json: AsJson = False) -> None:
     """Each step of an action, and who took it."""
     action = _action(id_, shop)
     with database() as connection:
@@ -72,32 +86,6 @@ def _action(id_: str, shop: str | None) -> Case:
             if shop in (None, action["shop"]):
                 return action
     raise FrugalError(f"There is no action {id_!r}. See `frugal approvals list`.")
-
-
-@synchronous
-async def _settle(action: Case, name: str, as_json: bool, yes: bool, retry: bool = False) -> None:
-    from frugal.actions.approvals import settle  # with the whole agent, which a list does not need
-
-    async with open_kit(action["domain"]) as kit:
-        after = await settle(kit, action, name, yes, retry)
-    if as_json:
-        print_json(after)
-    by = f" by {after['decided_by']}" if after["decided_by"] and not after["applied"] else ""
-    if after["status"] == "unknown":
-        raise FrugalError(
-            f"The outcome is unknown, and it may have been paid or done: {after['detail']}. Check, "
-            f"and then `frugal approvals reject {after['id']}` closes it, or `retry` runs it again."
-        )
-    if after["status"] != ("done" if yes else "rejected"):
-        cause = f": {after['detail']}" if after["status"] != "done" and after["detail"] else ""
-        doubt = "It may have been paid or done even so. " * bool(cause and after["sent"])
-        raise FrugalError(
-            f"The action is {after['status']}{by}{cause.rstrip('.')}. {doubt}"
-            f"See `frugal approvals audit {after['id']}`."
-        )
-    if not as_json:
-        again = " already" if action["status"] == after["status"] else ""
-        print_text(f"{after['status']}{again}{by}: {after['text']}")
 
 
 @tickets.command("list")

@@ -1,7 +1,7 @@
 """`frugal threads` and `frugal forget`: stored conversations."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +18,7 @@ from frugal.storage import transcript
 
 threads = typer.Typer(help="List, show, export and expire conversations.")
 
+Names = Annotated[list[str] | None, typer.Argument(metavar="[THREAD]...")]
 Server = Annotated[str | None, typer.Option(metavar="URL", help="Its checkpoints go too.")]
 OnlyCustomer = Annotated[str | None, typer.Option("--customer", help="Only this customer's.")]
 
@@ -55,32 +56,22 @@ def show(thread: str, shop: Shop = "sample", as_json: AsJson = False) -> None:
 
 
 @threads.command()
-def export(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[THREAD]...")] = None,
-    shop: Shop = "sample",
-    customer: OnlyCustomer = None,
-) -> None:
+@synchronous
+async def export(names: Names = None, shop: Shop = "sample", customer: OnlyCustomer = None) -> None:
     """Threads as JSON Lines, in the form that `frugal replay` reads."""
-    engine_of = cache(_engine)
     with database() as connection:
         named = [require(connection, shop, name) for name in names or ()]
         chosen = named or listing(connection, shop, customer)
-        note(f"{len(chosen)} threads of shop {shop!r}.")
-        for thread in chosen:
-            engine = engine_of(thread["domain"], shop)
-            stored = transcript.read(connection, shop, thread["thread"])
-            said = (each for each in stored if transcript.kind_of(each) != "abandoned")
-            system = {"role": "system", "content": engine.system}
-            messages = [system, *map(transcript.for_model, said)]
-            print_json({"id": thread["thread"], "messages": messages, "tools": engine.tools})
-
-
-@synchronous
-async def _engine(domain: str, shop: str) -> Any:
-    """It holds the system prompt and the tools, as a turn would have them."""
-    async with open_kit(domain) as kit:
-        await kit.prepare_run(shop)
-        return kit.engine(shop)
+    note(f"{len(chosen)} threads of shop {shop!r}.")
+    for domain in sorted({thread["domain"] for thread in chosen}):
+        async with open_kit(domain) as kit:
+            await kit.prepare_run(shop)  # for the prompt and the tools, as a turn would have them
+            system, tools = {"role": "system", "content": kit.system(shop)}, kit.engine(shop).tools
+            for name in (thread["thread"] for thread in chosen if thread["domain"] == domain):
+                stored = await kit.db.run(transcript.read, shop, name)
+                said = (each for each in stored if transcript.kind_of(each) != "abandoned")
+                messages = [system, *map(transcript.for_model, said)]
+                print_json({"id": name, "messages": messages, "tools": tools})
 
 
 @synchronous

@@ -1,7 +1,10 @@
 """A case is a short conversation, with what must hold after each turn. A TOML file lists some."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -9,15 +12,41 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from frugal.errors import FrugalError
 from frugal.locales import read_toml
+from frugal.messages import Message, to_json
 from frugal.settings import SAMPLE_SHOP
 from frugal.settings.base import Config
+from frugal.text import normalise
+from frugal.tools.tool import Tool
+from frugal.values import listed, parsed
 
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _PLAINER = {"extra_forbidden": "no such key", "string_pattern_mismatch": "it is empty"}
 
 T = TypeVar("T")
-# One item needs no brackets.
-Some = Annotated[list[T], BeforeValidator(lambda given: given if type(given) is list else [given])]
+Some = Annotated[list[T], BeforeValidator(listed)]  # one item needs no brackets
 Text = Annotated[str, Field(pattern=r"\S")]
+
+
+def says(text: str, value: str) -> bool:
+    """Whatever the case, width or spacing. A number must be whole: 99 is not in 199 or 99.5."""
+    text, value = (_THOUSANDS.sub("", normalise(each)) for each in (text, value))
+    before = r"(?<!\d)(?<!\d\.)" * value[:1].isdigit()
+    after = r"(?!\d|\.0*[1-9])" * value[-1:].isdigit()
+    return bool(re.search(before + re.escape(value) + after, text))
+
+
+def matches(wanted: Any, found: Any) -> bool:
+    """An object may have more keys, and a list more items. 30, 30.0 and "30" are the same."""
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(matches(v, found.get(k)) for k, v in wanted.items())
+    if isinstance(wanted, list):
+        if not isinstance(found, list) or (found and not wanted):
+            return False
+        return all(any(matches(each, item) for item in found) for each in wanted)
+    if not (isinstance(wanted, str) and isinstance(found, str)):  # "007" and "7" are two ids
+        with suppress(ArithmeticError):
+            return Decimal(str(wanted)) == Decimal(str(found))
+    return found is not None and normalise(str(wanted)) == normalise(str(found))
 
 
 class Call(Config, coerce_numbers_to_str=True):
@@ -29,11 +58,31 @@ class Call(Config, coerce_numbers_to_str=True):
     def _from_name(cls, given: Any) -> Any:
         return {"tool": given} if isinstance(given, str) else given
 
+    def __str__(self) -> str:
+        return f"{self.tool} {to_json(self.arguments)}" if self.arguments else self.tool
+
+    def is_among(self, made: Sequence["Call"]) -> bool:
+        return any(self.tool == c.tool and matches(self.arguments, c.arguments) for c in made)
+
+
+def calls_in(messages: Sequence[Message]) -> Iterator[Call]:
+    """Those that code made for the model are included."""
+    for call in (call["function"] for each in messages for call in each.get("tool_calls") or ()):
+        arguments = given if isinstance(given := parsed(call["arguments"]), dict) else {}
+        yield Call.model_construct(tool=call["name"], arguments=arguments)
+
 
 class Read(Call):
     """A read-only tool, called after the turn to see the state of the data."""
 
     has: Annotated[dict[str, Any], Field(min_length=1)] | list[Any] | Text
+
+    def failures(self, found: Any) -> Iterator[str]:
+        text = found if isinstance(found, str) else to_json(found)
+        has_it = says(text, self.has) if isinstance(self.has, str) else matches(self.has, found)
+        # "No order 1003" has the text "1003", so an error counts only where the case expects one.
+        if not has_it or (_is_error(found) and not _is_error(self.has)):
+            yield f"{self} lacks {to_json(self.has)}: {text}"
 
 
 class Turn(Config, coerce_numbers_to_str=True):
@@ -56,6 +105,22 @@ class Turn(Config, coerce_numbers_to_str=True):
             raise ValueError("give either `say` or `staff`")
         return self
 
+    def failures(self, made: Sequence[Call], reply: str, **state: bool) -> Iterator[str]:
+        """A line for each thing that is wrong with the turn's calls, reply and `state`."""
+        for call in self.calls:
+            if not call.is_among(made):
+                yield f"no call to {call}; the calls were: {', '.join(map(str, made)) or 'none'}"
+        yield from (f"{call} was called" for call in self.no_calls if call.is_among(made))
+        for choices in self.reply_has:
+            if not any(says(reply, each) for each in choices):
+                yield f"the reply lacks {' or '.join(map(repr, choices))}: {reply!r}"
+        for value in self.reply_lacks:
+            if says(reply, value):
+                yield f"the reply has {value!r}: {reply!r}"
+        for name, actual in state.items():
+            if getattr(self, name) not in (None, actual):
+                yield f"{name} is {to_json(actual)}: {reply!r}"
+
 
 class Case(Config, coerce_numbers_to_str=True):
     name: Text
@@ -73,6 +138,20 @@ class Case(Config, coerce_numbers_to_str=True):
         if self.max_usd is None and not any(checks):
             raise ValueError("it has no check, so it could never fail")
         return self
+
+    def check_names(self, tools: Mapping[str, Tool]) -> None:
+        """Refuses a misspelt tool or argument, which under `no_calls` would pass for ever."""
+        calls = [call for turn in self.turn for call in (*turn.calls, *turn.no_calls, *turn.data)]
+        for call in *calls, *(Call(tool=name) for name in self.results):
+            if not (tool := tools.get(call.tool)):
+                fault = f"there is no tool {call.tool!r}. There are: {', '.join(tools)}"
+            elif unknown := [*_unknown(call.arguments, tool.schema["function"]["parameters"])]:
+                fault = f"{call.tool} has no argument {unknown[0]!r}"
+            elif isinstance(call, Read) and not tool.read_only:
+                fault = f"`data` needs a read-only tool, not {call.tool}"
+            else:
+                continue
+            raise FrugalError(f"Case {self.name!r}: {fault}.")
 
 
 class CaseFile(Config, extra="allow"):
@@ -107,3 +186,17 @@ def _cases_in(file: Path, defaults: dict[str, Any]) -> Iterator[Case]:
             place = f"case {number} ({table.get('name', 'no name')}){''.join(steps)}"
             why = _PLAINER.get(fault["type"], fault["msg"])
             raise FrugalError(f"{file}: {place}: {why}. See docs/evals.md.") from None
+
+
+def _unknown(given: Any, schema: dict[str, Any]) -> Iterator[str]:
+    """The keys, at any depth, that the schema does not list."""
+    if isinstance(given, list):
+        for item in given:
+            yield from _unknown(item, schema.get("items", {}))
+    elif isinstance(given, dict) and (known := schema.get("properties")) is not None:
+        for name, value in given.items():
+            yield from _unknown(value, known[name]) if name in known else [name]
+
+
+def _is_error(result: Any) -> bool:
+    return isinstance(result, dict) and bool(result.get("error"))

@@ -8,7 +8,7 @@ import tomli_w
 
 from frugal.actions import actions
 from frugal.conversations import threads
-from frugal.evals.checks import calls_in, says
+from frugal.evals.cases import Call, calls_in, says
 from frugal.messages import Message, text_of
 from frugal.storage import transcript
 from frugal.values import leaves
@@ -21,6 +21,7 @@ CHANGED = """\
 # The thread changed the data, so this case will not start as the thread did. Point it at a record
 # that is still as that one was or, on the sample data, add `fresh = true`.
 """
+DECIDED = "done", "failed", "rejected"
 _NUMBER = re.compile(r"[A-Za-z]*\d[\dA-Za-z]+(?:\.\d+)?")
 
 
@@ -28,12 +29,13 @@ def case_from(connection: sa.Connection, shop: str, thread: str) -> str:
     """As TOML. Reads are not expected, since another model may need other ones."""
     about = threads.require(connection, shop, thread)
     taken = actions.find(connection, shop=shop, thread=thread)
+    by_staff = {each["id"] for each in taken if actions.outcome(connection, each)["decided_by"]}
     turns: list[tuple[dict[str, Any], list[Message]]] = []
     for message in transcript.read(connection, shop, thread):
         kind, meta = transcript.kind_of(message), message.get("meta", {})
         if kind == "user":
             turns.append(({"say": text_of(message)}, []))
-        elif _was_decided_by_staff(connection, taken, meta):
+        elif meta.get("notice") in by_staff and meta.get("status") in DECIDED:
             turns.append(({"staff": "reject" if meta["status"] == "rejected" else "approve"}, []))
         elif turns and kind != "abandoned" and "staff" not in meta:
             turns[-1][1].append(message)
@@ -44,7 +46,7 @@ def case_from(connection: sa.Connection, shop: str, thread: str) -> str:
         replies = [each for each in messages if transcript.kind_of(each) == "reply"]
         numbers = _NUMBER.findall(" ".join(map(transcript.for_customer, replies)))
         expected = {
-            "calls": [_expected(call) for call in calls_in(messages) if call["tool"] in acts],
+            "calls": [_expected(call) for call in calls_in(messages) if call.tool in acts],
             "reply_has": [each for each in dict.fromkeys(numbers) if says(fetched, each)],
             "waiting": any(each["meta"].get("status") == "waiting" for each in replies),
         }
@@ -55,21 +57,11 @@ def case_from(connection: sa.Connection, shop: str, thread: str) -> str:
     return HEAD + CHANGED * has_changed_data + tomli_w.dumps({"case": [case]})
 
 
-def _was_decided_by_staff(
-    connection: sa.Connection, taken: list[actions.Action], meta: dict[str, Any]
-) -> bool:
-    if meta.get("status") not in ("done", "failed", "rejected"):
-        return False
-    told_of = (action for action in taken if action["id"] == meta.get("notice"))
-    return any(actions.outcome(connection, action)["decided_by"] for action in told_of)
-
-
-def _expected(call: dict[str, Any]) -> dict[str, Any]:
+def _expected(call: Call) -> dict[str, Any]:
     """Without prose, which no model would word the same way twice."""
-    given = call["arguments"] if isinstance(call["arguments"], dict) else {}
     kept = {
         name: value
-        for name, value in given.items()
+        for name, value in call.arguments.items()
         if all(leaf is not None and " " not in str(leaf) for _, leaf in leaves(value))
     }
-    return {"tool": call["tool"], "arguments": {} if call["tool"] == "hand_off" else kept}
+    return {"tool": call.tool, "arguments": {} if call.tool == "hand_off" else kept}

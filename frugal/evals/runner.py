@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from frugal.cost.budget import budget_of
 from frugal.cost.meter import PICO, Payer, total
 from frugal.errors import FrugalError
 from frugal.messages import Message
@@ -29,25 +30,16 @@ class Runner:
     spent: float = 0  # jobs add to it
     stopped: str | None = None  # why some jobs were not run
 
-    def capped(self, settings: Settings) -> Settings:
-        """With what is left of the cap as a thread's budget. Of the user's budgets only the
+    def capped(self, settings: Settings, shop: str) -> Settings:
+        """With what is left of the cap as a thread's budget. Of the shop's own budget only the
         turn's limits stay. Alerts, and threads drawn by lot, are for real customers too."""
-
-        def budget(own: Budget) -> Budget:
-            left = Decimal(str(max(self.cap - self.spent, 0)))
-            turn = own.model_dump(include={"turn_usd", "turn_tokens", "timezone"})
-            # With a limit in tokens too, it is `rates_of` that explains an unknown price.
-            return Budget(**turn, thread_usd=left, thread_tokens=10**15, near=1, spike=1e12)
-
-        shops = {
-            name: shop.model_copy(
-                update={"budget": shop.budget and budget(shop.budget), "notify": ()}
-            )
-            for name, shop in settings.shops.items()
-        }
+        kept = budget_of(settings, shop).model_dump(include={"turn_usd", "turn_tokens", "timezone"})
+        left = Decimal(str(max(self.cap - self.spent, 0)))
+        # With a limit in tokens too, it is `rates_of` that explains an unknown price.
+        cap = Budget(**kept, thread_usd=left, thread_tokens=10**15, near=1, spike=1e12)
+        shops = {shop: settings.shop(shop).model_copy(update={"budget": None, "notify": ()})}
         learning = settings.learning.model_copy(update={"leave_alone": 0})
-        changes = {"budget": budget(settings.budget), "shops": shops, "learning": learning}
-        return settings.model_copy(update=changes)
+        return settings.model_copy(update={"budget": cap, "shops": shops, "learning": learning})
 
     async def run(self, jobs: Sequence[Job[T]], likely_usd: float, is_stand_in: bool) -> list[T]:
         """The results of the jobs that finished. The cap, an error or Ctrl-C stops the rest."""
@@ -94,7 +86,7 @@ class Asker:
     ) -> None:
         self.runner, self._place = runner, (name, f"{name}-{secrets.token_hex(4)}")
         self._db = Database(settings.database)
-        self.models = Models(runner.capped(settings), self._db, stand_in)
+        self.models = Models(runner.capped(settings, name), self._db, stand_in)
         self.rates = rates_of(self.models)
 
     async def ask(self, role: str, messages: list[Message], tools: Sequence[Any] = ()) -> Message:

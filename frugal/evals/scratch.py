@@ -1,6 +1,7 @@
-"""What keeps a trial from doing harm: a database of its own, and tools that cannot write."""
+"""An agent on trial, which can do no harm: a database of its own, and tools that cannot write."""
 
 import shutil
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -15,8 +16,10 @@ from frugal.cost import budget, ledger
 from frugal.cost.meter import PICO
 from frugal.errors import FrugalError
 from frugal.kit import Kit
-from frugal.session import Session
+from frugal.messages import Message
+from frugal.session import Identity, Session
 from frugal.settings import SAMPLE_SHOP, Settings
+from frugal.storage import transcript
 from frugal.storage.database import Database, metadata
 from frugal.tools.registry import Registry
 from frugal.tools.tool import Arguments, Tool
@@ -34,8 +37,7 @@ async def scratch_agent(
     data: Path | None = None,
     make_kit: Callable[[Settings, str], Kit] = Kit,
 ) -> AsyncIterator[Agent]:
-    """The agent that evals, the demo and the benchmarks talk to. Its home is a temporary copy of
-    the folder `data`, or else holds only the sample shop."""
+    """Its home is a temporary copy of the folder `data`, or else holds only the sample shop."""
     with TemporaryDirectory(prefix="frugal-") as home:
         if data:
             shutil.copytree(data, home, dirs_exist_ok=True)
@@ -43,6 +45,30 @@ async def scratch_agent(
             await agent.kit.prepare_run(shop)
             await agent.kit.load_tokenizer()
             yield agent
+
+
+class Dialogue:
+    """One customer's thread. Evals, the demo and the benchmarks all talk to an agent through it."""
+
+    def __init__(self, agent: Agent, who: Identity, thread: str) -> None:
+        self.agent, self.session = agent, agent.kit.session(who, thread)
+        self.seconds = 0.0  # that the customer has waited
+        self._seen = 0
+
+    async def say(self, text: str) -> dict[str, Any]:
+        """The turn's report. A failed turn raises FrugalError, or it would pass for a cheap one."""
+        began = time.perf_counter()
+        report = await self.agent.chat(text, self.session.who, self.session.thread)
+        self.seconds += time.perf_counter() - began
+        if report["error"]:
+            raise FrugalError(report["error"])
+        return report
+
+    async def new_messages(self) -> list[Message]:
+        """What the thread has stored since this was last called."""
+        new = await self.session.db.run(transcript.read, start=self._seen, **self.session.place)
+        self._seen += len(new)
+        return new
 
 
 def at_home(settings: Settings, home: Path) -> Settings:

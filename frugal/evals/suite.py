@@ -11,7 +11,7 @@ from typing import get_args
 
 from frugal import project
 from frugal.errors import FrugalError
-from frugal.evals import checks, scratch
+from frugal.evals import scratch
 from frugal.evals.cases import Case
 from frugal.evals.play import Outcome, Play
 from frugal.evals.runner import Runner, rates_of
@@ -97,8 +97,8 @@ class Suite:
         """Copy the data that these cases share and find mistakes, before anything is paid. Gives
         the likely cost, at one model call a message, and whether the stand-in answers."""
         (domain, shop, fresh), is_first = _source(cases[0]), not data.exists()
-        settings = scratch.at_home(self.runner.capped(settings), data)
-        async with aclosing(scratch.GuardedKit(settings, domain, {})) as kit:
+        trial = scratch.at_home(self.runner.capped(settings, shop), data)
+        async with aclosing(scratch.GuardedKit(trial, domain, {})) as kit:
             rates = rates_of(kit.models)
             is_known = not is_first or (not fresh and scratch.copy_shop(self._real, kit.db, shop))
             if not (is_known or shop in (SAMPLE_SHOP, *settings.shops)):
@@ -108,7 +108,7 @@ class Suite:
                 )
             await kit.prepare_run(shop)
             for case in cases:
-                checks.check_names(case, kit.tools)
+                case.check_names(kit.tools)
             asked, written = LIKELY_TOKENS
             asked += kit.prompt_tokens(shop)
             tiers = ["strong"] if "routing" in settings.without else ["cheap", "strong"]
@@ -117,15 +117,13 @@ class Suite:
             return usd, kit.models.is_stand_in
 
     async def _play(self, case: Case, settings: Settings, data: Path) -> Outcome:
-        guarded = partial(scratch.GuardedKit, results=case.results)
-        settings, judge = self.runner.capped(settings), self.runner.capped(self.settings[OWN])
-        async with scratch.scratch_agent(settings, case.domain, case.shop, data, guarded) as agent:
+        own, guarded = self.settings[OWN], partial(scratch.GuardedKit, results=case.results)
+        trial, judge = (self.runner.capped(each, case.shop) for each in (settings, own))
+        async with scratch.scratch_agent(trial, case.domain, case.shop, data, guarded) as agent:
             try:
                 return await Play(case, agent, judge).run()
             finally:
-                self.runner.spent += scratch.copy_spending(
-                    agent.kit.db, self._real, judge, case.name
-                )
+                self.runner.spent += scratch.copy_spending(agent.kit.db, self._real, own, case.name)
 
 
 def _source(case: Case) -> tuple[str, str, bool]:

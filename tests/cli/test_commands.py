@@ -16,6 +16,6 @@ def test_each_listed_command_loads(name):
 
 
 def test_a_list_for_staff_does_not_load_the_agent():
-    modules = "frugal.cli.staff, frugal.cli.threads, frugal.cli.costs"
+    modules = "frugal.cli.staff, frugal.cli.threads, frugal.cli.reports"
     code = f"import sys, {modules}; sys.exit('frugal.kit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -49,10 +49,11 @@ def test_the_sale_day_shrinks_ends_with_a_waiting_refund_and_adds_up():
 @pytest.mark.parametrize("width", [80, 120])
 def test_it_fits_the_terminal_and_says_who_answers(short, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
-    text = demo().stdout
+    text = (result := demo()).stdout
+    assert "rule-based" in result.stderr
     assert max(map(cell_len, text.splitlines())) <= width
     assert "[bold]power bank" in text and text.count("越") == 24
-    for words in "rule-based", "nothing of answer quality", "cheaper models", "full history":
+    for words in "nothing of answer quality", "cheaper models", "full history":
         assert words in " ".join(text.split())
 
 

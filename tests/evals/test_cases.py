@@ -9,8 +9,7 @@ from typer.testing import CliRunner
 from frugal import project
 from frugal.cli import build
 from frugal.errors import FrugalError
-from frugal.evals.cases import load_cases
-from frugal.evals.checks import matches, says
+from frugal.evals.cases import load_cases, matches, says
 from frugal.evals.suite import run_case
 from frugal.testing import StandIn
 from frugal.testing.server import Served, serving

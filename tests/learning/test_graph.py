@@ -161,7 +161,7 @@ async def test_the_command_shows_and_forgets(desk):
         return CliRunner().invoke(build(), ["learned", *arguments], catch_exceptions=False)
 
     made, here = (await teach(desk)).count(1), ("--shop", "inn", "--domain", "hotel")
-    assert "Try --shop inn --domain hotel" in run().stderr
+    assert "Nothing has been learned yet with --shop sample" in run().stderr
     assert "get_booking(code ← customer: code of 5)" in run(*here).stdout
     row = json.loads(run(*here, "--json").stdout.splitlines()[0])
     assert (row["seen"], row["hit_rate"], row["made"]) == (5 - made, 1, made) and row["usd"] > 0

@@ -1,4 +1,4 @@
-"""`frugal costs` and `frugal costs project`."""
+"""`frugal costs`, `frugal costs project` and `frugal learned`: what the records show."""
 
 import csv
 import re
@@ -9,11 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from frugal.cache import cache
-from frugal.cli.options import AsJson, OnlyShop, database
-from frugal.cli.output import dollars, note, print_rows, printable
+from frugal.cli.options import AsJson, DomainName, OnlyShop, Shop, database
+from frugal.cli.output import dollars, note, print_result, print_rows, printable
 from frugal.conversations import outcomes
 from frugal.cost import budget, reports
 from frugal.errors import FrugalError
+from frugal.learning import store
+from frugal.learning.report import read_rows, schema_rows
 from frugal.settings import load_settings
 
 costs = typer.Typer()
@@ -22,6 +24,7 @@ Row = dict[str, Any]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Counts = Annotated[str, typer.Option(metavar="INPUT,CACHED,OUTPUT", help="Tokens a conversation.")]
 Days = Annotated[int | None, typer.Option(min=1, max=36_500, help="Only the last whole days.")]
+Reset = Annotated[bool, typer.Option("--reset", help="Forget it all, and learn afresh.")]
 COMPARED = (
     "gpt-6-luna",
     "gpt-6.1-sol",
@@ -83,15 +86,13 @@ def project(
 ) -> None:
     """Project a month's bill on several models, with the full history and with this agent."""
     if before or after:
-        sizes = _tokens("--before", before), _tokens("--after", after)
+        sizes = [_tokens("--before", before), _tokens("--after", after)]
     else:
         with database() as connection:
-            count, was, now = reports.mean_tokens(connection, shop)
+            count, *sizes = reports.mean_tokens(connection, shop)
             if _is_simulated(reports.spending(connection, shop, 0)):
                 note(SIMULATED)
-        sizes = was, now
-        shown = [",".join(f"{number:.0f}" for number in each) for each in sizes]
-        note(f"Means of {count} conversations: --before {shown[0]} --after {shown[1]}")
+        note(f"These rest on the means of {count} conversations.")
     settings = load_settings().models
     models = model or list(dict.fromkeys([*COMPARED, *settings.prices]))
     rows = reports.project(models, settings, conversations, *sizes)
@@ -99,6 +100,29 @@ def project(
     for row in rows:
         if row["before_usd"] is None:
             note(f'The price of {row["model"]} is unknown. Add [models.prices."{row["model"]}"].')
+
+
+def learned(
+    shop: Shop = "sample", domain: DomainName = "", reset: Reset = False, as_json: AsJson = False
+) -> None:
+    """Show the reads and the use of tools that were learned from a shop's conversations."""
+    with database() as connection:
+        tallies = store.read(connection, shop, domain)
+        if reset:
+            store.forget(connection, shop, domain)
+    reads, tools = read_rows(tallies), schema_rows(tallies)
+    if not (reads or tools):
+        note(f"Nothing has been learned yet with --shop {shop} --domain {domain}.")
+    elif reset:
+        note(f"Forgot {len(reads)} reads, and the use of {len(tools)} tools.")
+    else:
+        for row in reads:
+            made = f"made ahead {row['made']} times, saving about {dollars(row['usd'])}"
+            rate = f"hit rate {row['hit_rate']:.0%} in {row['seen']} cases"
+            print_result(row, f"{row['read']}\n  {rate}; {made}", as_json)
+        for row in tools:
+            use = f"large enough to hold back; used in {row['use_rate']:.1%} of calls"
+            print_result(row, f"{row['tool']}\n  {use}", as_json)
 
 
 def _tokens(option: str, text: str) -> reports.Tokens:
