@@ -23,7 +23,7 @@ import typer
 
 from bench.cluster import Cluster, Process, token
 from frugal.conversations import threads
-from frugal.cost.prices import PICO
+from frugal.cost.meter import PICO
 from frugal.session import Identity
 from frugal.shop.store import orders
 from frugal.storage import transcript

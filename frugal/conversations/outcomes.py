@@ -11,10 +11,9 @@ from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cost import control, reports
 from frugal.cost.budget import refusals
-from frugal.cost.ledger import calls
-from frugal.cost.prices import PICO
+from frugal.cost.ledger import calls, turns
+from frugal.cost.meter import PICO
 from frugal.cost.reports import Row, within
-from frugal.cost.turns import turns
 from frugal.storage.database import declare, put, text_key
 from frugal.storage.transcript import same_thread
 

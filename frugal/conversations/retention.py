@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from frugal.actions import actions, gate
 from frugal.conversations import threads
-from frugal.cost import budget, requests, turns  # noqa: F401  (their tables keep totals)
+from frugal.cost import budget, requests  # noqa: F401  (their tables keep totals)
 from frugal.settings import Settings
 from frugal.storage import transcript
 from frugal.storage.database import Database, metadata

@@ -5,12 +5,11 @@ Each call is compared with the one before it in its thread, to see what was read
 
 import math
 import re
-import zlib
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from frugal.cost.usage import Usage
+from frugal.cost.meter import Usage
 from frugal.messages import Message, text_of, to_json
 from frugal.rates import TYPICAL, Rates
 from frugal.settings.context import ContextSettings
@@ -87,7 +86,7 @@ class CacheWatch:
         whether the evidence has changed enough to be worth storing, which it soon stops doing."""
         texts = [text_of(each) + to_json(each.get("tool_calls") or ()) for each in messages]
         texts[0] = to_json(tools) + texts[0]
-        parts = [(zlib.crc32(text.encode(errors="replace")), len(text)) for text in texts]
+        parts = [(hash(text), len(text)) for text in texts]
         sent, last = _Sent(parts, usage.input_tokens, now), self._last.pop(thread, None)
         self._last[thread] = sent
         if len(self._last) > THREADS_WATCHED:

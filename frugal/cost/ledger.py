@@ -1,4 +1,4 @@
-"""One row for every model call, and each shop's running totals.
+"""One row for every model call and for every turn, and each shop's running totals.
 
 A call is entered before it is sent, as an estimate, and settled when it ends. If its process dies,
 the estimate stands. `requests.py` fills and reads the columns that say what a call was sent.
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from frugal.cost.usage import Usage
+from frugal.cost.meter import Usage
 from frugal.settings.models import Budget, zone_named
 from frugal.storage.database import declare, text_key, texts
 
@@ -83,6 +83,26 @@ periods = declare(
     *text_key("shop", "period"),
     sa.Column("picodollars", sa.BigInteger, nullable=False),
     sa.Column("tokens", sa.BigInteger, nullable=False),
+)
+# Who answered each turn and why, what it cost, and what each layer saved.
+turns = declare(
+    "frugal_turns",
+    *text_key("turn"),
+    *texts("shop", "thread"),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("start", sa.Integer),  # the position of its first message in the transcript
+    sa.Column("control", sa.Boolean),  # its arm; null while there is no control group
+    *texts("tier", "reason"),
+    sa.Column("model_calls", sa.Integer, nullable=False),
+    sa.Column("input_tokens", sa.Integer, nullable=False),
+    sa.Column("cached_tokens", sa.Integer, nullable=False),
+    sa.Column("output_tokens", sa.Integer, nullable=False),
+    sa.Column("usd", sa.Double),  # null where a price is unknown
+    sa.Column("full", sa.JSON, nullable=False),  # estimate: input, cached and output tokens, usd
+    sa.Column("saved", sa.JSON, nullable=False),  # estimate: dollars by layer
+    sa.Column("error", sa.Text),
+    sa.Index("frugal_turns_by_thread", "shop", "thread", "at"),
+    info={"keeps_totals": True},
 )
 # What each endpoint's usage reports have shown of its prompt cache; see `caching.py`.
 cache_evidence = declare(

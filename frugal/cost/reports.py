@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from frugal.cost.ledger import calls
-from frugal.cost.prices import PICO, Pricing
+from frugal.cost.ledger import calls, turns
+from frugal.cost.meter import PICO, Usage
+from frugal.cost.prices import Pricing
 from frugal.cost.savings import LAYERS
-from frugal.cost.turns import turns
-from frugal.cost.usage import Usage
 from frugal.errors import FrugalError
 from frugal.settings.context import ContextSettings
 from frugal.settings.models import Budget, ModelSettings, zone_named

@@ -19,10 +19,9 @@ from langgraph.types import Command
 from frugal.calls import Prepared, after_call, before_call
 from frugal.context import tokens
 from frugal.context.engine import Engine
-from frugal.cost.meter import Meter, add, totals
+from frugal.cost.meter import Meter, add, service_tier_of, totals, usage_of
 from frugal.cost.prices import Pricing
 from frugal.cost.savings import History, PlainAgent
-from frugal.cost.usage import service_tier_of, usage_of
 from frugal.learning import learner, reads
 from frugal.learning.guesses import Call
 from frugal.learning.schemas import LOAD_TOOLS
@@ -127,7 +126,7 @@ class FrugalMiddleware(AgentMiddleware[FrugalState, Any, Any]):
         """The tools are first seen here, and the vocabulary and the prices are read from disk."""
         self.traits.check_names(request.tools)
         tokens.load()
-        self.pricing(_name(request.model)).tariff()
+        self.pricing(_name(request.model)).rates()
         self._is_loaded = True
 
 

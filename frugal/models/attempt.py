@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from frugal import history
 from frugal.cost import ledger, meter, requests
 from frugal.cost.budget import Budgets, Gauge
+from frugal.cost.meter import Usage, service_tier_of, usage_of
 from frugal.cost.prices import Pricing
-from frugal.cost.usage import Usage, service_tier_of, usage_of
 from frugal.errors import FrugalError
 from frugal.models.convert import for_endpoint
 from frugal.models.endpoints import Endpoint

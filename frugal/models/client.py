@@ -57,7 +57,7 @@ class Models:
         self.endpoints = list(dict.fromkeys(e for c in self.chains.values() for e in c.endpoints))
         self.pricing = cache(lambda e: Pricing(e.model, e.provider, self.settings, self.context))
         for endpoint in self.endpoints:
-            budget.require_price(settings, endpoint.model, self.pricing(endpoint).tariff)
+            budget.require_price(settings, endpoint.model, self.pricing(endpoint).rates)
         self.is_stand_in = any(each.provider == STAND_IN for each in self.endpoints)
         self.provider: Any = stand_in() if stand_in and self.is_stand_in else None
         self.chats = Chats(self.settings.timeout, self.provider)
@@ -74,7 +74,7 @@ class Models:
         def load(connection: sa.Connection) -> None:
             stored = dict[str, Any](connection.execute(ledger.cache_evidence.select()).all())
             for endpoint in self.endpoints:
-                self.pricing(endpoint).tariff()  # the price list comes from disk
+                self.pricing(endpoint).rates()  # the price list comes from disk
                 self.pricing(endpoint).cache.believe(stored.get(endpoint.address, {}))
 
         if not self._is_prepared:

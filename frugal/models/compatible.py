@@ -15,7 +15,6 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from openai import APIStatusError, AsyncStream
 
-from frugal.cost.usage import Usage, read_usage
 from frugal.messages import text_of, to_json
 from frugal.models.errors import Fault
 from frugal.models.request import Json
@@ -33,8 +32,7 @@ class _Chat(ChatOpenAI):
         body = {"model": model, "input": texts, "encoding_format": "float"} | options
         [answer] = [each async for each in self._post("/embeddings", body)]
         rows = sorted(answer.get("data") or (), key=lambda row: row.get("index") or 0)
-        usage = read_usage(answer.get("usage") or {})
-        billed = AIMessage("", usage_metadata=usage and usage.for_langchain())
+        billed = AIMessage("", usage_metadata=read_usage(answer.get("usage") or {}))
         return [row["embedding"] for row in rows], billed
 
     async def _post(self, path: str, body: Json) -> AsyncIterator[Json]:
@@ -108,7 +106,7 @@ class _Pieces:
 
     def __init__(self) -> None:
         self._head: Json = {}
-        self._usage: Usage | None = None
+        self._usage: Any = None
         self._has_ended = False  # some servers give no finish reason
         self._calls: list[Any] = []
         self._by_index: dict[Any, Json] = {}
@@ -148,7 +146,7 @@ class _Pieces:
             tool_call_chunks=[call | {"index": n} for n, call in enumerate(self._calls)],
             additional_kwargs={name: value for name, value in extras.items() if value},
             response_metadata=({"finish_reason": "stop"} if self._has_ended else {}) | self._head,
-            usage_metadata=self._usage and self._usage.for_langchain(),
+            usage_metadata=self._usage,
         )
 
     def _add_detail(self, piece: Json, whole: bool) -> None:
@@ -176,3 +174,36 @@ class _Pieces:
         call["args"] += arguments if isinstance(arguments, str) else to_json(arguments)
         if piece.get("extra_content"):
             call["signature"] = {"extra_content": piece["extra_content"]}
+
+
+def read_usage(usage: Json) -> Any:
+    """LangChain's `usage_metadata`, from the `usage` of any compatible server. None if blank."""
+    flat = dict(usage)
+    for name, details in usage.items():
+        if name.endswith("_details") and isinstance(details, dict):
+            flat |= {kind: number for kind, number in details.items() if number}
+
+    def first(*names: str) -> int:
+        return next((max(0, int(flat[name])) for name in names if flat.get(name)), 0)
+
+    prompt = first("prompt_tokens", "input_tokens")
+    cached = first("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    written = first("cache_write_tokens", "cache_creation_input_tokens")
+    output, reasoning = first("completion_tokens", "output_tokens"), first("reasoning_tokens")
+    # Relays of Claude leave the cache's reads, or its writes, or both out of the prompt's count.
+    is_claudes_own = not first("prompt_tokens") and "cache_read_input_tokens" in usage
+    if is_claudes_own or cached > prompt or (written > prompt and not cached):
+        prompt += cached + written
+    elif cached + written > prompt:
+        prompt += written
+    elif (unlisted := first("total_tokens") - prompt - output) > 0:
+        if unlisted in (written, cached + written):
+            prompt += unlisted
+        else:  # Gemini leaves its reasoning out of the output's
+            output, reasoning = output + unlisted, reasoning or unlisted
+    counts = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}
+    details = {
+        "input_token_details": {"cache_read": cached, "cache_creation": written},
+        "output_token_details": {"reasoning": reasoning},
+    }
+    return counts | details if prompt else None

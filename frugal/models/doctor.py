@@ -39,12 +39,12 @@ def finding(check: str, holds: object, good: str, cure: str, *, vital: bool = Fa
 
 async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
     roles = [role for role, chain in models.chains.items() if endpoint in chain.endpoints]
-    price = models.pricing(endpoint).tariff()
-    listed = price and f"${price.input:.4g} in, ${price.cached:.4g} cached, ${price.output:.4g} out"
+    await models.prepare()
+    price = models.pricing(endpoint).rates()
+    listed = price and f"${price.plain:.4g} in, ${price.cached:.4g} cached, ${price.output:.4g} out"
     cure = f'Unknown, so costs are too. Add [models.prices."{endpoint.model}"].'
     yield finding("price", price, f"{listed}, per million tokens", cure)
 
-    await models.prepare()
     alone = models.only(roles[0], endpoint)
     await alone.chats.open(endpoint)  # our own start-up is not the provider's latency
 

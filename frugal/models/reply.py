@@ -17,7 +17,6 @@ from frugal.models.convert import BOUND_TO, plain
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import Fault
 from frugal.models.request import Request
-from frugal.models.thinking import Answer
 from frugal.text import encodable
 
 # Why a model stopped, in LangChain's words and in each provider's.
@@ -32,6 +31,17 @@ _WHOLE = {"", "stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "t
 _CAPPED = {"length", "max_tokens", "model_context_window_exceeded"}
 _REFUSED = {"refusal", "content_filter", "safety", "sensitive"}
 _FAILED = {"error", "insufficient_system_resource"}
+
+# Local servers may leave a model's reasoning in its text, between tags such as <think>.
+_NAMES = "think", "thinking", "thought", "reasoning", "scratchpad", "analysis", "seed:think"
+_OPENING = [*(f"<{name}>" for name in _NAMES), "[think]", "◁think▷"]
+_CLOSING = [f"{tag[0]}/{tag[1:]}" for tag in _OPENING]
+_OPENING += ["<|channel|>analysis", "<|begin_of_thought|>"]  # these end in other words
+_CLOSING += ["<|channel|>final<|message|>", "<|end_of_thought|>"]
+_TAGS = _OPENING + _CLOSING
+_BEGINNINGS = {tag[:end] for tag in _TAGS for end in range(1, len(tag))}
+_LONGEST = max(map(len, _TAGS))
+_TAG = re.compile("|".join(map(re.escape, _TAGS)), re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,37 @@ class Draft:
             if new := text[len(self._shown) :]:
                 self.on_text(new)
             self._shown = text
+
+
+class Answer:
+    """The text outside a model's reasoning tags, from pieces that may split a tag anywhere."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.has_tags = False
+        self.began_inside = False  # the server's template wrote the opening tag, so we got none
+        self._inside, self._held = False, ""
+
+    def add(self, piece: str) -> None:
+        rest, self._held = self._held + piece, ""
+        while tag := _TAG.search(rest):
+            self._keep(rest[: tag.start()])
+            closes = tag[0].lower() in _CLOSING
+            if closes and not self.has_tags:
+                self.text, self.began_inside = "", True
+            self._inside, self.has_tags, rest = not closes, True, rest[tag.end() :]
+        near_end = range(max(len(rest) - _LONGEST, 0), len(rest))
+        start = next((at for at in near_end if rest[at:].lower() in _BEGINNINGS), len(rest))
+        self._held = rest[start:]
+        self._keep(rest[:start])
+
+    def end(self) -> None:
+        self._keep(self._held)
+        self._held = ""
+
+    def _keep(self, text: str) -> None:
+        if not self._inside:
+            self.text += text if self.text else text.lstrip()
 
 
 def _calls(reply: AIMessage) -> list[tuple[Any, Any, str]]:

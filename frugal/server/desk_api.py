@@ -11,7 +11,7 @@ from frugal.actions import actions, approvals, staff, tickets
 from frugal.conversations import desk, outcomes
 from frugal.conversations.search import catch_up
 from frugal.cost import budget, reports, requests
-from frugal.cost.turns import turns
+from frugal.cost.ledger import turns
 from frugal.knowledge import faq
 from frugal.server import inbox
 from frugal.server.bodies import Text

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from frugal.cost.control import in_control_group
+from frugal.cost.ledger import turns
 from frugal.cost.meter import totals
 from frugal.cost.savings import History, PlainAgent, Request
-from frugal.cost.turns import turns
 from frugal.graph.state import State
 from frugal.kit import Kit
 from frugal.messages import Message

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from frugal.cli import build
 from frugal.cost import ledger, reports
-from frugal.cost.turns import turns
-from frugal.cost.usage import Usage
+from frugal.cost.ledger import turns
+from frugal.cost.meter import Usage
 from frugal.errors import FrugalError
 from frugal.settings.models import Budget
 

@@ -10,9 +10,8 @@ from frugal.actions.tickets import tickets
 from frugal.cli import build
 from frugal.conversations import outcomes
 from frugal.cost import budget, control, ledger
-from frugal.cost.meter import Payer
-from frugal.cost.turns import turns
-from frugal.cost.usage import Usage
+from frugal.cost.ledger import turns
+from frugal.cost.meter import Payer, Usage
 from frugal.settings import Settings
 
 

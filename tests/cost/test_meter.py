@@ -1,6 +1,5 @@
 import copy
 import json
-from decimal import Decimal
 from functools import reduce
 
 import pytest
@@ -9,9 +8,8 @@ from genai_prices import calc_price
 from hypothesis import given
 from hypothesis import strategies as st
 
-from frugal.cost.meter import PICO, add, total, totals
+from frugal.cost.meter import PICO, Usage, add, total, totals
 from frugal.cost.prices import Pricing
-from frugal.cost.usage import Usage
 from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings
 
@@ -71,4 +69,4 @@ def test_own_prices_by_provider_in_yuan():
 
 @pytest.mark.parametrize("name", ["openai/gpt-6-luna", "GPT-6-Luna", "relay/gpt-6-luna"])
 def test_a_model_is_found_under_other_spellings(name):
-    assert pricing(name).tariff().output == Decimal("0.5")
+    assert pricing(name).rates().output == 0.5

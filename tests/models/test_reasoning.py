@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from frugal.cost.meter import totals
 from frugal.messages import tool_call
-from frugal.models.thinking import Answer
+from frugal.models.reply import Answer
 
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
 CALL = {

@@ -3,9 +3,18 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
 
-from frugal.cost.usage import read_usage
+from frugal.cost.meter import usage_of
+from frugal.models import compatible
 from frugal.models.reply import repair
+
+
+def read_usage(reported):
+    """What is billed for it, or None if it says nothing."""
+    reply = AIMessage("", usage_metadata=compatible.read_usage(reported))
+    usage, estimated = usage_of(reply, [], [])
+    return None if estimated else usage
 
 
 @pytest.mark.parametrize(

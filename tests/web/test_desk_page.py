@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from frugal.actions.actions import actions
 from frugal.cli import build
 from frugal.conversations import threads
-from frugal.cost.turns import turns
+from frugal.cost.ledger import turns
 from frugal.locales import Locales
 from frugal.session import Identity
 from frugal.storage import transcript
