@@ -4,7 +4,7 @@ import logging
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,10 +39,8 @@ class Locales:
 
     def add_folder(self, folder: Path) -> None:
         for path in sorted(folder.glob("[!.]*.toml")):
-            file = read_toml(path, LocaleFile)
-            if folder != BUILT_IN:
-                _check_words(path, file)
-            self.add(path.stem, path, file)
+            read = _read_built_in if path.is_relative_to(BUILT_IN.parent) else _read
+            self.add(path.stem, path, read(path))
 
     def add(self, language: str, path: Path, file: LocaleFile) -> None:
         self._files.setdefault(_tag(language), {}).setdefault(path.resolve(), file)
@@ -114,8 +112,14 @@ def base_language(language: str) -> str:
     return _tag(language).partition("-")[0]
 
 
-def _check_words(path: Path, file: LocaleFile) -> None:
-    """Patterns are compiled on first use, which would be in the middle of a conversation."""
+@cache
+def _read_built_in(path: Path) -> LocaleFile:
+    return read_toml(path, LocaleFile)
+
+
+def _read(path: Path) -> LocaleFile:
+    """Its patterns are tried now, or a bad one would fail in the middle of a conversation."""
+    file = read_toml(path, LocaleFile)
     for name, entries in file.words.items():
         for entry in entries:
             try:
@@ -123,6 +127,7 @@ def _check_words(path: Path, file: LocaleFile) -> None:
                     raise re.error("it matches any message")
             except re.error as error:
                 raise FrugalError(f"{path}: words.{name}: {entry!r}: {error}.") from None
+    return file
 
 
 def _tag(language: str) -> str:

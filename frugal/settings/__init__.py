@@ -3,6 +3,7 @@
 import os
 import tomllib
 from datetime import tzinfo
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ SAMPLE_SHOP = "sample"
 SEE_DOCS = "See docs/configuration.md."
 
 Layer = Literal["free", "prefetch", "cache", "routing", "context", "schemas"]
+_usual_shop = cache(ShopSettings)  # making one copies all of its defaults
 
 
 class Settings(Config):
@@ -48,7 +50,7 @@ class Settings(Config):
     domains: dict[str, dict[str, Any]] = {}
 
     def shop(self, name: str) -> ShopSettings:
-        return self.shops.get(name) or ShopSettings()
+        return self.shops.get(name) or _usual_shop()
 
     def timezone(self, shop: str) -> tzinfo:
         name = self.shop(shop).timezone or (self.shop(shop).budget or self.budget).timezone
