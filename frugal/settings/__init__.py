@@ -3,7 +3,7 @@
 import os
 import tomllib
 from datetime import tzinfo
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ SAMPLE_SHOP = "sample"
 SEE_DOCS = "See docs/configuration.md."
 
 Layer = Literal["free", "prefetch", "cache", "routing", "context", "schemas"]
-_usual_shop = cache(ShopSettings)  # making one copies all of its defaults
+_usual_shop = lru_cache(ShopSettings)  # making one copies all of its defaults
 
 
 class Settings(Config):
