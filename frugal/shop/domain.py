@@ -8,8 +8,8 @@ from frugal.domain import Demo, Domain
 from frugal.session import Session
 from frugal.shop import sample
 from frugal.shop.backend import Store, backend_of
-from frugal.shop.cards import cards
 from frugal.shop.lookup import lookup
+from frugal.shop.shown import cards
 from frugal.shop.store import catalog, orders
 from frugal.tools.registry import Registry
 

@@ -8,7 +8,7 @@ from typing import Literal
 from frugal.errors import ToolError
 from frugal.files.cells import same_currency
 from frugal.session import Session
-from frugal.shop.answers import status_in_words
+from frugal.shop.lookup import status_in_words
 from frugal.shop.money import exact, money_text
 from frugal.shop.rows import Row
 from frugal.shop.store import orders, versions
@@ -17,7 +17,7 @@ from frugal.shop.store import orders, versions
 def check_status(session: Session, order: Row, action: Literal["refund", "change"]) -> None:
     """Refuses if the order's status allows no refund, or no cancellation or new address."""
     if order.get("status") not in (orders.REFUNDABLE if action == "refund" else orders.UNSENT):
-        status = status_in_words(session, order)
+        status = status_in_words(session.rules, session.language, order)
         raise ToolError(session.say("not_eligible", order=order["order_id"], status=status))
 
 

@@ -8,11 +8,11 @@ from frugal.answers import small_talk
 from frugal.context.tables import expand
 from frugal.messages import Message
 from frugal.routing.rules import CORE_FILES, Rules
-from frugal.shop import wording
-from frugal.shop.answers import attribute_of
+from frugal.shop.lookup import attribute_of, order_line
 from frugal.shop.money import price_text
 from frugal.shop.rows import Row
 from frugal.shop.shown import rows_in
+from frugal.shop.wording import Wording
 from frugal.testing import Chat, Stop
 from frugal.text import nfkc
 
@@ -34,16 +34,15 @@ def reply(request: Row) -> Message | None:
 class ShopChat(Chat):
     def __init__(self, request: Row) -> None:
         super().__init__(request)
-        self.text = self.question.strip()[:LONGEST_READ]
-        self.plain = RULES.plain(self.text)
-        codes = wording.codes(RULES, self.text, self.plain)
-        self.codes = [code for code in codes if RULES.has("bare_id", code.lower())]
+        self.asked = Wording(RULES, self.question.strip()[:LONGEST_READ])
+        self.text, self.has = self.asked.text, self.asked.has
+        self.codes = [code for code in self.asked.codes() if RULES.has("bare_id", code.lower())]
         languages = (RULES.language_of(text, "") for _, text in self.said("user"))
         self.language = next(filter(None, languages), "en")
 
     def answer(self) -> str | None:
         added = (word for name in self.tools.keys() - KNOWN_TOOLS for word in name.split("_"))
-        if any(len(word) > 4 and word in self.plain for word in added):
+        if any(len(word) > 4 and word in self.asked.plain for word in added):
             return None  # the generic rules call a tool that the project has added
         if any(RULES.says("wants_person", each) for each in re.split("[,.!，。！]", self.text)):
             self.need("hand_off", reason="The customer asks for a person.")
@@ -53,9 +52,9 @@ class ShopChat(Chat):
         return self.on_orders() or self.on_products() or self.on_search() or self.on_policy()
 
     def on_orders(self) -> str | None:
-        demand = RULES.cut(self.plain, "general_question")
+        demand = self.asked.cut("general_question")
         action = next((name for name in ACTIONS if RULES.has(name, demand)), None)
-        named = wording.order_ids(RULES, self.text)
+        named = self.asked.order_ids()
         if not named and (self.has("about_an_order") or self.text.isdigit()):
             named = list(filter(str.isdigit, self.codes))
         if not (action or named or RULES.has("any_order", demand)):
@@ -63,7 +62,7 @@ class ShopChat(Chat):
         if named and (email := re.search(r"[\w.+-]+@[\w.-]+\w", self.text, re.ASCII)):
             return self.status(self.need("check_order", order_id=named[0], email=email[0]))
         if not named and not self.has("other_orders"):
-            said = (wording.order_ids(RULES, text) for _, text in self.said("user", "assistant"))
+            said = (Wording(RULES, text).order_ids() for _, text in self.said("user", "assistant"))
             # A message that lists several orders does not say which one is meant.
             named = [ids[0] for ids in said if len(ids) == 1]
         if not named:
@@ -80,22 +79,19 @@ class ShopChat(Chat):
             if not (address := lead and typed[lead.end() :].strip(" :.。")):
                 return self.say("which_address")
             arguments["address"] = address
-        elif tool == "refund_order" and (part := RULES.pattern("part_refund").search(self.plain)):
-            arguments["amount"] = wording.price_bounds(RULES, f"<{part['sum']}")["max_price"]
+        elif tool == "refund_order" and (
+            part := RULES.pattern("part_refund").search(self.asked.plain)
+        ):
+            arguments["amount"] = Wording(RULES, f"<{part['sum']}").price_bounds()["max_price"]
         return self.status(arguments | self.need(tool, **arguments))
 
     def status(self, order: Row) -> str:
-        status = f"status_{order.get('status')}"
-        facts = [self.say(status) if RULES.locales.has(status) else str(order.get("status"))]
-        facts += [
-            self.say(key, value=order[key]) for key in ("carrier", "tracking") if key in order
-        ]
-        return self.say("order", id=order["order_id"], facts=self.say("comma").join(facts))
+        return order_line(RULES, self.language, order)
 
     def on_products(self) -> str | None:
-        topics = [name for name in RULES.tables["attributes"] if self.has(name)]
+        topics = list(filter(self.has, RULES.tables["attributes"]))
         ids, lists = self.codes, self.lists()
-        if places := wording.places(RULES, self.plain):
+        if places := self.asked.places():
             shown = next((each for each in lists if len(each) > 1), [])
             fetched = [row["id"] for row in self.rows("get_product", since=self.asked_at)]
             ids = fetched[::-1] or [each for at, each in enumerate(shown, 1) if at in places]
@@ -124,12 +120,11 @@ class ShopChat(Chat):
         return self.say("comma").join(filter(None, parts))
 
     def on_search(self) -> str | None:
-        if self.has("more") and RULES.only_filler(RULES.cut(self.plain, "more")):
+        if self.has("more") and RULES.only_filler(self.asked.cut("more")):
             seen = {each for ids in self.lists() for each in ids}
             rows = [row for row in self.rows("search_products") if row["id"] not in seen]
             return self.page("more", rows)
-        bounds = wording.price_bounds(RULES, self.plain)
-        query = wording.query(RULES, self.text, self.plain)
+        bounds, query = self.asked.price_bounds(), self.asked.query()
         if bounds and not query:  # only the budget is new, or the lookup has guessed the words
             query = next((given["query"] for given, _ in self.calls("search_products")), self.text)
         if not query or not (bounds or self.has("search", "price", "stock")):
@@ -146,9 +141,6 @@ class ShopChat(Chat):
         if not (entries := entries or rows_in(self.fetch("search_faq", {"query": self.text}))):
             return self.say("unknown")
         return f"{entries[0].get('text', '')} [{entries[0]['id']}]".strip()  # code prints an FAQ's
-
-    def has(self, *patterns: str) -> bool:
-        return any(RULES.has(name, self.plain) for name in patterns)
 
     def say(self, phrase: str, /, **values: object) -> str:
         return RULES.say(phrase, self.language, **values)

@@ -7,7 +7,7 @@ import asyncio
 import math
 
 from app.domains.trading.desk import Moment, plain
-from app.domains.trading.orders import Decision
+from app.domains.trading.tools import Decision
 from frugal import BadOutput, Scope, to_json, totals
 
 INSTRUCTIONS = (
@@ -34,7 +34,7 @@ async def advise(moment: Moment, coins: list[str], asked: str, tier: str) -> lis
             decision, source = await _cached(moment, coin, asked, tier, len(coins))
         except BadOutput:
             return say("no_decision"), tier
-        if rule := stop or await moment.bar(decision.action, coin):
+        if rule := stop or await moment.objection(decision.action, coin):
             why = moment.say("overruled", rule=rule, reason=decision.reason)
             return say("advice_sell" if stop else "advice_hold", why), source
         return say(f"advice_{decision.action}", decision.grounds(moment)), source

@@ -19,7 +19,7 @@ from tantivy import Document, Filter, Schema, SchemaBuilder, TextAnalyzerBuilder
 from frugal.shop.rows import FOR_CARDS, Row, filled
 from frugal.shop.store import offers
 from frugal.storage.search_index import IndexFormat
-from frugal.text import ATOM, CHARACTER, WORD, normalise, words
+from frugal.text import CHARACTER, atoms, normalise, words
 
 DESCRIPTION_CHARS = 2000  # the rest of a description is not searched
 _NOT_IN_RESULTS = ("description", "attributes", "variants", *FOR_CARDS)
@@ -69,7 +69,7 @@ def pairs(some: list[str]) -> list[str]:
 
 
 def atoms_and_pairs(cleaned: str) -> str:
-    some = ATOM.findall(cleaned)
+    some = atoms(cleaned)
     return " ".join({*some, *pairs(some)})
 
 
@@ -84,16 +84,16 @@ def stems(terms: Iterable[str]) -> list[str]:
 
 def phrases(cleaned: str) -> list[list[str]]:
     """In both languages a phrase ends with the thing that it names: a "desk lamp" is a lamp."""
-    return [some for phrase in _PHRASE_END.split(cleaned) if (some := ATOM.findall(phrase))]
+    return [some for phrase in _PHRASE_END.split(cleaned) if (some := atoms(phrase))]
 
 
 def whole_name(cleaned: str) -> str:
     """One term for a whole name, which no word can be taken for."""
-    return "=" + "".join(ATOM.findall(cleaned))
+    return "=" + "".join(atoms(cleaned))
 
 
 def accessories(cleaned: str) -> list[str]:
-    english = [_ACCESSORIES[word] for word in WORD.findall(cleaned) if word in _ACCESSORIES]
+    english = [_ACCESSORIES[word] for word in words(cleaned) if word in _ACCESSORIES]
     return english if cleaned.isascii() else english + _CHINESE_ACCESSORY.findall(cleaned)
 
 

@@ -21,7 +21,7 @@ from frugal.shop.rows import Row
 from frugal.shop.store import catalog, index
 from frugal.shop.store.index import SCHEMA
 from frugal.storage.database import Database
-from frugal.text import ATOM, CHARACTER
+from frugal.text import ATOM, CHARACTER, atoms
 from frugal.text import words as split_words
 
 QUERY_CHARS = 200  # the rest of a query is not searched
@@ -99,7 +99,7 @@ def search(
         return found.count, rows  # type: ignore[attr-defined]
 
     spellings = _spellings(query)
-    wordings = [Wording(each, searcher, is_synonym=at > 0) for at, each in enumerate(spellings)]
+    wordings = [Spelling(each, searcher, is_synonym=at > 0) for at, each in enumerate(spellings)]
     by_id = Query.const_score_query(_term("id", spellings[0]), 1000)
     wholly = Query.disjunction_max_query([by_id, *(each.wholly() for each in wordings)])
     total, rows = find(wholly if spellings[0] else Query.all_query(), limit)
@@ -130,7 +130,9 @@ class Word:
     is_detail: bool  # a colour, a number or an aside, not a main word
 
 
-class Wording:
+class Spelling:
+    """The query as it was typed, or with a synonym in it."""
+
     def __init__(self, cleaned: str, searcher: Searcher, is_synonym: bool) -> None:
         weight = SYNONYM_WEIGHT if is_synonym else 1
         written = split_words(_FILLER.sub(" ", cleaned))
@@ -144,7 +146,7 @@ class Wording:
         ]
         itself = _FILLER.sub(",", index.itself(cleaned))
         self._phrases = index.phrases(itself)
-        scored = dict.fromkeys(index.stems(written + index.pairs(ATOM.findall(cleaned))))
+        scored = dict.fromkeys(index.stems(written + index.pairs(atoms(cleaned))))
         kinds = index.stems(term for phrase in self._phrases for term in index.ending(phrase))
         category = index.stems([index.whole_name(itself)])
         accessories = [*index.accessories(itself)] or ["none"]
@@ -188,13 +190,13 @@ def _words_of(query: str) -> list[Word]:
     asides = {*range(query.rfind("的")), *range(len(index.itself(query)), len(query))}
     details = codes | inside(_COUNT) | inside(index.COLOUR) | asides
     spans = [match.span() for match in ATOM.finditer(query)]
-    atoms = ATOM.findall(query)
-    single, pairs = index.stems(atoms), index.stems(index.pairs(atoms))
+    parts = atoms(query)
+    single, pairs = index.stems(parts), index.stems(index.pairs(parts))
 
     def joined(left: int) -> bool:
         """Whether this atom and the next are written as one word."""
         (start, end), (following, _) = spans[left], spans[left + 1]
-        same_script = bool(CHARACTER.match(atoms[left])) == bool(CHARACTER.match(atoms[left + 1]))
+        same_script = bool(CHARACTER.match(parts[left])) == bool(CHARACTER.match(parts[left + 1]))
         touching = end == following or {start, end, following} <= codes
         return touching and same_script and not {start, following} & filler
 

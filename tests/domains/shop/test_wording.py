@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from app.domains.shop.domain import domain
 from frugal.routing.rules import CORE_FILES, Rules
-from frugal.shop import wording
+from frugal.shop.wording import LAST, Wording
 
 RULES = Rules([*CORE_FILES, *domain.rules])
 
@@ -34,9 +34,9 @@ RULES = Rules([*CORE_FILES, *domain.rules])
     ],
 )
 def test_a_search_is_read_with_its_bounds(text, query, low, high):
-    plain = RULES.plain(text)
-    bounds = wording.price_bounds(RULES, plain)
-    assert wording.query(RULES, text, plain) == query
+    wording = Wording(RULES, text)
+    bounds = wording.price_bounds()
+    assert wording.query() == query
     assert (bounds.get("min_price"), bounds.get("max_price")) == (low, high)
 
 
@@ -47,7 +47,7 @@ def test_places():
         "the 3rd one": [3],
         "is the second in stock": [2],
         "number 4": [4],
-        "最后那个": [wording.LAST],
+        "最后那个": [LAST],
         "倒数第二个": [],
         "第二件半价吗": [],
         "第一个订单": [],
@@ -55,12 +55,12 @@ def test_places():
         "the first time": [],
         "order number 12": [],
     }.items():
-        assert wording.places(RULES, RULES.plain(text)) == expected, text
+        assert Wording(RULES, text).places() == expected, text
 
 
 def test_a_sum_of_money_is_no_id():
     text = "订单 2027-0115 退 1002 元，再买 Hp-101，预算 1003"
-    assert wording.codes(RULES, text, RULES.plain(text)) == ["2027-0115", "Hp-101"]
+    assert Wording(RULES, text).codes() == ["2027-0115", "Hp-101"]
 
 
 PIECES = [
@@ -76,7 +76,7 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_no_spelling_of_numbers_breaks_the_reader(text):
-    plain = RULES.plain(text)
-    assert all(value >= 0 for value in wording.price_bounds(RULES, plain).values())
-    assert all(place >= 0 for place in wording.places(RULES, plain))
-    assert len(wording.query(RULES, text, plain) or "") <= len(text)
+    wording = Wording(RULES, text)
+    assert all(value >= 0 for value in wording.price_bounds().values())
+    assert all(place >= 0 for place in wording.places())
+    assert len(wording.query() or "") <= len(text)

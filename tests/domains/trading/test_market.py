@@ -5,8 +5,7 @@ from statistics import fmean, pstdev
 
 import pytest
 
-from app.domains.trading.market import Series, sample
-from app.domains.trading.ohlcv import load
+from app.domains.trading.market import Series, load, sample
 from frugal.errors import FrugalError
 
 TIMES = [datetime(2026, 1, 13, tzinfo=UTC) + timedelta(hours=n) for n in range(40)]

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.domains.trading.account import Account
-from app.domains.trading.desk import now
+from app.domains.trading.desk import Account, now
 from frugal.actions import approvals
 from frugal.errors import ToolError
 from frugal.session import Identity
