@@ -1,24 +1,21 @@
 """Reads a page or a file as a title, a link and sections. All but a PDF become HTML first."""
 
 import re
-import tomllib
 import zipfile
 from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
 import orjson
-import yaml
-from bs4 import UnicodeDammit
 from lxml import etree  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from mdit_py_plugins.footnote import footnote_plugin
 
 from frugal.files.grids import ENCODINGS, decode
-from frugal.knowledge import markup, publishing, visible
+from frugal.knowledge import pages, publishing
 from frugal.knowledge.articles import Document, Visit
 from frugal.knowledge.sections import LONGEST_HEADING, Block, sections
 
@@ -27,12 +24,6 @@ EXPORTS = {".json", ".jsonl"}
 SUFFIXES = MARKDOWN | HTML | EXPORTS | {".txt", ".text", ".rst", ".pdf", ".docx"}
 LARGEST_WORD_XML = 100 * 2**20
 
-# YAML or TOML between rules; JSON; and the bare lines that Pelican reads.
-_FRONT_MATTER = re.compile(
-    r"\s*(?:(?P<rule>---|\+\+\+|;;;)(?P<format>\w*) *\n(?P<ruled>.*?)\n(?:(?P=rule)|\.\.\.) *$"
-    r'|(?P<json>\{\s*".*?^\})|(?P<bare>Title:.*?)\n\n)',
-    re.DOTALL | re.MULTILINE,
-)
 # Code is matched first, to be kept. The rest never reaches the published page.
 _SOURCE_ONLY = (
     r"(^ *```.*?^ *```|`[^`\n]+`)"
@@ -86,8 +77,8 @@ def read_document(source: Source, base_url: str, warn: Callable[[str], None]) ->
     elif is_pdf or suffix == ".docx":
         fields = {"body": "" if is_pdf else _word(data)}
     else:
-        fields, text = _front_matter(html_text(data) if suffix in HTML else _text(data))
-        fields["body"] = _html(text, suffix)
+        fields, text = publishing.front_matter((pages.decode if suffix in HTML else _text)(data))
+        fields["body"] = text if suffix in HTML else _as_html(text, suffix)
     publishing.check_public(fields)
     link, title = source.url or publishing.link(fields, name, base_url), fields.get("title")
     if is_pdf:
@@ -95,24 +86,17 @@ def read_document(source: Source, base_url: str, warn: Callable[[str], None]) ->
 
         found = read_pdf(data, lambda text: warn(f"In {name}, {text}."))
     elif suffix in HTML:
-        page = visible.parse(fields["body"])
+        page = pages.parse(fields["body"])
         said = {key: page.xpath(f"normalize-space({path})") for key, path in _IN_HEAD.items()}
         publishing.check_public(said)
         link = publishing.link({"url": urljoin(link, said["canonical"])}, name, "") or link
-        address, title = urljoin(source.url or link, said["base"]), title or said["title"]
-        found = markup.blocks(visible.article(page.body), address)
-        found = found if any(not level for level, _ in found) else []  # it only lists other pages
+        found = pages.read_page(page, urljoin(source.url or link, said["base"]))
+        title = title or said["title"]
     else:
-        found = html_blocks(fields["body"], link)
+        found = pages.read_article(fields["body"], link)
     blocks = [(level, text) for level, raw in found if (text := _CONTROL.sub("", raw).strip())]
     title = _title(blocks, title if isinstance(title, str) else "", name)
     return {"title": title, "link": _CONTROL.sub("", link), "sections": sections(blocks)}
-
-
-def html_blocks(html: str, link: str) -> list[Block]:
-    """Of an article that has no page around it."""
-    visible.drop_hidden(body := visible.parse(html).body)
-    return markup.blocks(body, link)
 
 
 def split_export(export: Source) -> list[Source]:
@@ -129,11 +113,6 @@ def split_export(export: Source) -> list[Source]:
     if not found:
         raise ValueError("it has no record with a title and a body")
     return [export._replace(name=name, data=data) for name, data in found.items()]
-
-
-def html_text(data: bytes, encoding: str | None = None) -> str:
-    text = UnicodeDammit(data, [encoding or "utf-8"], is_html=True).unicode_markup or ""
-    return text.replace("\r\n", "\n")
 
 
 def _title(blocks: list[Block], given: str, name: str) -> str:
@@ -155,24 +134,7 @@ def _text(data: bytes) -> str:
         raise ValueError("it is not text; save it as Markdown, HTML, text or PDF") from None
 
 
-def _front_matter(text: str) -> tuple[dict[str, Any], str]:
-    found = _FRONT_MATTER.match(text)
-    front = found and (found["ruled"] or found["json"] or found["bare"])
-    if not (found and front and re.search(r"(?m)^\W*\w+\W* ?[:=]", front)):
-        return {}, text  # there is none, or it is text between two rules
-    is_toml = found["rule"] == "+++" or found["format"] == "toml"
-    load = tomllib.loads if is_toml else partial(yaml.load, Loader=yaml.BaseLoader)
-    try:
-        return publishing.fields_of(load(front.expandtabs())), text[found.end() :]
-    except (yaml.YAMLError, tomllib.TOMLDecodeError, AttributeError):
-        raise ValueError(
-            "its front matter cannot be read, and may mark a draft; put quotes round its values"
-        ) from None
-
-
-def _html(text: str, suffix: str) -> str:
-    if suffix in HTML:
-        return text
+def _as_html(text: str, suffix: str) -> str:
     if suffix in MARKDOWN:
         source_only = _SOURCE_ONLY + (_MDX_ONLY if suffix == ".mdx" else "")
         # Looking ahead for a first character makes the search three times as quick.

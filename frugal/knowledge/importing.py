@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from frugal.errors import FrugalError
 from frugal.files.importing import ImportJob, Report, read_table
-from frugal.knowledge import articles, documents, faq, publishing
+from frugal.knowledge import articles, faq, pages, publishing
 from frugal.knowledge.articles import Article
 from frugal.knowledge.documents import EXPORTS, SUFFIXES, Source, read_document, split_export
 from frugal.knowledge.web import Site
@@ -41,7 +41,7 @@ def import_faq(db: Database, job: ImportJob) -> Report:
             publishing.check_public(fields := publishing.fields_of(record.others))
             question, answer = record["question"], record["answer"]
             if _HTML.search(answer):  # a helpdesk's export
-                blocks = documents.html_blocks(answer, publishing.link(fields, "", ""))
+                blocks = pages.read_article(answer, publishing.link(fields, "", ""))
                 answer = "\n\n".join(text for _, text in blocks)
             if not (question and answer):
                 raise ValueError("no answer" if question else "no question")

@@ -1,14 +1,24 @@
 """What front matter or a helpdesk's export says of an article: whether it is public, and where."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import date
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+import yaml
+
 Fields = Mapping[str, Any]
 
+# YAML or TOML between rules; JSON; and the bare lines that Pelican reads.
+_FRONT_MATTER = re.compile(
+    r"\s*(?:(?P<rule>---|\+\+\+|;;;)(?P<format>\w*) *\n(?P<ruled>.*?)\n(?:(?P=rule)|\.\.\.) *$"
+    r'|(?P<json>\{\s*".*?^\})|(?P<bare>Title:.*?)\n\n)',
+    re.DOTALL | re.MULTILINE,
+)
 _TRUE, _FALSE = "true|yes|on|1", "false|no|off|0"
 _NOT_PUBLIC = r"drafts?|(un|not.?)published|archived|hidden|private|internal|unlisted|pending|trash"
 # For each field, without case or punctuation, the values that keep an article from the public.
@@ -33,6 +43,21 @@ class Withheld(ValueError):
 
 def fields_of(record: Mapping[Any, Any]) -> dict[str, Any]:
     return {re.sub(r"[\W_]", "", str(name).lower()): value for name, value in record.items()}
+
+
+def front_matter(text: str) -> tuple[dict[str, Any], str]:
+    found = _FRONT_MATTER.match(text)
+    front = found and (found["ruled"] or found["json"] or found["bare"])
+    if not (found and front and re.search(r"(?m)^\W*\w+\W* ?[:=]", front)):
+        return {}, text  # there is none, or it is text between two rules
+    is_toml = found["rule"] == "+++" or found["format"] == "toml"
+    load = tomllib.loads if is_toml else partial(yaml.load, Loader=yaml.BaseLoader)
+    try:
+        return fields_of(load(front.expandtabs())), text[found.end() :]
+    except (yaml.YAMLError, tomllib.TOMLDecodeError, AttributeError):
+        raise ValueError(
+            "its front matter cannot be read, and may mark a draft; put quotes round its values"
+        ) from None
 
 
 def check_public(fields: Fields) -> None:

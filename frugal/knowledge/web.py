@@ -14,9 +14,9 @@ from protego import Protego
 
 from frugal.errors import FrugalError
 from frugal.files.importing import ImportJob
-from frugal.knowledge import visible
+from frugal.knowledge import pages
 from frugal.knowledge.articles import READER, Article, Visit
-from frugal.knowledge.documents import Source, html_text
+from frugal.knowledge.documents import Source
 from frugal.knowledge.publishing import Withheld
 
 AGENT = "frugal-agent"
@@ -104,17 +104,17 @@ class Site:
         suffix = next((suffix for word, suffix in SUFFIXES.items() if word in kind), "")
         if not (suffix and self._is_under(address)):
             raise Withheld(f"it leads to {address}" if suffix else f"it is {kind}")
-        pages = []
+        links = []
         if suffix == ".html":
-            data = html_text(data, response.charset_encoding).encode(errors="replace")
-            page = visible.parse(data.decode())
+            data = pages.decode(data, response.charset_encoding).encode(errors="replace")
+            page = pages.parse(data.decode())
             page.make_links_absolute(address, handle_failures="discard")
             for link in dict.fromkeys(urldefrag(each).url for each in page.xpath("//a/@href")):
                 if self._is_under(link) and not _NOT_A_PAGE.match(guess_type(link)[0] or ""):
-                    pages.append(link)
+                    links.append(link)
         said = response.headers
         unless = {CONDITIONS[name]: said[name] for name in CONDITIONS if name in said}
-        visit = Visit(reader=READER, listed=listed, unless=unless, links=pages)
+        visit = Visit(reader=READER, listed=listed, unless=unless, links=links)
         return visit, Source(url, data, suffix, url=address)
 
     def _get_if_there(self, path: str) -> bytes:
