@@ -65,11 +65,11 @@ async def _measure(home: Path, pages: int, suffix: str) -> dict[str, Any]:
         import_docs(db, ImportJob("s", folder))
     with timed("first_search_s"):
         await knowledge.load("s")
-        await knowledge.search("s", "page", None)
+        await knowledge.find("s", "page", None)
     seconds, found = [], 0
     for query, text in queries:
         start = time.process_time()
-        rows = await knowledge.search("s", query, None, is_guess=True)
+        rows = (await knowledge.find("s", query, None, is_guess=True)).rows
         seconds.append(time.process_time() - start)
         found += any(each["text"] == text for each in rows)
     db.close()
@@ -109,7 +109,7 @@ async def found_in(sites: Path, home: Path, only: str = "") -> list[dict[str, An
         await knowledge.load(site)
         await knowledge.embed(site)
         for each in questions:
-            rows = await knowledge.search(site, each["question"], Payer(site, ""), is_guess=True)
+            _, rows = await knowledge.find(site, each["question"], Payer(site, ""), is_guess=True)
             sources = " > ".join(["", *(row["source"] for row in rows)])
             # A heading's number must not match inside a longer one.
             headings = (f"> {h} " if h.endswith(".") else h for h in each["heading"].split("|"))

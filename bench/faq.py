@@ -64,7 +64,7 @@ async def _measure(
         questions = {answer: question for question, answer in reversed(pairs)}
         for message, label in asked:
             canned = loaded.entries.answer(message)
-            rows = await knowledge.search("s", message, Payer("s", "t"), is_guess=True)
+            rows = (await knowledge.find("s", message, Payer("s", "t"), is_guess=True)).rows
             n.update(asked=1, canned=int(canned is not None), right=int(canned == label))
             n.update(rows=len(rows))
             if label in questions:

@@ -87,12 +87,12 @@ class Kit:
     def system(self, shop: str) -> str:
         """The same for every customer and every call, so that providers can cache it."""
         policy = self.settings.shop(shop).policy
-        parts = self.domain.prompt, GROUND_RULES, policy, self.knowledge.prompt(shop)
+        parts = self.domain.prompt, GROUND_RULES, policy, self.knowledge.loaded(shop).prompt
         return "\n".join(filter(None, map(str.strip, parts)))
 
     def engine(self, shop: str) -> Engine:
         """The context engine. Its `tools` are the schemas that this shop's models are offered."""
-        return self._engine(self.system(shop), bool(self.knowledge.prompt(shop)))
+        return self._engine(self.system(shop), bool(self.knowledge.loaded(shop).prompt))
 
     def prompt_tokens(self, shop: str) -> int:
         engine = self.engine(shop)

@@ -137,7 +137,7 @@ async def _look_up(kit: Kit, session: Session, question: str) -> tuple[str, list
     who, payer = session.who, session.payer
     question = await masked(kit, who, session.thread, question)
     payer.tier = "cheap"
-    return question, await kit.knowledge.search(who.shop, question, payer, is_guess=True)
+    return question, (await kit.knowledge.find(who.shop, question, payer, is_guess=True)).rows
 
 
 async def _answer(kit: Kit, session: Session, found: tuple[str, list[Row]]) -> str:

@@ -13,7 +13,7 @@ from frugal.cost.meter import Payer
 from frugal.knowledge import articles, faq
 from frugal.knowledge.embeddings import Embedder, with_embeddings
 from frugal.knowledge.faq import Entries
-from frugal.knowledge.index import FORMAT, Found, Row, Search, documents
+from frugal.knowledge.index import FORMAT, Found, Search, documents
 from frugal.models.client import Models
 from frugal.storage.database import Database
 
@@ -95,16 +95,6 @@ class KnowledgeBase:
 
     def loaded(self, shop: str) -> Knowledge:
         return self._of_shop.get(shop, NOT_LOADED)
-
-    def prompt(self, shop: str) -> str:
-        """For the system message, as of the last `load`. Empty if there is nothing to search."""
-        return self.loaded(shop).prompt
-
-    async def search(
-        self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False
-    ) -> list[Row]:
-        """The rows that `find` gives."""
-        return (await self.find(shop, text, payer, is_guess=is_guess)).rows
 
     async def find(
         self, shop: str, text: str, payer: Payer | None, *, is_guess: bool = False

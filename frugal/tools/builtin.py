@@ -67,6 +67,6 @@ def knowledge_tools(knowledge: KnowledgeBase) -> Registry:
         entries = knowledge.loaded(shop).entries.by_number
         numbers = map(int, re.findall("[0-9]{1,9}", query) if _NUMBERS.fullmatch(query) else ())
         rows = [entries[number].row for number in numbers if number in entries]
-        return rows or await knowledge.search(shop, query, session.payer)
+        return rows or (await knowledge.find(shop, query, session.payer)).rows
 
     return own

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
@@ -18,7 +17,7 @@ from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
 from frugal.messages import to_json
 from frugal.settings.domain import McpServer
 from frugal.tools.json_schema import mend_parameters
-from frugal.tools.servers import Listing, ServerDown, ToolServer
+from frugal.tools.servers import ServerDown, ToolServer, made_or_why_not
 from frugal.tools.tool import Arguments, Tool
 from frugal.values import parsed, value_at
 
@@ -33,13 +32,12 @@ HINTS = {"read_only": "annotations.readOnlyHint", "repeatable": "annotations.ide
 TRY_SSE_AFTER = 400, 404, 405  # how a server of the older transport answers the first POST
 
 
-class McpConnection(ToolServer[McpServer]):
-    def __init__(self, settings: McpServer, folder: Path) -> None:
-        super().__init__(settings, folder)
-        self._listed: list[Listed] | None = None
-        self._client: asyncio.Future[Client] | None = None
-        self._holder: asyncio.Task[None] | None = None
-        self._bad_status = 0  # of the last HTTP request, which the client does not report
+class McpConnection(ToolServer):
+    settings: McpServer
+    _listed: list[Listed] | None = None
+    _client: asyncio.Future[Client] | None = None
+    _holder: asyncio.Task[None] | None = None
+    _bad_status = 0  # of the last HTTP request, which the client does not report
 
     async def list_tools(self) -> None:
         """It also finds out whether the connection is alive, and replaces one that is not."""
@@ -52,10 +50,8 @@ class McpConnection(ToolServer[McpServer]):
             await self.close()
             listed = await self._ask(_every_page)
         if listed != self._listed:
-            listing = Listing()
-            for each in listed:
-                listing.add(each["name"], partial(self._tool, each))
-            self._listed, self.listing = listed, listing
+            self.listing = [(each["name"], made_or_why_not(self._tool, each)) for each in listed]
+            self._listed = listed
 
     async def close(self) -> None:
         holder, self._holder, self._client = self._holder, None, None

@@ -17,7 +17,7 @@ from frugal.errors import BadCall, MayHaveRun, ToolError
 from frugal.messages import to_json
 from frugal.settings.domain import OpenApiServer
 from frugal.tools.json_schema import Schema, mend, mend_parameters, referred_to, types_of
-from frugal.tools.servers import Listing, ServerDown, ToolServer
+from frugal.tools.servers import Listing, ServerDown, ToolServer, made_or_why_not
 from frugal.tools.tool import PLACES, Arguments, Tool
 
 METHODS = "get", "post", "put", "patch", "delete"
@@ -42,7 +42,8 @@ class _Yaml(yaml.CSafeLoader):
     }
 
 
-class OpenApiConnection(ToolServer[OpenApiServer]):
+class OpenApiConnection(ToolServer):
+    settings: OpenApiServer
     _source: bytes | None = None
 
     async def list_tools(self) -> None:
@@ -82,7 +83,8 @@ class OpenApiConnection(ToolServer[OpenApiServer]):
             for method in (each for each in METHODS if isinstance(item.get(each), dict)):
                 made_up = re.sub(r"\W+", "_", f"{method} {path}").strip("_")
                 name = str(item[method].get("operationId") or made_up)
-                listing.add(name, partial(self._tool, name, method, path, item, base, document))
+                tool = made_or_why_not(self._tool, name, method, path, item, base, document)
+                listing.append((name, tool))
         return listing
 
     def _tool(self, name: str, method: str, path: str, item: Any, base: URL, document: Any) -> Tool:

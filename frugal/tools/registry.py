@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, overload
 from anyio import to_thread
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from frugal.errors import BadCall, FrugalError, MayHaveRun, first_fault
 from frugal.messages import to_json
@@ -108,7 +108,7 @@ class _Function:
         named = function.func if isinstance(function, partial) else function
         named = named if hasattr(named, "__name__") else type(named)
         self.description = " ".join((named.__doc__ or "").split())
-        self.model = create_model(named.__name__, __config__=_STRICT, **fields)
+        self.model: type[BaseModel] = create_model(named.__name__, __config__=_STRICT, **fields)
 
     def tool(self) -> Tool:
         """The model reads the function's name, its docstring and its parameters."""

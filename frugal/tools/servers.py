@@ -6,10 +6,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from frugal import background
 from frugal.errors import FrugalError, MayHaveRun, NotSent
@@ -21,9 +20,9 @@ from frugal.tools.tool import Arguments, Tool
 
 log = logging.getLogger(__name__)
 
-Settings = TypeVar("Settings", bound=Server)
 # Takes a call's arguments and its idempotency key, which is None for a read.
 Send = Callable[[Arguments, str | None], Coroutine[Any, Any, str]]
+Listing = list[tuple[str, Tool | str]]  # each name, and its tool or why that was left out
 
 LONGEST_NAME = 64  # that providers allow
 
@@ -37,25 +36,10 @@ class ServerDown(FrugalError):
         self.was_sent = True  # unless the call is known never to have left
 
 
-@dataclass(eq=False)
-class Listing:
-    tools: list[Tool] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # each one's name, and why
-
-    def add(self, name: str, make: Callable[[], Tool]) -> None:
-        """One tool that cannot be made does not take the others with it."""
-        try:
-            self.tools.append(make())
-        except ValueError as error:
-            self.left_out[name] = str(error)
-        except (AttributeError, LookupError, TypeError, RecursionError) as error:
-            self.left_out[name] = f"it is malformed ({type(error).__name__}: {error})"
-
-
-class ToolServer(ABC, Generic[Settings]):
+class ToolServer(ABC):
     """Its coroutines run on the background loop, so that its connection outlives any one turn."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
+    def __init__(self, settings: Server, folder: Path) -> None:
         self.settings, self.folder, self.name = settings, folder, settings.name
         self.listing: Listing | None = None  # kept while the server is down
         self.secrets = set[str]()  # those that have been read
@@ -109,6 +93,16 @@ class ToolServer(ABC, Generic[Settings]):
         else:
             what = f"is unreachable ({type(error).__name__}). Check that it runs, and its address"
         return ServerDown(self.settings, what)
+
+
+def made_or_why_not(make: Callable[..., Tool], *parts: Any) -> Tool | str:
+    """One tool that cannot be made does not take the others with it."""
+    try:
+        return make(*parts)
+    except ValueError as error:
+        return str(error)
+    except (AttributeError, LookupError, TypeError, RecursionError) as error:
+        return f"it is malformed ({type(error).__name__}: {error})"
 
 
 def with_digest(safe_name: str, name: str) -> str:

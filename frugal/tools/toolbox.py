@@ -72,7 +72,7 @@ class Toolbox:
         lists = (server.list_tools() for server in self.servers)
         errors, down = await asyncio.gather(*lists, return_exceptions=True), []
         for server, error in zip(self.servers, errors, strict=True):
-            if error and server.listing:
+            if error and server.listing is not None:
                 log.warning("%s", error)
             elif error:
                 down.append(str(error))
@@ -80,11 +80,11 @@ class Toolbox:
 
     def _choose(self, listings: list[Listing | None]) -> None:
         """Set `tools`, which are offered, and `remarks`, which tell the operator about each."""
-        self._listings, answered = listings, list(filter(None, listings))
-        found = [*self._own.values(), *(tool for each in answered for tool in each.tools)]
-        left_out = [pair for each in answered for pair in each.left_out.items()]
+        self._listings, listed = listings, [pair for each in listings for pair in each or ()]
+        found = [*self._own.values(), *(tool for _, tool in listed if isinstance(tool, Tool))]
+        left_out = [(name, why) for name, why in listed if isinstance(why, str)]
         # Until every server has answered, a name that matches nothing may be one of theirs.
-        unknown = _unknown_names(self.settings, found, dict(left_out)) if all(listings) else {}
+        unknown = {} if None in listings else _unknown_names(self.settings, found, dict(left_out))
 
         offered: dict[str, Tool] = {}
         for tool in found:
@@ -111,7 +111,7 @@ class Toolbox:
         self.remarks += [("warn", name, f"left out, as {why}") for name, why in left_out]
         self.remarks += map(_remark, offered.values())
         warnings = [each[1:] for each in self.remarks if each[0] == "warn"]
-        for name, text in warnings[:MOST_LOGGED] if answered or not self.servers else ():
+        for name, text in warnings[:MOST_LOGGED] if listed or not self.servers else ():
             log.warning("%s: %s", name, text)
 
 
@@ -161,7 +161,7 @@ def _unknown_names(settings: DomainSettings, tools: list[Tool], others: Any) -> 
     return {k: f"Nothing matches {names}, under `{k}`." for k, names in unknown.items() if names}
 
 
-def _servers(settings: DomainSettings, folder: Path) -> Iterator[ToolServer[Any]]:
+def _servers(settings: DomainSettings, folder: Path) -> Iterator[ToolServer]:
     """Each kind is imported only when it is used, as the MCP client is slow to import."""
     for server in settings.mcp:
         from frugal.tools.mcp import McpConnection

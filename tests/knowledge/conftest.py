@@ -2,6 +2,7 @@ import pytest
 
 from frugal.files.importing import ImportJob
 from frugal.knowledge.importing import IMPORTERS
+from tests.loopback import scripted as scripted
 
 
 @pytest.fixture

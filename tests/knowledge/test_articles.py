@@ -54,7 +54,7 @@ def find(db, settings):
     async def search(text, db=db):
         knowledge = KnowledgeBase(db, Models(settings, db), "shop", 8000)
         await knowledge.load("s")
-        return await knowledge.search("s", text, None, is_guess=True)
+        return (await knowledge.find("s", text, None, is_guess=True)).rows
 
     return search
 

@@ -160,7 +160,7 @@ async def test_embeddings_find_what_words_cannot(any_db, settings, monkeypatch):
         knowledge = KnowledgeBase(any_db, Models(settings, any_db, StandIn), "shop", 8000)
         await knowledge.load("s")
         embedded.clear()
-        assert (await knowledge.search("s", "Beagle?", Payer("s", "t")))[0]["answer"] == PETS
+        assert (await knowledge.find("s", "Beagle?", Payer("s", "t"))).rows[0]["answer"] == PETS
         assert len(embedded) == paid
 
 
@@ -195,11 +195,11 @@ async def test_a_presets_embeddings_serve_a_large_faq_from_its_import_on(provide
     await db.run(faq.replace, "s", [*MANY[:150], *FAQ])
     await knowledge.embed("s")
     asked.clear()
-    assert (await knowledge.search("s", "Beagle?", Payer("s", "t")))[0]["answer"] == PETS
+    assert (await knowledge.find("s", "Beagle?", Payer("s", "t"))).rows[0]["answer"] == PETS
     assert [(each["model"], each["input"]) for each in asked] == [
         ("text-embedding-3-small", ["Beagle?"])
     ]
-    rows = await knowledge.search("s", "Is 5 mW safe?", Payer("s", "t"))  # it embeds like any other
+    _, rows = await knowledge.find("s", "Is 5 mW safe?", Payer("s", "t"))  # it embeds like others
     assert "Yes." in [each["answer"] for each in rows]
 
 
@@ -218,7 +218,7 @@ async def test_words_serve_otherwise(provider, db, name, pairs, options, calls):
     await db.run(faq.replace, "s", pairs)
     await knowledge.load("s")
     for _ in range(3):
-        assert (await knowledge.search("s", "pets", Payer("s", "t")))[0]["answer"] == PETS
+        assert (await knowledge.find("s", "pets", Payer("s", "t"))).rows[0]["answer"] == PETS
     assert len(asked) == calls
 
 

@@ -1,6 +1,4 @@
 import gzip
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import quote
 from zlib import crc32
@@ -13,40 +11,31 @@ from frugal.knowledge import articles, web
 from frugal.knowledge.importing import import_docs
 
 
-class Handler(BaseHTTPRequestHandler):
+@pytest.fixture
+def serve(scripted):
     """A page is its content, a status, or ("moved", where)."""
 
-    def do_GET(self):
-        page = self.server.pages.get(self.path, 404)
-        body = page.encode() if isinstance(page, str) else page if isinstance(page, bytes) else b""
-        status, tag = 302 if isinstance(page, tuple) else 200 if body else page, str(crc32(body))
-        status = 304 if body and self.headers["If-None-Match"] == tag else status
-        self.server.asked[self.path] = status
-        self.send_response(status)
-        self.send_header("Location" if status == 302 else "ETag", page[1] if status == 302 else tag)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(body if status == 200 else b"")
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def serve():
-    servers = []
+    def answer(page, request):
+        if isinstance(page, int):
+            return page, b""
+        if isinstance(page, tuple):
+            return 302, b"", {"Location": page[1]}
+        body = page.encode() if isinstance(page, str) else page
+        headers = {"ETag": str(crc32(body)), "Content-Type": "text/html; charset=utf-8"}
+        is_known = request.headers["If-None-Match"] == headers["ETag"]
+        return (304, b"", headers) if is_known else (200, body, headers)
 
     def start(pages):
-        server = HTTPServer(("127.0.0.1", 0), Handler)
-        server.pages, server.asked, server.url = pages, {}, f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        servers.append(server)
-        return server
+        def noted(request):
+            reply = answer(site.pages.get(request.path, 404), request)
+            site.asked[request.path] = reply[0]
+            return reply
 
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+        site = scripted(noted)
+        site.pages, site.asked = pages, {}
+        return site
+
+    return start
 
 
 @pytest.fixture

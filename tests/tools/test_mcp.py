@@ -80,7 +80,7 @@ async def test_traits_secrets_and_the_bound_customer(hotel, monkeypatch):
 
 
 async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port, caplog):
-    server = {"url": f"http://127.0.0.1:{port}/mcp?key=SECRET", "timeout": 2}
+    server = {"url": f"http://127.0.0.1:{port}/mcp?key=SECRET"}
     async with hotel(server) as agent:
         report = await agent.chat("Tell me about the rooms", GUEST, "t")
         assert report["reply"] and f"MCP server 127.0.0.1:{port} is unreachable" in report["error"]
@@ -89,8 +89,12 @@ async def test_a_server_that_is_down_slow_or_changed_costs_a_message(hotel, port
             while await agent.kit.connect():
                 pass
             assert "Single" in await run(agent, "list_rooms")
-            with pytest.raises(ToolError, match="within 2 seconds"):
+            [connection] = agent.kit.toolbox.servers
+            patient = connection.settings
+            connection.settings = patient.model_copy(update={"timeout": 0.1})
+            with pytest.raises(ToolError, match=r"within 0\.1 seconds"):
                 await run(agent, "list_rooms", wait=60)
+            connection.settings = patient
         for tool in "list_rooms", "cancel_booking":
             with pytest.raises(ToolError, match="unreachable"):
                 await run(agent, tool)
