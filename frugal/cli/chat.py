@@ -22,8 +22,9 @@ STAND_IN = (
     "No provider is set, so a rule-based stand-in answers. It is not a language model, and its "
     "costs are simulated. Set OPENAI_API_KEY in .env for a real one."
 )
-COUNTS = "model_calls", "input_tokens", "cached_tokens", "output_tokens", "usd"
-REFUSED = {"reply": "", "tier": "none", "pending": None} | dict.fromkeys(COUNTS, 0)
+COUNTS = "model_calls", "input_tokens", "cached_tokens", "output_tokens"
+SPENT = "{model_calls} calls, {input_tokens:,} in ({cached_tokens:,} cached), {output_tokens:,} out"
+REFUSED = {"reply": "", "tier": "none", "pending": None, "usd": 0} | dict.fromkeys(COUNTS, 0)
 
 
 def chat(
@@ -90,16 +91,12 @@ async def _turn(agent: Agent, text: str, who: Identity, thread: str, as_json: bo
     elif said := "\n".join(filter(None, [*report.get("notices", ()), report["reply"]])):
         print_text(said)
     if "full" in report:
-        note(f"[{_cost_line(report)}; thread {thread}]")
+        note(f"[{cost_line(report)}; thread {thread}]")
     return report
 
 
-def _cost_line(report: Report) -> str:
-    spent = (
-        f"{report['model_calls']} calls, {report['input_tokens']} in "
-        f"({report['cached_tokens']} cached), {report['output_tokens']} out"
-        f"{', estimated' if report['estimated'] else ''}"
-    )
+def cost_line(report: Report) -> str:
     money = f"{dollars(report['usd'])}, full history about {dollars(report['full']['usd'])}"
+    spent = SPENT.format_map(report) + ", estimated" * bool(report["estimated"])
     waiting = f"; approval {report['pending']['id']} waits" if report["pending"] else ""
     return f"{report['tier']}: {report['reason']}; {spent}; {money}{waiting}"

@@ -5,12 +5,11 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
 
 from frugal.cache import cache
+from frugal.cli.chat import COUNTS, SPENT, Report, cost_line
 from frugal.cli.options import AsJson, DomainName, synchronous
-from frugal.cli.output import dollars, note, print_json, printable
+from frugal.cli.output import dollars, note, print_json, print_text
 from frugal.context import tokens
 from frugal.cost import savings
 from frugal.errors import FrugalError
@@ -21,7 +20,6 @@ from frugal.settings.models import Budget
 from frugal.turn.accounting import as_written
 
 Live = Annotated[bool, typer.Option("--live", help="Use your provider, which costs money.")]
-Report = dict[str, Any]
 
 STAND_IN = (
     "A rule-based stand-in answers, not a language model. Nothing is spent: the bills are "
@@ -34,11 +32,6 @@ LAYERS = {
     "schemas": "holding back tool schemas",
     "context": "shrinking and folding, net",
 }
-COUNTS = (
-    "{turns} turns, {model_calls} model calls, {input_tokens:,} tokens in "
-    "({cached_tokens:,} cached), {output_tokens:,} out."
-)
-WIDEST = 120
 
 
 @synchronous
@@ -55,26 +48,22 @@ async def demo(domain: DomainName = "", live: Live = False, as_json: AsJson = Fa
             raise FrugalError(f"The domain {domain!r} has no demo. Give its Domain a `demo`.")
         if live and kit.models.is_stand_in:
             raise FrugalError("--live needs a provider. Set OPENAI_API_KEY in .env.")
-        if not live:
-            note(STAND_IN)
-        if not as_json:
-            _heading(kit.domain.demo.title, "tier", "bill", "full history")
+        note(kit.domain.demo.title if live else f"{STAND_IN}\n\n{kit.domain.demo.title}")
         dialogue = Dialogue(agent, kit.identity(SAMPLE_SHOP, None), "demo")
         async for message in kit.domain.demo.script(dialogue.session):
             report = await dialogue.say(message)
             left_out = Counter(report["view"]["left_out"]) if "view" in report else before
             turns.append({"message": message, **report, "shrunk": list(left_out - before)})
             before = left_out
-            print_json(turns[-1]) if as_json else _show_turn(len(turns), turns[-1])
+            print_json(turns[-1]) if as_json else _show_turn(turns[-1])
         totals = await _totals(dialogue, turns)
         print_json({"totals": totals}) if as_json else _show_totals(totals)
 
 
 async def _totals(dialogue: Dialogue, turns: list[Report]) -> Report:
     kit, now = dialogue.agent.kit, dialogue.session.now
-    counts = "model_calls", "input_tokens", "cached_tokens", "output_tokens"
     cached = await kit.db.run(cache.stats, SAMPLE_SHOP)
-    totals = {name: sum(turn[name] for turn in turns) for name in counts} | {
+    totals = {name: sum(turn[name] for turn in turns) for name in COUNTS} | {
         "stand_in": kit.models.is_stand_in,
         "exact_tokens": tokens.is_exact(),
         "turns": len(turns),
@@ -102,37 +91,32 @@ async def _totals(dialogue: Dialogue, turns: list[Report]) -> Report:
     }
 
 
-def _show_turn(number: int, turn: Report) -> None:
-    notes = [turn["reason"], *turn["shrunk"]]
+def _show_turn(turn: Report) -> None:
+    """As `frugal chat` would, and with what was newly left out of the request."""
+    typer.secho(f"\n> {turn['message']}", bold=True)
+    print_text(turn["reply"])
+    typer.secho(f"[{cost_line(turn)}]", fg="cyan")
     if turn["shrunk"]:
-        notes.append("sent {tokens:,} of {raw_tokens:,} tokens".format_map(turn["view"]))
-    if turn["pending"] and turn["pending"]["text"] in turn["reply"]:
-        notes.append("it waits for staff")
-    bills = dollars(turn["usd"]), dollars(turn["full"]["usd"])
-    _heading(turn["message"], turn["tier"], *bills, margin=f"{number:2}")
-    _line(" ".join(turn["reply"].split()), brief=True)
-    _line(f"[{'; '.join(notes)}]", style="cyan")
+        sent = "sent {tokens:,} of {raw_tokens:,} tokens".format_map(turn["view"])
+        typer.secho(f"[{'; '.join(turn['shrunk'])}; {sent}]", fg="yellow")
 
 
 def _show_totals(totals: Report) -> None:
     def account(title: str, start: float, saved: dict[str, float]) -> None:
-        def figures(usd: float) -> tuple[str, str]:
-            sign = "-" * (round(usd, 6) < 0)
-            return sign + dollars(abs(usd)), f"{sign}{abs(usd) / (start or 1):.1%}"
+        rows = {f"{title} (estimate)": start, **{f"  {why}": -usd for why, usd in saved.items()}}
+        print()
+        for label, usd in (rows | {"This agent's bill": totals["usd"]}).items():
+            amount = "-" * (round(usd, 6) < 0) + dollars(abs(usd))
+            print(f"{label:50}{amount:>12}{usd / (start or 1):z9.1%}")
 
-        _heading(f"{title} (estimate)", *figures(start))
-        for label, usd in saved.items():
-            _line(label, *figures(-usd))
-        _line("This agent's bill", *figures(totals["usd"]), style="bold green")
-
-    hits, asked = totals["cache_hits"], totals["cache_hits"] + totals["cache_misses"]
-    _heading(COUNTS.format_map(totals))
-    if asked:
-        _line(f"Answer cache: {hits} hits in {asked} look-ups ({hits / asked:.0%}).")
+    print(f"\n{totals['turns']} turns: {SPENT.format_map(totals)}.")
+    hits = totals["cache_hits"]
+    if asked := hits + totals["cache_misses"]:
+        print(f"Answer cache: {hits} hits in {asked} look-ups ({hits / asked:.0%}).")
     if not totals["exact_tokens"]:
-        _line("Token counts are estimates: tiktoken has no vocabulary here.", style="yellow")
+        print("Token counts are estimates: tiktoken has no vocabulary here.")
     if "saved" not in totals:
-        _line("A model's price is unknown, so no bills are compared. Add it to [models.prices].")
+        print("A model's price is unknown, so no bills are compared. Add it to [models.prices].")
         return
     by_layer = {LAYERS[name]: usd for name, usd in totals["saved"].items()}
     account("Full history, on the same models", totals["full_usd"], by_layer)
@@ -140,19 +124,4 @@ def _show_totals(totals: Report) -> None:
     apart = {"fewer calls and tokens": strong - cheaper - totals["usd"], "cheaper models": cheaper}
     account("Full history, one strong call a turn", strong, apart)
     if totals["stand_in"]:
-        _heading("These figures are the stand-in's, and say nothing of answer quality.")
-
-
-def _heading(text: str, *figures: str, margin: str = "") -> None:
-    print()
-    _line(text, *figures, margin=margin, style="bold")
-
-
-def _line(text: str, *figures: str, margin: str = "", style: str = "", brief: bool = False) -> None:
-    """Text that wraps beside the margin, or is cut if `brief`, with figures at the right edge."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    words = Column(ratio=1, no_wrap=brief, overflow="ellipsis" if brief else "fold")
-    right = [Column(justify="right", width=width) for width in (8, 14, 14)[3 - len(figures) :]]
-    table = Table.grid(Column(width=3), words, *right, expand=True)
-    table.add_row(margin, printable(text), *figures, style=style)
-    console.print(table, width=min(console.width, WIDEST))
+        print("\nThese figures are the stand-in's, and say nothing of answer quality.")

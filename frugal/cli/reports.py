@@ -32,6 +32,7 @@ COMPARED = (
     "deepseek-flash",
     "gemini-3.5-flash-lite",
 )
+COUNTS = "calls", "input_tokens", "cached_tokens", "output_tokens"
 SAVINGS = "The bill with the full history, and what each layer saved, as estimates"
 SIMULATED = "Calls to the stand-in provider are included. Their costs are simulated."
 
@@ -57,9 +58,9 @@ def report(
     if as_json or as_csv:
         _print(rows, as_json, as_csv)
     else:
-        print_rows([_spent(row) for row in rows if "calls" in row])
+        print_rows([_money(row) for row in rows if "calls" in row])
         for title, heading, shown in (
-            (SAVINGS, "estimate|saved", _saved),
+            (SAVINGS, "estimate|saved", _money),
             ("How conversations ended", "ended", _ending),
             ("What the agent could not answer", "unanswered", _unanswered),
             ("Beside the control group, with 95% intervals", "arm", _arm),
@@ -136,14 +137,10 @@ def _is_simulated(spent: Sequence[Row]) -> bool:
     return any((row["by"], row["name"]) == ("provider", "stand-in") for row in spent)
 
 
-def _spent(row: Row) -> Row:
-    tokens = {kind: f"{row[f'{kind}_tokens']:,}" for kind in ("input", "cached", "output")}
-    return {key: row[key] for key in ("by", "name", "calls")} | tokens | _saved(row)
-
-
-def _saved(row: Row) -> Row:
+def _money(row: Row) -> Row:
+    counts = {key.removesuffix("_tokens"): f"{row[key]:,}" for key in COUNTS if key in row}
     known = f"{dollars(row['known_usd'])} + " if row["usd"] is None and row["known_usd"] else ""
-    return {"by": row["by"], "name": row["name"], "usd": known + dollars(row["usd"])}
+    return {"by": row["by"], "name": row["name"], **counts, "usd": known + dollars(row["usd"])}
 
 
 def _ending(row: Row) -> Row:

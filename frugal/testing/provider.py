@@ -17,7 +17,7 @@ import orjson
 
 from frugal.context.tokens import MESSAGE_TOKENS, count
 from frugal.messages import Message, text_of, to_json
-from frugal.models.endpoints import DEFAULT_MODELS, STAND_IN
+from frugal.models.endpoints import STAND_IN
 from frugal.rates import TYPICAL, PromptCache, prefixes
 from frugal.testing import rules as generic
 from frugal.testing.checks import check
@@ -68,9 +68,6 @@ class StandIn:
         with self._lock:
             if path == "/v1/usage":
                 return Served(orjson.dumps(self.billed))
-            if path == "/v1/models":
-                models = [{"id": name, "object": "model"} for name in DEFAULT_MODELS.values()]
-                return Served(orjson.dumps({"object": "list", "data": models}))
             if path not in ("/v1/chat/completions", "/v1/embeddings"):
                 return error(404, "No such path")
             try:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from rich.cells import cell_len
 from typer.testing import CliRunner
 
 from app.domains.shop import domain as shop
@@ -46,12 +45,9 @@ def test_the_sale_day_shrinks_ends_with_a_waiting_refund_and_adds_up():
     assert totals["saved_by_cheaper_models"] > 0 and totals["strong_usd"] > totals["usd"]
 
 
-@pytest.mark.parametrize("width", [80, 120])
-def test_it_fits_the_terminal_and_says_who_answers(short, monkeypatch, width):
-    monkeypatch.setenv("COLUMNS", str(width))
+def test_it_prints_each_message_as_written_and_says_who_answers(short):
     text = (result := demo()).stdout
     assert "rule-based" in result.stderr
-    assert max(map(cell_len, text.splitlines())) <= width
     assert "[bold]power bank" in text and text.count("越") == 24
     for words in "nothing of answer quality", "cheaper models", "full history":
         assert words in " ".join(text.split())

@@ -32,7 +32,6 @@ async def test_a_plain_chat_model_works_in_process_and_on_a_port():
     with provider.serve() as url:
         first, *rest = ChatOpenAI(base_url=url, **options).stream("Hi")
         billed = httpx2.get(f"{url}/usage").json()["m"]
-        assert httpx2.get(f"{url}/models").json()["data"]
     for reply in whole, sum(rest, first):
         assert (reply.content, reply.tool_calls[0]["args"]) == ("Let me look.", {"q": "鞋"})
         assert (
