@@ -13,7 +13,8 @@ from frugal.messages import tool_call
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.storage.database import Database
-from frugal.testing import intents
+from frugal.testing import Chat
+from frugal.testing.rules import about_action
 from frugal.turn.local import open_agent
 
 pytest_plugins = ["tests.prepared", "tests.processes"]
@@ -114,7 +115,7 @@ class Script:
             return {"role": "assistant", "content": word}
         if not request.get("tools"):
             self.side_requests.append(request)
-            if said := intents.answer(request):
+            if said := Chat(request).reply(about_action):
                 return said
             is_check = '"approve"' in system
             return {"role": "assistant", "content": self.verdict if is_check else self.summary}

@@ -52,7 +52,8 @@ def replay(
         raise FrugalError("The log, --dump and --html must be different files.")
     with ExitStack() as stack:
         file = io.BufferedReader(stack.enter_context(_with_progress(logs)))
-        out, page = (p and stack.enter_context(p.open("w", encoding="utf-8")) for p in (dump, html))
+        out = stack.enter_context(dump.open("w", encoding="utf-8")) if dump else None
+        page = stack.enter_context(html.open("w", encoding="utf-8")) if html else None
         totals = asyncio.run(replay_log(file, setup, warn=note, dump=out, html=page, live=tester))
     if not as_json:
         _print_totals(totals)
