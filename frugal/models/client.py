@@ -74,8 +74,9 @@ class Models:
         def load(connection: sa.Connection) -> None:
             stored = dict[str, Any](connection.execute(ledger.cache_evidence.select()).all())
             for endpoint in self.endpoints:
-                self.pricing(endpoint).rates()  # the price list comes from disk
-                self.pricing(endpoint).cache.believe(stored.get(endpoint.address, {}))
+                pricing = self.pricing(endpoint)
+                pricing.cache.believe(pricing.cache.evidence or stored.get(endpoint.address, {}))
+                pricing.rates()  # the price list comes from disk
 
         if not self._is_prepared:
             await self._db.run(load)
@@ -118,7 +119,19 @@ class Models:
         cap = max_tokens or chain.max_tokens
         options = (unlike and self._other_than(unlike, role)) or chain.options
         request = Request(purpose, payer, messages, cap, chain.effort, **fields)
-        return await self._answer(options, request)
+        await self.prepare()
+        if not (kinds := self._all_settings.shop(payer.shop).hide):
+            return await self._first_to_answer(options, request)
+        # The details that the shop hides go out as placeholders, and are put back in the reply.
+        hidden, on_text, shrink = Placeholders(kinds, payer.thread), request.on_text, request.shrink
+        hidden.learn(await payer.transcript() if payer.transcript else ())
+        request.messages = hidden.hide(messages)
+        request.on_text = on_text and partial(hidden.pass_on, on_text)
+        request.shrink = shrink and (lambda: hidden.hide(shrink()))
+        reply = await self._first_to_answer(options, request)
+        if request.on_text:
+            request.on_text("")  # what was held back
+        return replace(reply, message=hidden.restore(reply.message))
 
     async def structured(
         self, role: str, messages: Sequence[Message], payer: Payer, schema: type[Schema], **how: Any
@@ -155,25 +168,7 @@ class Models:
     async def aclose(self) -> None:
         await self.chats.aclose()
 
-    async def _answer(self, options: Mapping[Endpoint, Json], request: Request) -> Completion:
-        """The details that the shop hides go out as placeholders, and are put back in the reply."""
-        await self.prepare()
-        payer, on_text, shrink = request.payer, request.on_text, request.shrink
-        if not (kinds := self._all_settings.shop(payer.shop).hide):
-            return await self._first_to_answer(options, request)
-        hidden = Placeholders(kinds, salt=payer.thread)
-        hidden.learn(await payer.transcript() if payer.transcript else ())
-        request.messages = hidden.hide(request.messages)
-        request.on_text = on_text and partial(hidden.pass_on, on_text)
-        request.shrink = shrink and (lambda: hidden.hide(shrink()))
-        reply = await self._first_to_answer(options, request)
-        if request.on_text:
-            request.on_text("")
-        return replace(reply, message=hidden.restore(reply.message))
-
-    async def _first_to_answer(
-        self, options: Mapping[Endpoint, Json], request: Request
-    ) -> Completion:
+    async def _first_to_answer(self, options: dict[Endpoint, Json], request: Request) -> Completion:
         """`options` has the endpoints in order, each with what is added to its requests."""
         deadline, now = request.payer.started + self.settings.turn_seconds, time.time()
         queue = sorted(options, key=lambda e: (e.resting_until > now, e.model != request.prefer))

@@ -30,13 +30,13 @@ class _Chat(ChatOpenAI):
     async def embed(self, model: str, texts: list[str], options: Json) -> tuple[Any, AIMessage]:
         """The vectors, and a message with the usage, which LangChain's embeddings would drop."""
         body = {"model": model, "input": texts, "encoding_format": "float"} | options
-        [answer] = [each async for each in self._post("/embeddings", body)]
+        [answer] = [each async for each in self._post("/embeddings", body, "data")]
         rows = sorted(answer.get("data") or (), key=lambda row: row.get("index") or 0)
         billed = AIMessage("", usage_metadata=read_usage(answer.get("usage") or {}))
         return [row["embedding"] for row in rows], billed
 
-    async def _post(self, path: str, body: Json) -> AsyncIterator[Json]:
-        """The whole reply, or each chunk of it."""
+    async def _post(self, path: str, body: Json, expected: str) -> AsyncIterator[Json]:
+        """The whole reply, or each chunk of it. A reply of the right API has the `expected` key."""
         client: Any = self.http_async_client
         sent = {"content": orjson.dumps(body), "headers": HEADERS, "timeout": self.request_timeout}
         async with client.stream("POST", f"{self.openai_api_base}{path}", **sent) as response:
@@ -50,10 +50,11 @@ class _Chat(ChatOpenAI):
                 return
         if not response.is_success:
             raise APIStatusError("", response=response, body=parsed(response.text) or " ")
-        whole = orjson.loads(text) if text[:1] in b"{" else {}  # a blank reply counts as cut
+        # A blank or half a reply raises here, and counts as cut. A web page is garbled.
+        whole = orjson.loads(text) if text[:1] in (b"{", b"") else {}
         if whole.get("error"):
             raise APIStatusError("", response=response, body=whole)
-        if not whole.keys() & {"choices", "usage"} and not isinstance(whole.get("data"), list):
+        if whole.get(expected) is None and not whole.get("usage"):
             raise Fault("garbled")
         yield whole
 
@@ -88,7 +89,7 @@ class ChatCompatible(_Chat):
     def _chunks(self, messages: Any, options: Json) -> AsyncIterator[Json]:
         body = {k: v for k, v in options.items() if k not in ("extra_body", "stop", "run_manager")}
         body |= options["extra_body"] | {"messages": list(map(_on_the_wire, messages))}
-        return self._post("/chat/completions", body)
+        return self._post("/chat/completions", body, "choices")
 
 
 CHATS = {"chat": ChatCompatible, "responses": ChatResponses}

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import subprocess
-import sys
 
 import httpx
 import pytest
@@ -290,8 +288,9 @@ def test_it_learns_that_a_provider_gives_no_discount(provider, monkeypatch):
     assert summaries[0] < summaries[1]
 
 
-def test_it_imports_beside_a_users_own_app_package(tmp_path):
+def test_it_imports_beside_a_users_own_app_package(tmp_path, python, monkeypatch):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/__init__.py").write_text("raise SystemExit('the wrong app')")
     code = "from frugal.middleware import FrugalMiddleware; FrugalMiddleware()"
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    monkeypatch.chdir(tmp_path)
+    python("-c", code).check_returncode()
