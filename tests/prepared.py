@@ -86,6 +86,25 @@ def head_start(request, prepared, monkeypatch):
     sa.event.remove(sa.Pool, "connect", copy_tables)
 
 
+class CompiledStatements(dict):
+    """SQLAlchemy keys its cache by a dialect object, of which each engine has its own. This one
+    goes by the dialect's kind, so that a statement is compiled once and not in every test."""
+
+    def get(self, key):
+        return super().get((type(key[0]), *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((type(key[0]), *key[1:]), compiled)
+
+
+COMPILED = CompiledStatements()
+
+
+@sa.event.listens_for(sa.Engine, "engine_connect")
+def share_compiled_statements(connection):
+    connection.execution_options(compiled_cache=COMPILED)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a PostgreSQL server of this test run's own."""
