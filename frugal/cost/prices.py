@@ -14,13 +14,13 @@ from frugal.settings.context import ContextSettings
 from frugal.settings.models import ModelSettings
 
 SERVICE_TIERS = {"flex": Decimal("0.5"), "batch": Decimal("0.5"), "priority": Decimal(2)}
-# What genai-prices calls each field of a `Usage`, and what the settings call its price.
+# Each kind of token, by the name of its price in the settings and in genai-prices.
 KINDS = {
-    "input": "input",
-    "cache_read": "cached",
-    "cache_write": "cache_write",
-    "output": "output",
-    "output_reasoning": "reasoning",
+    "input": "input_mtok",
+    "cached": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+    "output": "output_mtok",
+    "reasoning": "output_reasoning_mtok",
 }
 
 
@@ -60,13 +60,20 @@ class Pricing:
         return rates if self._prices else None
 
     def _usd(self, usage: Usage, service_tier: str) -> Decimal | None:
-        from genai_prices import Usage as Counts
+        """genai-prices' own `calc_price` gives the same, in five times as long."""
+        from genai_prices.types import calc_unit_price
 
         if not self._prices:
             return None
-        counts = Counts(**{f"{kind}_tokens": n for kind, n in zip(KINDS, usage, strict=True)})
-        price = self._prices.get_prices(datetime.now(UTC)).calc_price(counts)["total_price"]
-        return Decimal(price * SERVICE_TIERS.get(service_tier, 1) / self._per_dollar)
+        prices, usd = vars(self._prices.get_prices(datetime.now(UTC))), Decimal(0)
+        size, cached, written, output, reasoning = usage
+        counts = size - cached - written, cached, written, output - reasoning, reasoning
+        for kind, count in zip(KINDS.values(), counts, strict=True):
+            # A kind with no price of its own costs the same as input or output.
+            usual = prices.get("output_mtok" if kind.startswith("output") else "input_mtok")
+            price = usual if prices.get(kind) is None else prices[kind]
+            usd += calc_unit_price(price, count, size, per=10**6) if count else 0
+        return usd * SERVICE_TIERS.get(service_tier, 1) / self._per_dollar
 
     @cached_property
     def _prices(self) -> Any:
@@ -75,7 +82,7 @@ class Pricing:
 
         model, bare = self._model, self._model.rpartition("/")[2]
         if self._own:
-            own = {f"{kind}_mtok": getattr(self._own, name) for kind, name in KINDS.items()}
+            own = {kind: getattr(self._own, name) for name, kind in KINDS.items()}
             return ModelInfo(model, ClauseEquals(model), prices=ModelPrice(**own))
         # Aggregators prefix the maker's name, and the list finds no maker for OpenAI's embeddings.
         aggregated = [(model, "openrouter")] if "/" in model else []
