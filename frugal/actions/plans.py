@@ -15,7 +15,7 @@ from frugal.session import Session
 from frugal.text import encodable
 from frugal.tools.plan import Plan
 from frugal.tools.tool import WORDS, Tool
-from frugal.values import leaves
+from frugal.values import leaves, value_at
 
 
 async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: str) -> Action:
@@ -47,7 +47,8 @@ def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: A
     named = (
         v for path, v in leaves(sent) if isinstance(v, str) and "currency" in str(path[-1]).lower()
     )
-    currency, amount = str(next(named, "")).upper(), records.as_number(tool.amount_in(arguments))
+    currency = str(next(named, "")).upper()
+    amount = records.as_number(value_at(sent, tool.amount or ""))
     if amount is not None:  # 19.5 is printed as 19.50, and nothing is ever rounded
         values[str(tool.amount)] = amount = amount + Decimal("0.00")
 

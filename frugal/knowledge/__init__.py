@@ -1,1 +1,1 @@
-"""A business's FAQ and help articles."""
+"""A business's FAQ and help articles. `importing` stores them, and `base` is what a turn uses."""

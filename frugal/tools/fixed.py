@@ -4,7 +4,9 @@ They are a tree, such as `{"format": "pdf", "filters": {"guest_id": CUSTOMER}}`.
 what it names inside that object, or inside each item of that list.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from frugal.tools.json_schema import Schema, properties_of, types_of
@@ -12,6 +14,35 @@ from frugal.tools.json_schema import Schema, properties_of, types_of
 Fixed = Mapping[str, Any]
 
 CUSTOMER = ...  # stands for whoever is signed in
+
+
+class CustomerKeys:
+    """`guest_id` also stands for `guestId`, `X-Guest-Id`, `filter[guest_id]` and `guest.id`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(map(_letters, names))
+        self.pattern = "|".join(r"[ _-]?".join(name) for name in self._names)  # for them in text
+
+    def match(self, key: str, parent: str = "") -> bool:
+        return not self._names.isdisjoint(_readings(key, parent))
+
+    def fixed_in(self, schema: Schema, fixed: Fixed, parent: str = "") -> dict[str, Any]:
+        """`fixed`, and the customer under each such key that the schema declares."""
+        tree = dict(fixed)
+        for key, part in properties_of(schema).items():
+            if self.match(key, parent):
+                tree[key] = CUSTOMER
+            elif isinstance(inner := fixed.get(key, {}), dict):
+                tree |= {key: inner} if (inner := self.fixed_in(part, inner, key)) else {}
+        return tree
+
+    def strip(self, value: Any, parent: str = "") -> Any:
+        """Without any such key, so that one that the schema does not declare gets nowhere."""
+        if isinstance(value, list):
+            return [self.strip(each, parent) for each in value]
+        if isinstance(value, dict):
+            return {k: self.strip(v, k) for k, v in value.items() if not self.match(k, parent)}
+        return value
 
 
 def hide(schema: Schema, fixed: Fixed) -> Schema:
@@ -95,3 +126,12 @@ def _as_declared(schema: Schema, customer: str) -> Any:
     # "007" stays text and is refused by the tool, since 7 is another customer.
     is_number = customer.isdecimal() and str(int(customer)) == customer
     return int(customer) if is_number and types_of(schema) & {"integer", "number"} else customer
+
+
+@lru_cache(maxsize=4096)  # a large result repeats its keys in every row
+def _readings(key: str, parent: str) -> set[str]:
+    return set(map(_letters, (key, re.split(r"[.\[]", key)[-1], parent + key)))
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"^x-|[\W_]", "", key.casefold())

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Container
-from functools import cached_property, partial
+from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -94,18 +94,19 @@ class OpenApiConnection(ToolServer):
         taken = {("header", each.lower()) for each in (*OUR_HEADERS, *self.settings.headers)}
         taken |= {("query", each) for each in own.params}
         operation = Operation(method, path, item, document, taken)
-        send = partial(self._send, operation, own)
+
+        async def send(given: Arguments, key: str | None) -> str:
+            headers = self.headers() | ({"Idempotency-Key": key} if key else {})
+            response = await self._fetch(method.upper(), **operation.request(own, given, headers))
+            return self._result(response, is_write=bool(key))
+
         return self.tool(name, operation.about, operation.schema, send, read_only=method == "get")
 
-    async def _send(
-        self, operation: "Operation", url: URL, given: Arguments, key: str | None
-    ) -> str:
-        headers = self.headers() | ({"Idempotency-Key": key} if key else {})
-        response = await self._fetch(operation.method, **operation.request(url, given, headers))
+    def _result(self, response: httpx2.Response, is_write: bool) -> str:
         status, kind = response.status_code, response.headers.get("content-type", "text")
         is_text = re.search("text|json|xml", kind) or not response.content
         text = response.text if is_text else f"[{kind}, {len(response.content)} bytes]"
-        if response.is_success or (key and status == 303):  # a write's "done, see over there"
+        if response.is_success or (is_write and status == 303):  # a write's "done, see over there"
             return text or to_json({"status": status})
         for value in self.secrets:  # "Invalid key: ..." is a common answer
             text = text.replace(value, "[secret]")
@@ -148,7 +149,7 @@ class Operation:
 
     def __init__(self, method: str, path: str, item: Any, document: Any, taken: Container[Any]):
         """`item` is the path's entry in the document. Code sets the parameters in `taken`."""
-        self.method, self.path, written = method.upper(), path, item[method]
+        self.path, written = path, item[method]
         self.about = written.get("description") or written.get("summary") or f"{method} {path}"
         self.schema: Schema = {"type": "object", "properties": {}, "required": []}
         self.parameters: dict[str, Parameter] = {}

@@ -15,12 +15,11 @@ from frugal.messages import to_json
 from frugal.privacy.cards import has_card, mask_result, numbers_in
 from frugal.session import Session
 from frugal.settings.domain import Needs, ToolSettings
-from frugal.tools.customer_keys import WITHHELD, CustomerKeys
-from frugal.tools.fixed import Fixed, always_has_customer, fill, hide, undeclared
-from frugal.tools.json_schema import Schema, paths_in
+from frugal.tools.fixed import CustomerKeys, Fixed, always_has_customer, fill, hide, undeclared
+from frugal.tools.json_schema import Schema, paths_in, properties_of
 from frugal.tools.plan import Plan
 from frugal.tools.sign_in import count_attempt, sign_in
-from frugal.values import value_at
+from frugal.tools.withholding import WITHHELD, Sieve
 
 Arguments = dict[str, Any]
 Call = Callable[[Session, Arguments], Awaitable[Any]]
@@ -62,7 +61,7 @@ class Tool:
     repeatable: bool = False  # a second call for the same action does no harm
 
     fixed: Fixed = field(default_factory=dict)
-    customer_keys: CustomerKeys = field(default_factory=CustomerKeys)  # the model cannot set these
+    customer_keys: CustomerKeys | None = None  # the model cannot set these
     withholds: bool = False  # what its results say of another customer, under those keys
     takes_credentials: bool = False  # visitors may call it, but only a few times
     signs_in: str | None = None  # this field of its result is who the visitor is
@@ -83,9 +82,7 @@ class Tool:
             raise ValueError(f"it has no parameter {table.amount!r}")
         # An OpenAPI operation with `tenant` in both its query and its body has `body.tenant` too.
         twins = {f"{place}.{name}": v for name, v in table.fixed.items() for place in PLACES}
-        twins = {
-            name: twins[name] for name in self.parameters.get("properties", ()) if name in twins
-        }
+        twins = {name: twins[name] for name in properties_of(self.parameters) if name in twins}
         changes = {key: value for key, value in table if value and key in ToolSettings.model_fields}
         changes["fixed"] = {**self.fixed, **twins, **table.fixed}
         changes["has_own_needs"] = self.has_own_needs or bool(table.needs)
@@ -185,14 +182,10 @@ class Tool:
         given, customer = self._from_model(arguments), str(session.who.customer)
         return dict(fill(self.parameters, self.fixed, given, customer)) if self.fixed else given
 
-    def amount_in(self, arguments: Arguments) -> Any:
-        """As it was given, so it may be no number at all. None if there is none."""
-        return value_at(self.fixed, self.amount or "") or value_at(arguments, self.amount or "")
-
     def _shown(self, session: Session, arguments: Arguments, result: Any) -> Any:
         """A result or an error's text, without other customers' records or payment cards."""
-        if self.withholds:
-            result = self.customer_keys.withhold(result, str(session.who.customer))
+        if self.customer_keys and self.withholds:
+            result = Sieve(self.customer_keys, str(session.who.customer)).shown(result)
         return _without_cards(session, arguments, result)
 
 

@@ -12,8 +12,7 @@ from typing import Any, Literal
 from frugal import background
 from frugal.errors import FrugalError
 from frugal.settings.domain import DomainSettings
-from frugal.tools.customer_keys import CustomerKeys
-from frugal.tools.fixed import has_customer
+from frugal.tools.fixed import CustomerKeys, has_customer
 from frugal.tools.registry import Registry
 from frugal.tools.servers import Listing, ToolServer, with_digest
 from frugal.tools.tool import Tool
@@ -126,11 +125,11 @@ def in_domain(tool: Tool, domain: DomainSettings) -> Tool:
         tool = tool.with_table(domain.tools[name])
     if tool.takes_credentials:  # the visitor says who they are, and the tool checks it
         return tool
-    keys = CustomerKeys(domain.customer_parameters)
+    keys = CustomerKeys(domain.customer_parameters) if domain.customer_parameters else None
     fixed = keys.fixed_in(tool.parameters, tool.fixed) if keys else tool.fixed
     personal = (tool.personal and not is_public) or tool.risky or has_customer(fixed)
     tool = replace(tool, ranked=tool.ranked or is_ranked, personal=personal, fixed=fixed)
-    return replace(tool, customer_keys=keys, withholds=bool(keys) and personal and not is_public)
+    return replace(tool, customer_keys=keys, withholds=personal and not is_public)
 
 
 def _remark(tool: Tool) -> Remark:

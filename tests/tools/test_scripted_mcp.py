@@ -11,8 +11,9 @@ from mcp.server import MCPServer
 
 from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent
 from frugal.schema import slim
-from frugal.tools.customer_keys import WITHHELD, CustomerKeys
+from frugal.tools.fixed import CustomerKeys
 from frugal.tools.json_schema import mend_parameters
+from frugal.tools.withholding import WITHHELD, Sieve
 
 TEXT = {"type": "string"}
 
@@ -136,7 +137,7 @@ FIELDS = [{"name": name, "type": "text"} for name in HEADER]
     ],
 )
 def test_only_what_is_about_another_customer_is_withheld(result, shown):
-    assert CustomerKeys(["guest_id"]).withhold(result, "g1") == (shown or result)
+    assert Sieve(CustomerKeys(["guest_id"]), "g1").shown(result) == (shown or result)
 
 
 ROWS = [{"id": "B1"}, {"id": "B2"}]
