@@ -12,6 +12,7 @@ from typing import IO, Any
 import ijson
 
 from frugal.files.cells import Exact
+from frugal.values import leaves
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]
 # Cyrillic is left out, since a few short cells such as "Café" would be taken for it.
@@ -146,15 +147,8 @@ def _is_records(value: Any) -> bool:
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     """The cell of {"a": {"b": 1}} is under "a.b". A list's values share a cell, a line each."""
     flat: dict[str, str] = {}
-    for key, value in record.items():
-        if isinstance(value, str) or value is None:
-            flat[prefix + key] = value or ""
-        elif isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        elif isinstance(value, list):
-            for item in value:
-                for name, text in _flat({key: item}, prefix).items():
-                    flat[name] = f"{flat[name]}\n{text}" if name in flat else text
-        else:
-            flat[prefix + key] = Exact(value)
+    for path, value in leaves(record):
+        header = prefix + ".".join(key for key in path if isinstance(key, str))
+        cell = (value or "") if isinstance(value, str | None) else Exact(value)
+        flat[header] = f"{flat[header]}\n{cell}" if header in flat else cell
     return flat

@@ -78,14 +78,18 @@ class Sheet:
     def other_headers(self) -> list[str]:
         return [header for header in self.headers if header not in self.columns.values()]
 
+    def cells(self, *fields: str) -> Iterator[str]:
+        """Every value of these fields."""
+        if self.columns.keys() & fields:
+            yield from (record[name] for record in self.records for name in fields)
+
     def days(self, *fields: str) -> DayReader:
         """A reader for the dates in these fields, which share one order of day and month."""
-        return DayReader(record[name] for record in self.records for name in fields)
+        return DayReader(self.cells(*fields))
 
     def numbers(self, *fields: str) -> Callable[[str], Decimal]:
         """A reader for the numbers in these fields, which share one decimal mark."""
-        column = (record[name] for record in self.records for name in fields)
-        return number_reader(column, likely_mark="" if self.separator == ";" else ".")
+        return number_reader(self.cells(*fields), likely_mark="" if self.separator == ";" else ".")
 
 
 def read_sheet(
@@ -228,17 +232,19 @@ def _under_header(lines: grids.Lines, names: _Names, separator: str = "") -> She
     for at in (start - 1, start + 1):
         if 0 <= at < len(top) and (joined := names.joined(written, top[at][1])):
             written, start = joined, max(start, at)
+    first = list(filter(None, written))
+    if not names.count(written) and first[0].replace(".", "").isdecimal():  # a row of data
+        written, start = grids.numbered_headers(len(first)), -1
     headers = [header or f"column {place}" for place, header in enumerate(written, 1)]
-    filled = list(filter(None, written))
-    if not names.count(written) and filled[0].replace(".", "").isdecimal():  # it is a row of data
-        headers, written, start = grids.numbered_headers(len(filled)), [], -1
-    padding = [""] * len(headers)
-    spool = Spool(
-        ("", (where, dict(zip(headers, cells + padding, strict=False)), any(cells[len(headers) :])))
-        for where, cells in chain(top[start + 1 :], lines)
-        if cells != written  # exports joined end to end repeat their header
-    )
-    return Sheet(filled, names.columns(headers), [spool], separator)
+    empty = dict.fromkeys(headers, "")
+
+    def rows() -> Iterator[tuple[str, Any]]:
+        for where, cells in chain(top[start + 1 :], lines):
+            if cells != written:  # exports joined end to end repeat their header
+                filled = {h: cell for h, cell in zip(headers, cells, strict=False) if cell}
+                yield "", (where, empty | filled, any(cells[len(headers) :]))
+
+    return Sheet(list(filter(None, written)), names.columns(headers), [Spool(rows())], separator)
 
 
 def _tidy(cell: str) -> str:

@@ -126,7 +126,7 @@ async def place_order(
     while not (text := await session.db.run(lambda connection: connection.scalar(filled))):
         with suppress(sa.exc.IntegrityError):  # another trade came first, so this is checked again
             await _fill(await now(session), order)
-    return text
+    return str(text)
 
 
 async def _fill(moment: Moment, order: Order) -> None:
@@ -137,8 +137,8 @@ async def _fill(moment: Moment, order: Order) -> None:
     figures = {"quantity": plain(quantity), "price": plain(price), "at": moment.market[coin].at}
     text = moment.say(f"filled_{kind}", number=after.trades, coin=coin, **figures)
     row = {"customer": session.who.customer, "number": after.trades, "key": session.action_key}
-    row |= session.place | {"text": text, "account": after.model_dump(mode="json")}
-    await session.db.run(lambda connection: connection.execute(trades.insert(), row))
+    insert = trades.insert().values(text=text, account=after.model_dump(mode="json"))
+    await session.db.run(lambda connection: connection.execute(insert, session.place | row))
 
 
 async def _allowed(moment: Moment, order: Order, coin: str) -> Decimal:

@@ -14,8 +14,7 @@ from frugal.settings import SAMPLE_SHOP
 from frugal.shop import sample
 from frugal.shop.importing.common import NAMES, read
 from frugal.shop.importing.orders import OrderReader
-from frugal.shop.importing.privacy import Privacy, is_marked_private
-from frugal.shop.importing.product_rows import RowReader, numbered
+from frugal.shop.importing.product_rows import Privacy, RowReader, is_marked_private, numbered
 from frugal.shop.importing.products import Merger
 from frugal.shop.rows import Row
 from frugal.shop.store import catalog, order_facts, orders, versions
@@ -104,11 +103,6 @@ def import_orders(db: Database, job: ImportJob) -> Report:
         )
     if odd:
         report.notes.append(f"Statuses that allow no action: {'; '.join(sorted(odd))}.")
-    if len(currencies) > 1:
-        report.notes.append(
-            f"Orders are in {', '.join(currencies)}. The approval limit covers only the one that "
-            f"`currency` names under [shops.{job.shop}]."
-        )
     return report
 
 

@@ -6,7 +6,6 @@ from datetime import date, timedelta
 from itertools import product
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -59,24 +58,23 @@ def give_way(db: Database, kind: str) -> bool:
 
 def _remove(db: Database) -> bool:
     with db.begin() as connection:
-        kinds = [kind for kind, is_sample in _kinds_held(connection).items() if is_sample]
+        held = _kinds_held(connection)
         which = imports.delete().filter_by(shop=SAMPLE_SHOP, is_sample=True)
         removed = dict(connection.execute(which.returning(imports.c.kind, imports.c.version)).all())
         if "orders" in removed:
             versions.clear_orders(connection, SAMPLE_SHOP)
-        if "faq" in kinds:
+        if held.get("faq"):
             faq.replace(connection, SAMPLE_SHOP, [])
     if "catalog" in removed:
         versions.drop(db, SAMPLE_SHOP, "catalog", [removed["catalog"]])
-    return bool(kinds)
+    return any(held.values())
 
 
 def _kinds_held(connection: sa.Connection) -> dict[str, bool]:
     """Each kind of data that the sample shop has, and whether it is the made-up one."""
     version = faq.version(connection, SAMPLE_SHOP)  # first, as another process may be seeding
-    rows = {
-        row.kind: row for row in connection.execute(imports.select().filter_by(shop=SAMPLE_SHOP))
-    }
+    noted = connection.execute(imports.select().filter_by(shop=SAMPLE_SHOP))
+    rows = {row.kind: row for row in noted}
     held = {kind: row.is_sample for kind, row in rows.items()}
     # The library stores the FAQ, so it may have been replaced. Format 1 noted no version of it.
     if version and ("faq" not in rows or rows["faq"].version not in ("", version)):
@@ -84,26 +82,19 @@ def _kinds_held(connection: sa.Connection) -> dict[str, bool]:
     return held
 
 
-def _products(data: dict[str, Any]) -> dict[str, Row]:
+def _products(data: Row) -> dict[str, Row]:
     """Every brand makes every style of every kind, and lists it in each language."""
     made, chance = {}, Random(0)
     for kind in data["kinds"]:
         for number, (brand, style) in enumerate(product(data["brands"], kind["styles"]), 1):
-            colour, warranty, origin = (chance.choice(data[name]) for name in data["attributes"])
+            # Each of these is a list, with a text for each language.
+            texts = {"brand": brand, "style": style, "kind": kind["name"], "about": kind["about"]}
+            texts |= {name: chance.choice(each) for name, each in data["attributes"].items()}
             price = round(chance.uniform(*kind["price"]), -1) - 1
             stock = 0 if chance.random() < 0.1 else chance.randint(3, 400)
             model = f"{chance.choice('AKMSVX')}{chance.randint(1, 9)}{number:02}"
             for side, language in enumerate(data["languages"]):
-                words = {
-                    "brand": brand[side],
-                    "style": style[side],
-                    "kind": kind["name"][side],
-                    "about": kind["about"][side],
-                    "colour": colour[side],
-                    "warranty": warranty[side],
-                    "origin": origin[side],
-                    "model": model,
-                }
+                words = {name: each[side] for name, each in texts.items()} | {"model": model}
                 key = f"{kind['code']}{language['first_id'] + number}"
                 made[key] = {
                     "id": key,
