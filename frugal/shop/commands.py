@@ -1,5 +1,6 @@
 """The shop's own commands. They import what is heavy as they run, so `--help` stays instant."""
 
+import asyncio
 import sys
 from contextlib import closing
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from frugal.cli.options import AsJson, DomainName, Shop
-from frugal.cli.output import note, print_json, printable
+from frugal.cli.output import note, print_json, print_text
 from frugal.errors import FrugalError
 
 commands = typer.Typer()
@@ -23,14 +24,10 @@ def search(
     min_price: float | None = None,
     max_price: float | None = None,
     category: str | None = None,
-    in_stock: Annotated[
-        bool, typer.Option("--in-stock", help="Leave out sold-out products.")
-    ] = False,
+    in_stock: Annotated[bool, typer.Option("--in-stock", help="Only what is in stock.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Search a shop's products, as the agent does."""
-    import asyncio
-
     from frugal.settings import SAMPLE_SHOP, load_settings
     from frugal.shop import sample
     from frugal.shop.backend import backend_of
@@ -58,6 +55,5 @@ def search(
                 continue
             for row in rows:
                 mark = " (partial match)" if "match" in row else ""
-                line = f"{row['id']}\t{price_text(row) or '-'}\t{row['title']}{mark}"
-                print(printable(line), flush=True)
+                print_text(f"{row['id']}\t{price_text(row) or '-'}\t{row['title']}{mark}")
             note(f"{len(rows)} of {found['total']:,} for {text!r}")

@@ -11,10 +11,10 @@ from frugal.shop.backend import Store, backend_of
 from frugal.shop.lookup import lookup
 from frugal.shop.shown import cards
 from frugal.shop.store import catalog, orders
+from frugal.text import nfkc
 from frugal.tools.registry import Registry
 
 RULES = Path(__file__).with_name("rules.toml")
-_LONG_NUMBER = re.compile(r"\d[\d-]{12,}")
 
 
 def shop_domain(
@@ -45,7 +45,8 @@ async def _known_ids(session: Session, text: str) -> list[str]:
     if session.who.is_signed_in:
         ids = [each["order_id"] for each in await backend.orders(str(session.who.customer), 1000)]
     if isinstance(backend, Store):  # a visitor may ask after an order too
-        ids += await session.db.run(orders.stored, session.who.shop, _LONG_NUMBER.findall(text))
+        numbers = re.findall(r"\d[\d-]{12,}", nfkc(text))
+        ids += await session.db.run(orders.stored, session.who.shop, numbers)
     return ids
 
 

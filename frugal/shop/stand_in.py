@@ -1,6 +1,7 @@
 """How the stand-in provider plays a shop's support model: by rules, from the request alone."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class ShopChat(Chat):
         self.codes = [code for code in self.asked.codes() if RULES.has("bare_id", code.lower())]
         languages = (RULES.language_of(text, "") for _, text in self.said("user"))
         self.language = next(filter(None, languages), "en")
+        self.status = partial(order_line, RULES, self.language)
 
     def answer(self) -> str | None:
         added = (word for name in self.tools.keys() - KNOWN_TOOLS for word in name.split("_"))
@@ -79,14 +81,10 @@ class ShopChat(Chat):
             if not (address := lead and typed[lead.end() :].strip(" :.。")):
                 return self.say("which_address")
             arguments["address"] = address
-        elif tool == "refund_order" and (
-            part := RULES.pattern("part_refund").search(self.asked.plain)
-        ):
+        part = RULES.pattern("part_refund").search(self.asked.plain)
+        if part and tool == "refund_order":
             arguments["amount"] = Wording(RULES, f"<{part['sum']}").price_bounds()["max_price"]
         return self.status(arguments | self.need(tool, **arguments))
-
-    def status(self, order: Row) -> str:
-        return order_line(RULES, self.language, order)
 
     def on_products(self) -> str | None:
         topics = list(filter(self.has, RULES.tables["attributes"]))

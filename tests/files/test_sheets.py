@@ -206,6 +206,12 @@ def test_the_encoding_is_found_however_late_it_shows(read):
     assert read(text.encode("gb18030")).records[-1]["name"] == "微波炉"
 
 
+def test_columns_with_no_header_can_be_chosen_by_place(read):
+    for content in "7,mug,3\n8,cup,4", '[[7, "mug", 3], [8, "cup", 4]]':
+        records = read(content, chosen={"name": "column 2 of 3"}).records
+        assert [record["name"] for record in records] == ["mug", "cup"]
+
+
 def test_a_first_row_of_words_is_no_second_header(read):
     assert len(read("id,name\nname,id\n").records) == 1
 

@@ -245,6 +245,7 @@ def _may_hold(header: str) -> str | None:
 
 
 def _address(parts: list[str]) -> str:
+    parts = [part.removesuffix(".0") for part in parts]  # a data frame saves a postcode as 62701.0
     street = " ".join(filter(None, parts[:2]))
     if HAN.search(street):
         return "".join(part for part in parts[4:1:-1] if part not in street) + street

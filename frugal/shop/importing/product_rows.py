@@ -17,6 +17,7 @@ from frugal.shop.rows import Row, filled
 
 WORDS = words("catalog")
 _HIDING = WORDS["unpublished"] | WORDS["no"]
+_MINUS_ONE = ("-1", "−1", "(1)", "1-")  # WooCommerce's draft, in a spreadsheet's number formats
 _PLATFORM_TYPE = re.compile(
     r"(simple|variable|variation|grouped|external|configurable|bundle|virtual|downloadable)"
     r"(, ?\w+)*"
@@ -108,7 +109,7 @@ class RowReader:
     def hidden_by(self, record: Record) -> dict[str, bool]:
         """For each column on publication that has a value, whether it hides the row."""
         said = {name: record[name].removesuffix(".0") for name in self._hiding if record[name]}
-        return {name: text == "-1" or bare(text) in _HIDING for name, text in said.items()}
+        return {name: text in _MINUS_ONE or bare(text) in _HIDING for name, text in said.items()}
 
     def attributes(self, record: Record) -> dict[str, str | None]:
         cells = {header: v for header, v in record.others.items() if not numbered(header)}

@@ -40,9 +40,9 @@ def order_key(order_id: str) -> str:
     return normalise(order_id).lstrip("# ").replace("\0", "\ufffd")  # PostgreSQL refuses NUL
 
 
-def stored(connection: sa.Connection, shop: str, ids: Sequence[str]) -> dict[str, Row]:
+def stored(connection: sa.Connection, shop: str, keys: Sequence[str]) -> dict[str, Row]:
     """The rows of those orders that exist, by key."""
-    found = connection.execute(_WITH_KEYS, {"shop": shop, "keys": list(map(order_key, ids))})
+    found = connection.execute(_WITH_KEYS, {"shop": shop, "keys": keys})
     return {row.id: row._asdict() for row in found}
 
 
@@ -71,7 +71,7 @@ def one(connection: sa.Connection, shop: str, customer: str, order_id: str) -> R
 
 
 def status_for(connection: sa.Connection, shop: str, order_id: str, email: str) -> str | None:
-    for row in stored(connection, shop, [order_id]).values():
+    for row in stored(connection, shop, [order_key(order_id)]).values():
         # A customer's id is no secret, unless it is their email address.
         if "@" in email and email.strip().lower() in (row["customer"], row["details"].get("email")):
             return (one(connection, shop, row["customer"], order_id) or {}).get("status")

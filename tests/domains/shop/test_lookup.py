@@ -3,6 +3,8 @@ import json
 import pytest
 
 from app.domains.shop.backend import backend_for
+from frugal.files.importing import ImportJob
+from frugal.shop.importing import import_catalog
 from frugal.shop.lookup import lookup
 from frugal.shop.store import catalog
 from frugal.storage import transcript
@@ -251,11 +253,11 @@ async def test_a_product_named_by_its_title_leaves_the_list_alone(say, rows):
     assert await is_about(say, "第二个多少钱", rows[0])
 
 
-async def test_variants_give_a_price_range_and_leave_stock_to_the_model(frugal, say, tmp_path):
+async def test_variants_give_a_price_range_and_leave_stock_to_the_model(agent, say, tmp_path):
     (tmp_path / "shopify.csv").write_text(
         "Handle,Title,Option1 Value,Variant Price,Variant Inventory Qty\n"
         "ts100,Tee,S,10,0\nts100,,XL,14.5,3\n"
     )
-    assert frugal("import", "catalog", "shopify.csv").returncode == 0
+    import_catalog(agent.kit.db, ImportJob("sample", tmp_path / "shopify.csv"))
     assert "10.00–14.50" in (await say("How much is product ts100?"))["reply"]
     assert (await say("Is product ts100 in stock?"))["tier"] == "cheap"

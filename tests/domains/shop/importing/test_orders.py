@@ -212,6 +212,11 @@ async def test_nulls_are_empty_and_an_amended_address_holds(load, shop):
     assert order == {"order_id": "1", "status": "paid", "refunded": 0, "address": "新路"}
 
 
+async def test_a_postcode_from_a_data_frame(load, shop):
+    text = "order id,customer,status,address,zip\n1,c,paid,1 Elm Road,62701.0"
+    assert (await order_after(load, shop, text))["address"] == "1 Elm Road, 62701"
+
+
 async def test_customers_by_email_or_phone(load, shop):
     header = "Name,Email,Phone,Billing Phone,Financial Status,Fulfillment Status,Total\n"
     load("orders", header + "#1,Pat@example.com,,,paid,,5\n#2,,,'+1 555-010-0000,paid,partial,5")

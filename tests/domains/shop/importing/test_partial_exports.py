@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.domains.shop.backend import backend_for
+from frugal.shop.store import index
 
 
 def table(rows, columns):
@@ -34,8 +35,9 @@ SKUS = {"tee-s": "tee", "tee-m": "tee", "tee-l": "tee", "cap-s": "cap"}
     st.data(),
     st.sampled_from([("handle", "Option1 Value"), ("item_group_id", "size"), ("id", "size")]),
 )
-async def test_products(db, load, data, layout):
+async def test_products(db, load, monkeypatch, data, layout):
     """The shop keeps changing, and each file has some columns of some variants."""
+    monkeypatch.setattr(index.FORMAT, "pack", lambda _: [])  # the one search builds it in memory
     name, (group, option) = uuid.uuid4().hex, layout
     true = {
         sku: {"sku": sku, group: key, "title": key, option: sku[-1], **data.draw(OFFERS)}

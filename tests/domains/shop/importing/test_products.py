@@ -70,6 +70,12 @@ async def test_woocommerce(load, shop):
     assert await ids(shop) == await ids(shop, category="hoodie") == {"10"}
 
 
+@pytest.mark.parametrize("draft", ["-1", "-1.0", "−1", "(1)", "1-"])
+async def test_a_draft_stays_hidden_in_any_number_format(load, shop, draft):
+    load("catalog", f"id,name,published\n1,Mug,1\n2,Cup,{draft}")
+    assert await ids(shop) == {"1"}
+
+
 async def test_json_with_variants(load, shop):
     variants = [{"sku": "a", "title": "S", "price": "5"}, {"sku": "b", "title": "M", "price": 6}]
     load("catalog", json.dumps({"products": [{"id": 1, "title": "Sock", "variants": variants}]}))
