@@ -146,7 +146,7 @@ class Bill:
 
 
 def _dump(file: TextIO, replay: Replay, step: Step) -> None:
-    calls = [("summary", request, []) for request in step.summaries]
+    calls: list[Any] = [("summary", request, []) for request in step.summaries]
     for purpose, messages, tools in *calls, ("agent", step.request, replay.tools):
         place = {"conversation": replay.id, "step": step.at, "purpose": purpose}
         print(to_json(place | {"messages": messages, "tools": tools}), file=file)

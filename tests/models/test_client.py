@@ -130,6 +130,18 @@ async def test_an_unreachable_endpoint_and_a_web_page_are_told_apart(wire, conne
             await ask(models)
 
 
+async def test_json_of_another_api_is_garbled_and_free(wire, connect, ask, entries):
+    wire.sends({"choices": None, "status": "busy"})
+    with pytest.raises(ModelError, match="base URL; most end in /v1"):
+        await ask(connect(retries=0))
+    assert not entries()
+
+
+async def test_a_stream_with_no_label_is_read(wire, connect, ask):
+    wire.streams(delta(content="Hi"), delta("stop"), "done", **{"content-type": "text/plain"})
+    assert (await ask(connect(retries=0), on_text=list)).message["content"] == "Hi"
+
+
 async def test_empty_replies_are_retried_and_paid_for(wire, connect, ask, payer, db):
     for content in None, "", " \n":
         wire.says({"content": content})
