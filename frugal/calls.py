@@ -42,7 +42,7 @@ def before_call(
     repeated = engine.repeated_tokens(context, reader)
     context = context if whole else engine.for_reader(context, reader, proposal)
     messages, sizes = engine.request(context), engine.explain(context)
-    tools = schemas.offered(learned, engine.tools, messages, reader.rates)
+    tools = schemas.offered(learned, engine.tools, messages, reader.rates, proposal)
     held_back = 0 if tools == engine.tools else engine.tool_tokens - schema_tokens(tools)
     is_repeated = bool(repeated) and not held_back
     left_out = sizes["raw_tokens"] - sizes["tokens"]

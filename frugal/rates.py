@@ -38,6 +38,12 @@ class Rates(NamedTuple):
         cached = repeated if self.caches(repeated, idle_seconds) else 0
         return self.usd(tokens - cached, cached, output)
 
+    def carrying_usd(self, tokens: float, calls: float, request: float) -> float:
+        """What so many more tokens cost over the next calls of a request of this size."""
+        if not self.caches(request + tokens):
+            return tokens * calls * self.plain / 1e6
+        return self.usd(tokens * min(calls, 1), tokens * max(calls - 1, 0), 0)
+
 
 TYPICAL = Rates(1.0, 0.25, 4.0)  # for a model of unknown price; only the ratios matter
 

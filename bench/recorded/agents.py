@@ -69,7 +69,7 @@ def _with_graph(kit: Kit, playback: Playback, first: Recording) -> Send:
 
         needs: Any = "customer" if playback.confirms else "nothing"
         about = name, function.get("description", ""), function["parameters"]
-        return Tool(*about, call=call, check=lambda _: None, read_only=is_read, needs=needs)
+        return Tool(*about, call, lambda _: None, "recording", read_only=is_read, needs=needs)
 
     kit.tools |= {each["function"]["name"]: tool(each["function"]) for each in first.tools}
     graph: Any = wire(kit, InMemorySaver())

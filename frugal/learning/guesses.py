@@ -5,7 +5,6 @@ situation in which it arises. How often the model wants such a guess is learned 
 """
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,16 +12,19 @@ from typing import Any, NamedTuple
 import orjson
 
 from frugal.learning import sources
-from frugal.learning.sources import Value
+from frugal.learning.sources import Found, Value
+from frugal.learning.tallies import Key
 from frugal.messages import Message, text_of, to_json
 
 ALWAYS = "always "  # and JSON: the source of an argument that the tool's own schema supplies
 NUMBER = "number"
 LONGEST_RUN = 8  # of one tool's results in a turn; longer runs are not told apart
-MOST_ROWS = 60  # of one source in one message
+MOST_MESSAGES = 5  # the latest with values of one source, which supply guesses
 SHORTEST_ID = 4  # characters; a shorter value may be in a message by chance
 # The sources that are the customer's own words, which `recall` reads back.
 TYPED = f"{sources.CUSTOMER}: ", "recall: "
+
+Row = tuple[Value, ...]
 
 
 class ReadTool(NamedTuple):
@@ -69,6 +71,18 @@ class Rule(NamedTuple):
         tool, arguments = orjson.loads(key)
         return Rule(tool, tuple(Argument(*each) for each in arguments))
 
+    @property
+    def varying(self) -> list[Argument]:
+        return [each for each in self.arguments if not each.source.startswith(ALWAYS)]
+
+    def call(self, row: Row) -> Call:
+        """`row` has a value for each varying argument."""
+        values, given = iter(row), {}
+        for each in self.arguments:
+            _, is_fixed, fixed = each.source.partition(ALWAYS)
+            given[each.name] = orjson.loads(fixed) if is_fixed else each.filled(next(values).value)
+        return Call.of(self.tool, given)
+
     def __str__(self) -> str:
         listed = ", ".join(f"{each.name} ← {each.source}" for each in self.arguments)
         return f"{self.tool}({listed})"
@@ -78,6 +92,10 @@ class Guess(NamedTuple):
     call: Call
     rule: Rule
     situation: str
+
+    @property
+    def key(self) -> Key:
+        return "read", self.rule.key, self.situation
 
 
 def calls_in(message: Message) -> dict[str, Call]:
@@ -98,49 +116,40 @@ class KnownValues:
 
     def __init__(self, tools: ReadTools, messages: Iterable[Message] = ()) -> None:
         self.tools = tools
-        self.made: set[Call] = set()
+        self.made: dict[Call, int] = {}  # each call, and how much of `_shown` came before it
+        self._shown: list[Found] = []  # by each message of the customer's, and by each result
         self._waiting: dict[str, Call] = {}  # by id, which some providers use again and again
-        self._values: dict[str, dict[int, list[Value]]] = defaultdict(dict)  # by source, message
-        self._latest: tuple[Value, ...] = ()  # the values of the latest message that brought any
-        self._passed = [""]  # for each such message, the arguments of all the calls before it
-        self._last_tool: str | None = None  # None after the customer's message
         self._question = self._said = ""  # the customer's latest message, and all of them
-        self._in_turn: Counter[str] = Counter()  # results, by tool
+        self._in_turn: list[str] = []  # the tools that have answered since that message
         for message in messages:
             self.see(message)
 
     def see(self, message: Message) -> None:
         if message["role"] == "user":
             text = text_of(message)[: sources.LONGEST_MESSAGE]
-            self._question = text.casefold()
+            self._question, self._in_turn = text.casefold(), []
             self._said += f"\n{self._question}"
-            self._last_tool, self._in_turn = None, Counter()
-            self._note(sources.in_words(text))
+            self._shown.append(sources.in_words(text))
         elif call := self._waiting.get(message.get("tool_call_id", "")):
-            self._last_tool = call.tool
-            self._in_turn[call.tool] += 1
+            self._in_turn.append(call.tool)
             text = "" if message.get("meta", {}).get("failed") else text_of(message)
-            self._note(sources.in_result(call.tool, text[: sources.LONGEST_JSON]))
+            self._shown.append(sources.in_result(call.tool, text[: sources.LONGEST_JSON]))
         else:
             self._waiting = calls_in(message)
-            self.made.update(self._waiting.values())
+            for call in self._waiting.values():
+                self.made.setdefault(call, len(self._shown))
 
     def guesses(self, rules: Iterable[Rule]) -> Iterator[Guess]:
-        """The calls that these rules allow, and that have not been made."""
+        """The likely calls that these rules allow, and that have not been made."""
         used = {call.tool for call in self.made}
         for rule in rules:
-            run = min(self._in_turn[rule.tool], LONGEST_RUN)
-            progress = f"{run} in this turn" if rule.tool in used else "first use"
+            # A model may be told to identify the customer before it reads what they have typed.
+            progress = "first use" if used else "first call"
+            if rule.tool in used:
+                progress = f"{min(self._in_turn.count(rule.tool), LONGEST_RUN)} in this turn"
             for at, rows in self._rows(rule):
-                asked_for = {call for call, row in rows.items() if self._is_asked_for(row)}
-                after = self._last_seen(rule, at)
-                for place, call in enumerate(call for call in rows if call not in self.made):
-                    if asked_for:
-                        which = "asked for" if call in asked_for else "another is asked for"
-                    elif any(word in self._question for v in rows[call] for word in v.labels):
-                        which = "named"
-                    else:
-                        which = "further down" if place else "next"
+                for which, call in self._likely(rule, rows):
+                    after = self._last_seen(rule, at)
                     yield Guess(call, rule, f"{which}, after {after}, {progress}")
 
     def rule_for(self, call: Call) -> Rule | None:
@@ -153,64 +162,61 @@ class KnownValues:
             arguments.append(found)
         return Rule(call.tool, tuple(arguments))
 
-    def _note(self, values: tuple[Value, ...]) -> None:
-        at, self._latest = len(self._passed), values
-        self._passed.append(" ".join(_bare(call.arguments) for call in self.made))
-        for each in values:
-            self._values[each.source].setdefault(at, []).append(each)
-
     def _allowed(self, tool: str, source: str) -> dict[int, list[Value]]:
         """The values from this source that a guess may give the tool, by message."""
-        found = self._values.get(source, {})
-        if not self.tools[tool].is_unbound:
-            return found
-        # A result that repeats an argument may only be repeating what the customer typed.
-        fresh = {
-            at: [each for each in values if _bare(each.value) not in self._passed[at]]
-            for at, values in found.items()
-            if not source.startswith(TYPED)
-        }
-        return {at: values for at, values in fresh.items() if values}
+        found = {at: shown[source] for at, shown in enumerate(self._shown) if source in shown}
+        for at in found if self.tools[tool].is_unbound else ():
+            # A result that repeats an argument may only be repeating what the customer typed.
+            given = " ".join(_bare(c.arguments) for c, before in self.made.items() if before <= at)
+            fresh = [each for each in found[at] if _bare(each.value) not in given]
+            found[at] = [] if source.startswith(TYPED) else fresh
+        return {at: values for at, values in found.items() if values}
 
-    def _is_asked_for(self, row: list[Value]) -> bool:
-        """Whether a result lists an id that the customer has given, such as one of their orders."""
-        ids = (str(v.value).casefold().lstrip("#") for v in row if not v.source.startswith(TYPED))
-        return any(len(each) >= SHORTEST_ID and each in self._said for each in ids)
+    def _rows(self, rule: Rule) -> Iterator[tuple[int, list[Row]]]:
+        """Each message that supplies the rule, with its rows."""
+        found = [self._allowed(rule.tool, each.source) for each in rule.varying]
+        if len(found) == 1:
+            for at in list(found[0])[-MOST_MESSAGES:]:
+                yield at, list(zip(found[0][at], strict=True))
+        elif all(found):  # each argument takes its source's latest message, row by row
+            columns = [each[max(each)] for each in found]
+            places = range(max(map(len, columns), default=1))
+            rows = [tuple(each[min(at, len(each) - 1)] for each in columns) for at in places]
+            yield max(map(max, found), default=0), rows
+
+    def _likely(self, rule: Rule, rows: list[Row]) -> Iterator[tuple[str, Call]]:
+        """The rows that the customer has asked for by id. Or else those that they have named, and
+        the next in line."""
+        is_typed = any(each.source.startswith(TYPED) for each in rule.varying)
+        asked_for = [] if is_typed else [row for row in rows if any(map(self._was_typed, row))]
+        is_next = True
+        for row in asked_for or rows:
+            which = "asked for" if asked_for else self._naming(row) or ("next" if is_next else "")
+            if which and (call := rule.call(row)) not in self.made:
+                is_next = False
+                yield which, call
+
+    def _was_typed(self, each: Value) -> bool:
+        text = str(each.value).casefold().lstrip("#")
+        return len(text) >= SHORTEST_ID and text in self._said
+
+    def _naming(self, values: Iterable[Value]) -> str:
+        """Whether the customer has used a word of their row."""
+        said = [word for each in values for word in each.labels if word in self._said]
+        if any(word in self._question for word in said):
+            return "named"
+        return "named earlier" if said else ""
 
     def _last_seen(self, rule: Rule, source_at: int) -> str:
-        if self._last_tool is None:
+        if not self._in_turn:
             return "the customer"
-        if source_at == len(self._passed) - 1:
+        if source_at == len(self._shown) - 1:
             return "its source"
-        if self._last_tool != rule.tool:
+        if self._in_turn[-1] != rule.tool:
             return "another tool"
         # A model that goes through a list tends to stop when it finds what the customer named.
-        labels = {word for each in self._latest for word in each.labels}
-        is_found = any(word in self._said for word in labels)
+        is_found = any(map(self._naming, self._shown[-1].values()))
         return "a find by the same tool" if is_found else "the same tool"
-
-    def _rows(self, rule: Rule) -> Iterator[tuple[int, dict[Call, list[Value]]]]:
-        """For each message that supplies the rule, its calls in order, with their values."""
-        fixed = {
-            each.name: orjson.loads(each.source.removeprefix(ALWAYS))
-            for each in rule.arguments
-            if each.source.startswith(ALWAYS)
-        }
-        varying = [each for each in rule.arguments if each.name not in fixed]
-        found = [self._allowed(rule.tool, each.source) for each in varying]
-        if not all(found):
-            return
-        if len(found) == 1:
-            supplies = [(at, [values]) for at, values in found[0].items()]
-        else:  # several arguments each take their source's latest message, row by row
-            supplies = [(max(map(max, found), default=0), [each[max(each)] for each in found])]
-        for at, columns in supplies:
-            rows = {}
-            for index in range(min(max(map(len, columns), default=1), MOST_ROWS)):
-                row = [column[min(index, len(column) - 1)] for column in columns]
-                given = {a.name: a.filled(v.value) for a, v in zip(varying, row, strict=True)}
-                rows[Call.of(rule.tool, fixed | given)] = row
-            yield at, rows
 
     def _source_of(self, tool: str, name: str, value: Any, schema: Any) -> Argument | None:
         options = (
@@ -222,7 +228,7 @@ class KnownValues:
         forms = {NUMBER} if isinstance(value, int) else {"", sign}
         matches = [
             (at, argument)
-            for source in self._values
+            for source in set[str]().union(*self._shown)
             for argument in (Argument(name, source, form) for form in forms)
             for at, values in self._allowed(tool, source).items()
             if any(argument.filled(each.value) == value for each in values)

@@ -4,9 +4,8 @@ Messages are as in the transcript. A call that code made has `meta.by_code`, and
 `meta.guess` says what was expected of it.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import orjson
 
 from frugal.context import tables, tokens
 from frugal.learning.guesses import Call, Guess, KnownValues, ReadTools, Rule, calls_in
-from frugal.learning.tallies import Key, Tallies
+from frugal.learning.tallies import Counts, Key, Tallies
 from frugal.messages import Message, result_message, text_of, tool_call
 from frugal.rates import Rates
 
@@ -26,8 +25,6 @@ LEAST_ODDS = 0.35  # a less likely read is never made, however cheap
 TRUST = 3  # n hits allow TRUST * n * n guesses; then the model decides until it has hit again
 
 CALL_TOKENS = 20  # of a tool call as the model writes it
-GROWTH = 150  # tokens that a request grows by from one call to the next
-EARLY_CALLS = 2  # for which a result is carried, if it is wanted only in a later turn
 MOST_CALLS = 20  # for which an unwanted result is carried before a fold drops it
 MOST_RULES = 60
 SECONDS = 5  # that a customer may be kept waiting for a guess
@@ -43,7 +40,7 @@ class NextCall(NamedTuple):
 
 class Read(NamedTuple):
     guess: Guess
-    odds: float  # that the model would have asked for it, now or later
+    odds: float  # that the model would have asked for it
     trips: float  # the model calls that it is expected to spare
     usd: float  # the expected saving
 
@@ -57,7 +54,7 @@ class Read(NamedTuple):
 
     @property
     def meta(self) -> dict[str, Any]:
-        expected = {"odds": self.odds, "trips": self.trips, "usd": self.usd}
+        expected = {"trips": self.trips, "usd": self.usd}
         origin = {"rule": self.guess.rule.key, "situation": self.guess.situation}
         return {"by_code": True, "guess": origin | expected}
 
@@ -77,11 +74,11 @@ def next_read(
     tried: Collection[Call] = (),
 ) -> Read | None:
     """The likeliest read of `tools` that is expected to save money, if there is one."""
-    if not (rules := known_rules(learned, tools)):
+    if not (rules := known_rules(learned, tools, LEAST_ODDS)):
         return None
     untried = (g for g in KnownValues(tools, messages).guesses(rules) if g.call not in tried)
-    for guess in sorted(untried, key=lambda each: -_odds(learned[key_of(each)], "now")):
-        counts, result = learned[key_of(guess)], learned["result", guess.call.tool]
+    for guess in sorted(untried, key=lambda each: -odds_of(learned[each.key])):
+        counts, result = learned[guess.key], learned["result", guess.call.tool]
         if result["seen"]:
             size, share = (result[name] / result["seen"] for name in ("tokens", "trips"))
             if read := priced(learned, messages, call, guess, counts, size, share):
@@ -94,64 +91,70 @@ def priced(
     messages: Sequence[Message],
     call: NextCall,
     guess: Guess,
-    counts: Mapping[str, float],
+    counts: Counts,
     result_tokens: float,
     share: float = 1,
 ) -> Read | None:
     """The read, if the round trip that it may spare is worth more than carrying it unwanted.
     `share` is its part of that trip, since a model may ask for several reads in one call."""
-    now, later, hits = _odds(counts, "now"), _odds(counts, "later"), counts["now"] + counts["later"]
-    if now < LEAST_ODDS or counts["seen"] < LEAST_SEEN or counts["made"] >= TRUST * hits**2:
+    odds, hits = odds_of(counts), counts["now"]
+    if odds < LEAST_ODDS or counts["seen"] < LEAST_SEEN or counts["made"] >= TRUST * hits**2:
         return None
     size, usual = CALL_TOKENS + result_tokens, calls_per_thread(learned)
     so_far = sum(each["role"] == "assistant" for each in messages)
-    calls_left = min(round(max(usual - so_far, usual / 2, 1)), MOST_CALLS)
-    once, early, always = (
-        _carrying(size, calls, call.tokens, call.rates)
-        for calls in (1, 1 + EARLY_CALLS, calls_left)
-    )
+    calls_left = min(max(usual - so_far, usual / 2, 1), MOST_CALLS)
+    carrying = call.rates.carrying_usd(size, calls_left, call.tokens)
     if call.strong_rates:
         calls = min(calls_per_thread(learned, "strong", 1), calls_left)
-        always += min(calls, 1) * _carrying(size, math.ceil(calls), call.tokens, call.strong_rates)
+        carrying += call.strong_rates.carrying_usd(size, calls, call.tokens)
     spared = share * call.rates.call_usd(call.tokens, call.tokens, CALL_TOKENS)
-    if now * spared <= later * (early - once) + max(1 - now - later, 0) * always:
+    if odds * spared <= (1 - odds) * carrying:
         return None
-    odds = min(hits / counts["seen"], 1)  # for the report, without EXTRA_MISSES
-    return Read(guess, odds, odds * share, odds * spared - (1 - odds) * always)
+    odds = hits / counts["seen"]  # for the report, without EXTRA_MISSES
+    return Read(guess, odds, odds * share, odds * spared - (1 - odds) * carrying)
 
 
 def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: ReadTools) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
     new, rules = Tallies(), known_rules(learned, tools)
-    wanted = _observe_calls(new, learned, messages, start, rules, tools)
-    # The odds of each guess, by its situation and by whether it arose in this turn or before.
-    outcomes = defaultdict[tuple[Key, bool], dict[Call, float]](dict)
-    known, called = KnownValues(tools), {call.tool for call in wanted}
-    earlier_rules = [rule for rule in rules if rule.tool in called]  # the others have no hit to add
-    for at, message in enumerate(messages if rules else ()):
-        if message["role"] == "assistant":
-            for guess in known.guesses(rules if at >= start else earlier_rules):
-                odds, by_code = wanted.get(guess.call, (0, False))
-                # A read that we guessed does not count as one that the model asked for.
-                if not (by_code and at >= start):
-                    outcomes[key_of(guess), at >= start][guess.call] = odds
+    known = KnownValues(tools, messages[:start])
+    possible, by_code = defaultdict[Key, set[Call]](set), set[Call]()
+    for at, message in enumerate(messages[start:], start):
+        meta, calls = message.get("meta", {}), calls_in(message)
+        guesses = list(known.guesses(rules)) if message["role"] == "assistant" else []
+        if guessed := meta.get("guess"):
+            new.add(("read", guessed["rule"], guessed["situation"]), made=1)
+            new.add(("made", guessed["rule"]), seen=1, usd=guessed["usd"])
+        for call_id, call in calls.items():
+            result = next((m for m in messages[at:] if m.get("tool_call_id") == call_id), {})
+            if "by_code" in meta:
+                by_code.add(call)
+            elif call.tool in tools and result and not result.get("meta", {}).get("failed"):
+                size = tokens.count(tables.shrink(text_of(result)))
+                new.add(("result", call.tool), seen=1, tokens=size, trips=1 / len(calls))
+                is_explained = call in known.made or any(each.call == call for each in guesses)
+                if not is_explained and (rule := known.rule_for(call)) and rule not in rules:
+                    rules.append(rule)
+                    guesses += known.guesses([rule])
+        for guess in guesses:
+            possible[guess.key].add(guess.call)
         known.see(message)
-    for (key, is_this_turn), each in outcomes.items():
-        # A turn is one observation of a situation, however many guesses it has. Otherwise one
-        # conversation with a long list would teach as much as dozens of others.
-        mean = fmean(each.values())
-        if is_this_turn:
-            new.add(key, seen=1, now=mean)
-        elif mean and learned[key]["seen"]:
-            new.add(key, later=mean)
+    # A turn is one observation of a situation, however many guesses it has. Otherwise one
+    # conversation with a long list would teach as much as dozens of others.
+    for key, each in possible.items():
+        if left_to_model := each - by_code:
+            new.add(key, seen=1, now=fmean(call in known.made for call in left_to_model))
     return new
 
 
-def known_rules(learned: Tallies, tools: Collection[str] | None = None) -> list[Rule]:
+def known_rules(
+    learned: Tallies, tools: Collection[str] | None = None, least_odds: float = 0
+) -> list[Rule]:
     """For these tools, or for all. The most often wanted come first."""
     wanted = defaultdict[str, float](float)
     for (rule, _), counts in learned.of_kind("read"):
-        wanted[rule] += counts["now"]
+        if odds_of(counts) >= least_odds:
+            wanted[rule] += counts["now"]
     rules = map(Rule.from_key, sorted(wanted, key=lambda key: -wanted[key]))
     return [rule for rule in rules if tools is None or rule.tool in tools][:MOST_RULES]
 
@@ -161,52 +164,6 @@ def calls_per_thread(learned: Tallies, kind: str = "calls", at_first: float = 10
     return (counts[kind] + at_first) / (counts["seen"] + 1)
 
 
-def key_of(guess: Guess) -> Key:
-    return "read", guess.rule.key, guess.situation
-
-
-def _odds(counts: Mapping[str, float], when: str) -> float:
-    return counts[when] / (counts["seen"] + EXTRA_MISSES)
-
-
-def _observe_calls(
-    new: Tallies,
-    learned: Tallies,
-    messages: Sequence[Message],
-    start: int,
-    rules: list[Rule],
-    tools: ReadTools,
-) -> dict[Call, tuple[float, bool]]:
-    """Count the turn's reads, and add to `rules` for those that none explains. Gives each read
-    with the odds that the model wanted it, and whether code made it."""
-    wanted = {}
-    for at, message in enumerate(messages[start:], start):
-        meta, calls, odds = message.get("meta", {}), calls_in(message), 1.0
-        if guess := meta.get("guess"):
-            new.add(key := ("read", guess["rule"], guess["situation"]), made=1)
-            new.add(("made", guess["rule"]), seen=1, usd=guess["usd"])
-            odds = _odds(learned[key], "now")
-        for call_id, call in calls.items():
-            wanted[call] = odds, "by_code" in meta
-            result = next((m for m in messages[at:] if m.get("tool_call_id") == call_id), {})
-            is_answered = result and not result.get("meta", {}).get("failed")
-            if call.tool in tools and is_answered and "by_code" not in meta:
-                size = tokens.count(tables.shrink(text_of(result)))
-                new.add(("result", call.tool), seen=1, tokens=size, trips=1 / len(calls))
-                known = KnownValues(tools, messages[:at])
-                guesses = known.guesses(rule for rule in rules if rule.tool == call.tool)
-                is_explained = call in known.made or any(each.call == call for each in guesses)
-                if not is_explained and (rule := known.rule_for(call)) and rule not in rules:
-                    rules.append(rule)
-    return wanted
-
-
-def _carrying(size: float, calls: int, request: float, rates: Rates) -> float:
-    """What `size` more tokens cost over the next `calls` calls of a growing request."""
-
-    def bill(extra: float) -> float:
-        sizes = [request + extra + GROWTH * step for step in range(calls)]
-        return sum(map(rates.call_usd, sizes, [request, *sizes]))
-
-    # Reaching the cache's minimum sooner can lower the bill, but that is no reason to read.
-    return max(bill(size) - bill(0), rates.usd(size / rates.write_premium, 0, 0))
+def odds_of(counts: Counts) -> float:
+    """That the model asks for a read in the turn in which it could be guessed."""
+    return counts["now"] / (counts["seen"] + EXTRA_MISSES)

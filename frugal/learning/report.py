@@ -1,9 +1,8 @@
 """What has been learned, as rows for people to read."""
 
-from statistics import fmean
 from typing import Any
 
-from frugal.learning.reads import EXTRA_MISSES, known_rules
+from frugal.learning.reads import known_rules, odds_of
 from frugal.learning.tallies import Tallies
 
 Row = dict[str, Any]
@@ -18,16 +17,14 @@ def read_rows(learned: Tallies) -> list[Row]:
     rows = []
     for rule in known_rules(learned):
         every = [n for key, n in learned.of_kind("read") if key[0] == rule.key and n["seen"]]
-        likeliest = sorted(every, key=lambda n: n["now"] / (n["seen"] + EXTRA_MISSES))[-1:]
-        situations = [n for n in every if n["made"]] or likeliest
-        weights = [n["made"] or 1 for n in situations]
-        rates = [min((n["now"] + n["later"]) / n["seen"], 1) for n in situations]
+        situations = [n for n in every if n["made"]] or sorted(every, key=odds_of)[-1:]
+        seen, hits = (sum(n[name] for n in situations) for name in ("seen", "now"))
         made = learned["made", rule.key]
         rows.append(
             {
                 "read": str(rule),
-                "seen": round(sum(n["seen"] for n in situations)),
-                "hit_rate": round(fmean(rates, weights), 3) if rates else 0,
+                "seen": round(seen),
+                "hit_rate": round(hits / (seen or 1), 3),
                 "made": round(made["seen"]),
                 "usd": round(made["usd"], 6),
             }

@@ -53,10 +53,15 @@ def load_tools_schema(lines: Sequence[str] = ()) -> Schema:
 
 
 def offered(
-    learned: Tallies | None, schemas: Sequence[Schema], request: Sequence[Message], rates: Rates
+    learned: Tallies | None,
+    schemas: Sequence[Schema],
+    request: Sequence[Message],
+    rates: Rates,
+    proposal: str = "",
 ) -> list[Schema]:
     """The schemas to send with `request`, whose first message is the system message. Without
-    `learned`, that is all of them, unless a provider would refuse so many."""
+    `learned`, that is all of them, unless a provider would refuse so many. A `proposal` is the
+    call that another model has just asked for."""
     if learned is None:
         is_refused = len(schemas) > MOST_TOOLS
         return _few_of_many(Tallies(), schemas, request) if is_refused else list(schemas)
@@ -68,6 +73,8 @@ def offered(
     size = prompt + sum(map(tokens.message_tokens, request[1:]))
     if is_cached := rates.caches(size):
         held = _for_every_thread(learned, large, prompt, rates)
+    elif proposal:
+        held = {name for name in large if name not in proposal}
     else:
         held = _for_this_call(learned, large, request, size, rates)
     if not (held and (held := held.difference(_in_use(request, for_good=is_cached)))):
@@ -212,16 +219,14 @@ def _in_use(request: Sequence[Message], *, for_good: bool) -> list[str]:
 
 
 def _large(schemas: Sequence[Schema]) -> Large:
-    spared = {
-        _name(each): _spared(to_json(each), tokens.is_exact()) for each in schemas if _name(each)
-    }
+    return _large_in(to_json(schemas), tokens.is_exact())
+
+
+@lru_cache(maxsize=64)
+def _large_in(schemas_json: str, _exact: bool) -> Large:
+    named = filter(_name, orjson.loads(schemas_json))
+    spared = {_name(s): tokens.schema_tokens([s]) - tokens.count(_line(s)) - 1 for s in named}
     return {name: size for name, size in spared.items() if size >= LEAST_SPARED}
-
-
-@lru_cache(maxsize=1024)
-def _spared(schema_json: str, _exact: bool) -> int:
-    schema = orjson.loads(schema_json)
-    return tokens.schema_tokens([schema]) - tokens.count(_line(schema)) - 1
 
 
 def _line(schema: Schema) -> str:

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 from frugal.context import tables, tokens
 from frugal.learning import reads
 from frugal.learning.guesses import Argument, Call, Guess, Rule, calls_in
-from frugal.learning.tallies import Tallies
+from frugal.learning.tallies import Counts, Tallies
 from frugal.messages import Message, to_json
 
 TOOL = "search_faq"
 RULE = Rule(TOOL, (Argument("query", "customer: message"),))
 LONGEST_QUERY_SHOWN = 100  # the model has the whole message already
-PRIOR_CASES = 5  # what the relevance counts for, beside what the model has been seen to do
-LEAST_PRIOR_UNLISTED = 0.85  # the model cannot answer from what it has not seen, so it will search
+# Until the model has been watched, so many cases are assumed. Of a listed question, it is taken to
+# search as often as the row is relevant. Of any other it cannot know, so it always searches.
+ASSUMED_IF_LISTED, ASSUMED_IF_UNLISTED = 5, 30
 
 
 class Search(NamedTuple):
@@ -33,15 +34,14 @@ class Search(NamedTuple):
     def priced(
         self, learned: Tallies, messages: Sequence[Message], call: reads.NextCall, rows: Any
     ) -> reads.Read | None:
-        counts = learned[reads.key_of(self.guess)]
-        counts["seen"] += PRIOR_CASES
-        counts["now"] += PRIOR_CASES * max(self.band, 0 if self.is_listed else LEAST_PRIOR_UNLISTED)
+        cases, rate = (ASSUMED_IF_LISTED, self.band) if self.is_listed else (ASSUMED_IF_UNLISTED, 1)
+        counts = Counts(learned[self.guess.key])
+        counts["seen"] += cases
+        counts["now"] += cases * rate
         size = tokens.count(tables.shrink(to_json(rows)))
-        read = reads.priced(learned, messages, call, self.guess, counts, size)
-        # A model that sees neither question nor answer may make one up, so these go even at a loss.
-        return read or (None if self.is_listed else reads.Read(self.guess, 0, 0, 0))
+        return reads.priced(learned, messages, call, self.guess, counts, size)
 
     def observe(self, new: Tallies, turn: Sequence[Message]) -> None:
         """Count whether the model searched by itself, in whatever words, when code had not."""
         has_searched = any(call.tool == TOOL for each in turn for call in calls_in(each).values())
-        new.add(reads.key_of(self.guess), seen=1, now=has_searched)
+        new.add(self.guess.key, seen=1, now=has_searched)

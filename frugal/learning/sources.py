@@ -5,10 +5,10 @@ code in the customer's message, and `get_booking: *.#3f` is a nested field of th
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -19,7 +19,7 @@ NAME = "name"  # any capitalised word
 LONGEST_MESSAGE = 2_000  # characters of the customer's that are read
 LONGEST_JSON = 200_000  # characters; of a longer result only the start is read, as words
 LONGEST_VALUE = 80
-MOST_VALUES = 1_000  # of one result
+MOST_ROWS = 60  # of one list, or keys of one object
 SHORTEST_LABEL = 4  # bytes, so two Chinese characters are enough
 LEAST_MAP = 4  # an object with so many ids of one shape is a map, and its keys are data
 
@@ -28,9 +28,11 @@ _WORD = re.compile(r"[^\W\u2e80-\uffff]+(?:[-.@+/:'’][^\W\u2e80-\uffff]+)*|\S"
 
 
 class Value(NamedTuple):
-    source: str
     value: str | int
     labels: tuple[str, ...] = ()  # in a row of a list: the row's words, such as its title
+
+
+Found = dict[str, list[Value]]  # a message's values, by source
 
 
 def shape(word: str) -> str:
@@ -50,55 +52,52 @@ def shape(word: str) -> str:
 
 
 @lru_cache(maxsize=512)  # each step of a turn goes over the same recent messages again
-def in_words(text: str) -> tuple[Value, ...]:
+def in_words(text: str, author: str = CUSTOMER) -> Found:
     """Codes, numbers, addresses and capitalised words. Neighbours of one shape, such as a first
     and a last name, are told apart by their place, and are also a value together."""
-    found = []
+    found: Found = defaultdict(list)
     for kind, group in groupby(_WORD.findall(text[:LONGEST_MESSAGE]), shape):
         words = [word for word in group if kind and len(word) <= LONGEST_VALUE]
-        if kind == NAME and len(words) > 1:
-            found.append(Value(f"{CUSTOMER}: full {NAME}", " ".join(words)))
-            found += [
-                Value(f"{CUSTOMER}: {NAME} {place} of {len(words)}", word)
-                for place, word in enumerate(words, 1)
-            ]
-        else:
-            found += [Value(f"{CUSTOMER}: {kind}", word) for word in words]
-    return tuple(found)
+        is_full_name = kind == NAME and len(words) > 1
+        if is_full_name:
+            found[f"{author}: full {NAME}"].append(Value(" ".join(words)))
+        for place, word in enumerate(words, 1):
+            source = f"{NAME} {place} of {len(words)}" if is_full_name else kind
+            found[f"{author}: {source}"].append(Value(word))
+    return found
 
 
 @lru_cache(maxsize=128)
-def in_result(tool: str, text: str) -> tuple[Value, ...]:
+def in_result(tool: str, text: str) -> Found:
     """The fields of a JSON result, or the codes in any other."""
+    found: Found = defaultdict(list)
+
+    def walk(node: Any, above: str, field: str, labels: tuple[str, ...], *, is_row: bool) -> None:
+        if type(node) is int or (type(node) is str and 0 < len(node) <= LONGEST_VALUE):
+            found[above + field].append(Value(node, labels))
+        elif isinstance(node, list):
+            for item in node[:MOST_ROWS]:
+                walk(item, above, field, (), is_row=True)
+        elif isinstance(node, dict):
+            texts = [v for v in node.values() if type(v) is str and len(v) <= LONGEST_VALUE]
+            is_map = len(texts) == len(node) >= LEAST_MAP and _are_ids(texts)
+            labels = _labels(texts) if is_row else ()
+            above += "" if field == "result" else "*."
+            for key in list(node)[:MOST_ROWS]:
+                field, labels = ("*", _labels([key])) if is_map else (field_mark(key), labels)
+                walk(node[key], above, field, labels, is_row=False)
+
     with suppress(orjson.JSONDecodeError, RecursionError):
-        return tuple(islice(_fields(orjson.loads(text), f"{tool}: ", "result"), MOST_VALUES))
-    return tuple(
-        Value(each.source.replace(CUSTOMER, tool, 1), each.value) for each in in_words(text)
-    )
+        walk(orjson.loads(text), f"{tool}: ", "result", (), is_row=False)
+        return found
+    return in_words(text, tool)
 
 
+@lru_cache(maxsize=1024)
 def field_mark(key: str) -> str:
     """Any key may be data, such as an id or a person's name, so none is kept. One byte of
     checksum tells a result's fields apart, and cannot give a key away."""
     return "*" if re.search(r"[\d@]", key) else f"#{crc32(key.encode()) % 256:02x}"
-
-
-def _fields(
-    node: Any, above: str, source: str, labels: tuple[str, ...] = (), *, is_row: bool = False
-) -> Iterator[Value]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _fields(item, above, source, is_row=True)
-    elif isinstance(node, dict):
-        texts = [each for each in node.values() if type(each) is str and len(each) <= LONGEST_VALUE]
-        is_map = len(texts) == len(node) >= LEAST_MAP and _are_ids(texts)
-        labels = _labels(texts) if is_row else ()
-        above += "" if source == "result" else "*."
-        for key, child in node.items():
-            field = "*" if is_map else field_mark(key)
-            yield from _fields(child, above, field, _labels([key]) if is_map else labels)
-    elif type(node) is int or (type(node) is str and 0 < len(node) <= LONGEST_VALUE):
-        yield Value(above + source, node, labels)
 
 
 def _labels(texts: list[str]) -> tuple[str, ...]:

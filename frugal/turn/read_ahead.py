@@ -19,17 +19,19 @@ log = logging.getLogger(__name__)
 
 
 async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Update:
-    if "prefetch" in session.settings.without:
+    # Where a write has been passed up, all that it needs has been read.
+    if "prefetch" in session.settings.without or any(each["proposal"] for each in run.requests):
         return {}
     await kit.load_tokenizer()
     shop, settings, tier = session.who.shop, session.settings.learning, tier_of(state)
-    learned, tools = await kit.learned.of(shop), _read_tools(kit)
+    learned, tools = await kit.learned.of(shop), _read_tools(run)
     if not state["turn"]["steps"]:
         question = state["turn"]["question"]
         run.search_not_made = await search_faq(kit, session, question, tier, session.payer)
 
     thread = f"{shop}/{session.thread}"
-    while reads.known_rules(learned, tools) and learner.may_guess(settings, thread, run.guessed):
+    has_rules = bool(reads.known_rules(learned, tools, reads.LEAST_ODDS))
+    while has_rules and learner.may_guess(settings, thread, run.guessed):
         (messages, _), call = _recent(state, session), _next_call(kit, session, tier, learned)
         if not (read := reads.next_read(learned, messages, tools, call, run.guessed)):
             break
@@ -50,7 +52,7 @@ async def learn_from_turn(state: State, run: Run) -> None:
     session, kit, shop = run.session, run.kit, run.session.who.shop
     if run.requests and state["route"]["tier"] != "none":
         learned, (messages, start) = await kit.learned.of(shop), _recent(state, session)
-        new = learner.lessons(learned, messages, start, kit.engine(shop).tools, _read_tools(kit))
+        new = learner.lessons(learned, messages, start, kit.engine(shop).tools, _read_tools(run))
         new.add(("calls",), strong=sum(each["tier"] == "strong" for each in run.requests))
         if run.search_not_made:
             run.search_not_made.observe(new, messages[start:])
@@ -89,10 +91,18 @@ def _next_call(kit: Kit, session: Session, tier: str, learned: Tallies) -> reads
     return reads.NextCall(rates, size + schema_tokens(tools), strong)
 
 
-def _read_tools(kit: Kit) -> ReadTools:
+def _read_tools(run: Run) -> ReadTools:
+    """Where no tool is bound to the customer, the model alone decides whose records to read. A
+    guess at a server's tool then does only what the model has been seen to do."""
+    tools = run.kit.tools
+    bound = (t for t in tools.values() if t.customer_keys or (t.personal and not t.is_unbound))
+    is_left_to_model = not (run.tools_missing or any(bound))
     return {
-        name: ReadTool(tool.schema["function"]["parameters"], tool.is_unbound)
-        for name, tool in kit.tools.items()
+        name: ReadTool(
+            tool.schema["function"]["parameters"],
+            is_unbound=tool.is_unbound and not (is_left_to_model and tool.server),
+        )
+        for name, tool in tools.items()
         if tool.read_only and name != searches.TOOL
     }
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -141,6 +142,19 @@ async def test_no_typed_code_is_guessed_for_an_unbound_tool_or_a_sign_in(desk, t
         assert (await ask(200))["reply"] == "Not yours." and not codes
 
 
+@pytest.mark.parametrize("has_a_bound_tool", [False, True])
+async def test_a_servers_tool_gets_a_typed_code_only_where_no_tool_is_bound(desk, has_a_bound_tool):
+    await teach(desk)
+    async with desk() as ask:
+        bound = ask.kit.tools["get_booking"]
+        ask.kit.tools["get_booking"] = replace(bound, server="mcp", takes_session=False)
+        if has_a_bound_tool:
+            ask.kit.tools["my_bookings"] = replace(bound, name="my_bookings")
+        ask.kit.models.provider.rules = lambda _: {"role": "assistant", "content": "Hello."}
+        await ask(200)
+        assert bool(ask.reads) != has_a_bound_tool
+
+
 async def test_the_keys_that_older_formats_kept_are_cleaned(any_db, hotel):
     sources = ["get_guest: *.zoe_example", "get_guest: bookings", "customer: email", "always true"]
     rules = [Rule("get_booking", (Argument("code", source),)) for source in sources]
@@ -150,9 +164,7 @@ async def test_the_keys_that_older_formats_kept_are_cleaned(any_db, hotel):
     await any_db.run(store.learned.info["migrations"][3])
     cleaned = await any_db.run(store.read, "inn", "hotel")
     assert "zoe" not in str(cleaned.as_json()) and len(cleaned.as_json()) == 5
-    now = {
-        each.source for each in in_result("get_guest", '{"a": {"zoe_example": 1}, "bookings": 2}')
-    }
+    now = in_result("get_guest", '{"a": {"zoe_example": 1}, "bookings": 2}')
     assert {r.arguments[0].source for r in reads.known_rules(cleaned)} == {*now, *sources[2:]}
 
 

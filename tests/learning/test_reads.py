@@ -94,6 +94,17 @@ def test_an_unbound_tool_gets_a_typed_id_that_the_customers_own_record_lists(hot
     assert guess(learned, turn(8, "QB900")[:3], unbound=True) is None
 
 
+def test_a_typed_code_is_not_read_where_the_model_first_asks_who_is_there(hotel):
+    stranger = hotel.turn("About QX0001", reply="Your email, please?")
+    known = hotel.turn("It is me", hotel.step("get_guest", "ok"))
+    read = hotel.turn("About QX0001", hotel.step("get_booking", "ok", code="QX0001"))
+    learned, tools = Tallies(), readable(READS, hotel.tools())
+    for messages, start in [(known + read, len(known))] * 9 + [(stranger, 0)]:
+        learner.absorb(learned, learner.lessons(learned, messages, start, [], tools))
+    assert guess(learned, known + read[:1], UNCACHED) == ("get_booking", {"code": "QX0001"})
+    assert not guess(learned, stranger[:1], UNCACHED)
+
+
 def test_a_cheap_models_wrong_guess_is_priced_for_the_strong_model_too(hotel):
     wanted = hotel.turn("QX0001?", hotel.step("get_booking", "word " * 60, code="QX0001"))
     learned = taught(hotel.tools(), [wanted, wanted, wanted, hotel.turn("QX0001?")] * 10)
@@ -235,8 +246,8 @@ def test_any_turn_can_be_learned_from_and_a_rule_gives_its_own_call(question, re
         answer = {"role": "tool", "tool_call_id": name, "content": json.dumps(result)}
         return [{"role": "assistant", "tool_calls": [call]}, answer]
 
-    values = sources.in_result("a", json.dumps(result))
-    wanted = {"x": values[0].value} if values else {}
+    found = list(sources.in_result("a", json.dumps(result)).values())
+    wanted = {"x": found[0][0].value} if found else {}
     turn = [{"role": "user", "content": question}, *asking("c", arguments), *asking("a", {})]
     turn += asking("b", wanted)
     tools = [

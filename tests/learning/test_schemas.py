@@ -41,6 +41,13 @@ def test_with_no_cache_a_large_tool_comes_only_when_it_is_likely(hotel, offer):
     assert "cancel_booking" in offer(learned, tools, UNCACHED, asked)
 
 
+def test_with_no_cache_a_write_that_is_passed_up_brings_only_its_own_schema(hotel):
+    tools, request = hotel.tools(), [{"role": "system", "content": ""}, *hotel.lookup(1)[:1]]
+    sent = schemas.offered(taught(hotel, tools), tools, request, UNCACHED, 'change_1 {"code": 7}')
+    names = [each["function"]["name"] for each in sent]
+    assert names == ["get_guest", "get_booking", "change_1", "load_tools"]
+
+
 def test_a_tool_that_had_to_be_loaded_is_offered_there_next_time(hotel, offer):
     tools = hotel.tools()
     learned, load = taught(hotel, tools), hotel.step("load_tools", "Loaded.", names=["change_1"])

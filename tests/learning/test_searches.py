@@ -26,3 +26,12 @@ def test_then_what_the_model_does_decides(hotel):
         for _ in range(30):
             learner.absorb(learned, new)
         assert is_sent(learned, relevance) == expected
+
+
+def test_an_article_is_priced_too_and_stops_going_where_the_model_never_searches(hotel):
+    search, learned, new = Search("A dog?", 0.3, is_listed=False), Tallies(), Tallies()
+    assert not search.priced(learned, [], CALL, ROWS * 200)
+    search.observe(new, hotel.turn("A dog?"))
+    for _ in range(60):
+        learner.absorb(learned, new)
+    assert not is_sent(learned, 0.3, is_listed=False)
