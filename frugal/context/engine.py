@@ -6,6 +6,7 @@ Before each model call, run `compress`, `truncate` and `calls.before_call`. The 
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from frugal.context import facts, notes, payoff, summary, unused, view
@@ -110,13 +111,14 @@ class Engine:
         return repeated if read and reader.rates.caches(repeated, reader.now - at) else 0
 
     def for_reader(self, context: Context, reader: Reader, proposal: str = "") -> Context:
-        """Leave out the unused results that this reader has not cached, which costs nothing."""
-        entries, found = context["view"], set(unused.places(context["view"], proposal))
+        """Leave out the unused messages that this reader has not cached, which costs nothing."""
+        entries, found = context["view"], unused.places(context["view"], proposal)
         read, _, was_left_out = context["sent"].get(reader.name, (0, 0, []))
         if self.repeated_tokens(context, reader) and reader.rates.cached < reader.rates.fresh:
             # The cached part must stay as it was, so a result that is needed now goes at the end.
             needed = (entries[at] for at in was_left_out if at not in found and at < len(entries))
-            entries = [*entries, *(e for each in needed for e in unused.recalled(each))]
+            recalled = map(unused.recalled, filter(view.is_result, needed))
+            entries = [*entries, *chain.from_iterable(recalled)]
             if not self._overflows(context | {"view": entries}, self._room(self.settings.window)):
                 found = {*was_left_out, *(at for at in found if at >= read)}
                 context = context | {"view": entries}
@@ -146,7 +148,7 @@ class Engine:
         left_out = [f"{context['cut']} messages folded"] if context["cut"] else []
         for place, each in enumerate(context["view"]):
             if place in context["left_out"]:
-                left_out.append(f"{each['tool']}: unused")
+                left_out.append(f"{each.get('tool', 'a reply')}: unused")
             elif "rows" in each:
                 left_out.append(f"{each['tool']}: {each['rows']} shown")
             if "kept" in each:

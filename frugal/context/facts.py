@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from frugal.context.marks import Marks
 from frugal.context.tables import fields, shrink
-from frugal.context.terms import rarity, terms
+from frugal.context.terms import QUESTION, rarity, sentences, terms
 from frugal.context.tokens import count, media_blocks, prefix
 from frugal.context.view import Entry, attachments_mark, entry_text, role
-from frugal.context.words import QUESTION
 
 # Each kind has a label and its own share of the block, so a flood of one cannot push another out.
 KINDS = {
@@ -25,7 +24,6 @@ KINDS = {
 TAKE_SPARE = "done", "events", "told", "records"  # these get the room that the others leave
 LINE_CHARS = 240
 ROUTINE = 0.04  # a statement whose `rarity` is no more than this is not kept
-_SENTENCE = re.compile(r"(?<=[。！？；।؟])|(?<=\S\S\S[.!?])\s|\n")
 
 Facts = dict[str, list[str]]
 
@@ -93,7 +91,7 @@ class FactPicker:
             elif each.get("pinned"):
                 yield "events", short(text)
             elif role(each) == "assistant":
-                for sentence in filter(None, map(short, _SENTENCE.split(text))):
+                for sentence in filter(None, map(short, sentences(text))):
                     yield from ((kind, sentence) for kind in self._kinds(sentence, in_results))
 
     def _kinds(self, sentence: str, in_results: set[str]) -> Iterator[str]:

@@ -48,7 +48,6 @@ def take(context: Context, new: Sequence[Message]) -> Context:
         "taken": context["taken"] + len(new),
         "raw_tokens": context["raw_tokens"] + added_tokens,
         "date": date,
-        "calls": context["calls"] + 1,
     }
 
 

@@ -35,7 +35,6 @@ class NoteWriter:
             "folded_date": dates[-1] if dates else context["folded_date"],
             "view": kept,
             "cut": kept[0]["at"] if kept else context["taken"],
-            "calls": 1,
             "sent": {},
             "left_out": [],
             "folds": context["folds"] + 1,

@@ -25,20 +25,15 @@ class Cuts:
     ranked: frozenset[str]
 
     def forced(self, context: Context, room: int) -> int:
-        """For a full window. It cuts far enough that the next fold is a good while off."""
-        entries, room = context["view"], room - context["head_tokens"]
-
-        def leaving(most: int) -> int:
-            """The first cut that leaves no more than `most` tokens in view."""
-            at, left = 0, size(entries)
-            while at < len(entries) and (left > most or view.is_result(entries[at])):
-                left -= entries[at]["tokens"]
-                at += 1
-            return at
-
-        wished = max(self._first_in_use(entries), leaving(room // 3))
-        wished = min(wished, len(entries) - self.settings.keep_messages)
-        return _boundary(entries, max(wished, leaving(room * 2 // 3)))
+        """For a full window. It spares the results in use, if a third of the room is then free."""
+        entries, most = context["view"], (room - context["head_tokens"]) * 2 // 3
+        wished = min(self._first_in_use(entries), len(entries) - self.settings.keep_messages)
+        cut = _boundary(entries, wished)
+        left = size(entries[cut:])
+        while cut < len(entries) and (left > most or view.is_result(entries[cut])):
+            left -= entries[cut]["tokens"]
+            cut += 1
+        return _boundary(entries, cut)
 
     def by_choice(
         self, context: Context, rates: Rates, summary: Rates | None, fixed: int, cached: int
@@ -94,8 +89,10 @@ class Cuts:
         # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
         shared = fixed if cached or rates.warm > 0.5 else 0
         saving = rates.call_usd(total, cached or shared) - rates.call_usd(total - dropped, shared)
-        # As many calls may follow as there have been since the last fold; in a young thread, fewer.
-        later_calls = max(min(context["calls"], context["taken"] / 6) - 1, 0)
+        # The longer a thread has been, the longer it may go on. Without a cache to lose, though,
+        # a fold can as well be made later.
+        has_discount = rates.caches(total) and rates.cached < rates.fresh
+        later_calls = min(context["taken"] / 6, 20 if has_discount else 4)
         saving += later_calls * rates.call_usd(total, total) * dropped / total
         if summary:
             length = settings.summary_tokens

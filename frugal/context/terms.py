@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from frugal.text import words
 
+QUESTION = re.compile(r"[?？؟]\W*\Z")
+_SENTENCE_END = re.compile(r"(?<=[。！？；।؟])|(?<=\S\S\S[.!?])\s|\n")
 _DIGIT = re.compile("[0-9]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
@@ -33,6 +35,10 @@ def searchable(text: str) -> str:
 def terms(text: str) -> list[str]:
     """Each different word once."""
     return list(dict.fromkeys(words(searchable(text))))
+
+
+def sentences(text: str) -> list[str]:
+    return [each.strip() for each in _SENTENCE_END.split(text) if each.strip()]
 
 
 def rarity(lines: Sequence[str], others: Sequence[str] = ()) -> list[float]:

@@ -1,29 +1,52 @@
-"""The results that a request can do without. Each is sent as a mark instead."""
+"""The messages that a request can do without. Each is sent as a mark instead."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from frugal.context import view
+from frugal.context.reader import QUOTED
+from frugal.context.terms import QUESTION, sentences
 from frugal.context.tokens import media_blocks
 from frugal.context.view import Entry
 from frugal.messages import tool_call
 
-LEAST_TOKENS = 60  # a smaller result is not worth a mark
-RECENT_TURNS = 2
+LEAST_RESULT, LEAST_REPLY = 60, 30  # tokens; a smaller one is not worth a mark
+LONGEST_ARGUMENT = 100  # characters; a longer one is prose
 
 
-def places(entries: Sequence[Entry], proposal: str) -> Iterator[int]:
-    """Where the results are that a later one repeats, as a cancellation repeats its order.
-
-    A `proposal` is the write that a cheaper model has just asked for, after reading everything.
-    Then a result is also unused if none of its ids or amounts is in that call or the last turns.
-    """
+def places(entries: Sequence[Entry], proposal: str) -> set[int]:
+    """Where they are. A `proposal` is the write that a cheaper model has just asked for, after
+    reading everything. To decide on it, the next model needs the customer's words, the last
+    exchange and the results that these draw on, but not the replies before."""
     results = {
         place: view.entry_text(each)
         for place, each in enumerate(entries)
-        if view.is_result(each) and each["tokens"] > LEAST_TOKENS
+        if view.is_result(each) and each["tokens"] > LEAST_RESULT
         if not media_blocks(each["message"])
     }
+    found = set(_repeated(results))
+    if not proposal:
+        return found
+    start = max(view.latest_question(entries) - 1, 0)
+    exchange = (view.entry_text(each) for each in entries[start:] if "tool" not in each)
+    used = _figures(" ".join([proposal, *exchange]))
+    figures = {place: _figures(text) for place, text in results.items() if place not in found}
+    # Every order has the customer's id. Of each tool's results, keep those that add a figure.
+    covered = defaultdict[str, set[str]](set)
+    for place in sorted(figures, key=lambda place: (-len(figures[place] & used), -place)):
+        if figures[place] and figures[place] & used <= covered[entries[place]["tool"]]:
+            found.add(place)
+        covered[entries[place]["tool"]] |= figures[place]
+    return found | {
+        place
+        for place, each in enumerate(entries[:start])
+        if view.role(each) == "assistant" and each["tokens"] > LEAST_REPLY and "pinned" not in each
+    }
+
+
+def _repeated(results: dict[int, str]) -> Iterator[int]:
+    """The results that a later one repeats, as a cancellation repeats its order."""
     latest: dict[str, set[str]] = {}  # the lines of each record, by its first line
     for place, text in reversed(results.items()):
         first, *rest = text.split("\n")
@@ -34,23 +57,22 @@ def places(entries: Sequence[Entry], proposal: str) -> Iterator[int]:
         if first in latest and is_same:
             yield place
         latest.setdefault(first, set(rest))
-    if not proposal:
-        return
-    questions = [each["at"] for each in entries if view.role(each) == "user"][-RECENT_TURNS:]
-    recent = (e for e in entries if e["at"] >= min(questions, default=0) - 1 and "tool" not in e)
-    used = _figures(" ".join([proposal, *map(view.entry_text, recent)]))
-    figures = {place: _figures(text) for place, text in results.items()}
-    for place, its in figures.items():
-        alike = {f for at, f in figures.items() if entries[at]["tool"] == entries[place]["tool"]}
-        # What all of a tool's results have, such as the customer's id, singles out none of them.
-        own = its - its.intersection(*alike) if len(alike) > 1 else its
-        if own and not own & used:
-            yield place
 
 
 def marked(each: Entry) -> Entry:
-    mark = f"[left out: recall(id={each['at']})]"
-    return each | view.entry(each["at"], each["message"] | {"content": mark})
+    """A call keeps its short arguments, and a reply the question that the customer answered."""
+    message, mark = each["message"], f"[left out: recall(id={each['at']})]"
+
+    def shortened(quoted: re.Match[str]) -> str:
+        return f'"{mark}"' if len(quoted[0]) > LONGEST_ARGUMENT else quoted[0]
+
+    if calls := message.get("tool_calls"):
+        arguments = (QUOTED.sub(shortened, call["function"]["arguments"]) for call in calls)
+        message = message | {"tool_calls": [*map(view.with_arguments, calls, arguments)]}
+    else:
+        said = [] if "tool" in each else sentences(view.entry_text(each))
+        message = message | {"content": " ".join([mark, *[*filter(QUESTION.search, said)][-1:]])}
+    return each | view.entry(each["at"], message)
 
 
 def recalled(each: Entry) -> list[Entry]:

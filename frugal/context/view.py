@@ -44,17 +44,16 @@ class Context(TypedDict):
     taken: int  # how many have been taken into the view
     seen: int  # how many of those `truncate` has shrunk
     raw_tokens: int  # of all the messages taken, as they came
-    calls: int  # requests since the last fold
     folds: int
     # For each reader since that fold: the view's length, the time and `left_out` at its last call.
     sent: dict[str, tuple[int, float, list[int]]]
-    left_out: list[int]  # the places in the view of results that the latest request did without
+    left_out: list[int]  # the places in the view of messages that the latest request did without
 
 
 def empty_context() -> Context:
     return Context(
         view=[], head="", summary="", words=[], facts={}, folded_date="", head_tokens=0,
-        backlog=[], date="", cut=0, taken=0, seen=0, raw_tokens=0, calls=0, folds=0, sent={},
+        backlog=[], date="", cut=0, taken=0, seen=0, raw_tokens=0, folds=0, sent={},
         left_out=[],
     )  # fmt: skip
 
@@ -133,6 +132,10 @@ def without_reasoning(each: Entry) -> Entry:
     return each | entry(each["at"], {k: message[k] for k in STANDARD_KEYS if k in message})
 
 
+def with_arguments(call: Message, arguments: str) -> Message:
+    return call | {"function": call["function"] | {"arguments": arguments}}
+
+
 def clipped(each: Entry, most: int) -> Entry:
     """The start of a message, in about `most` tokens, and a mark that says how to get the rest."""
     message = {k: v for k, v in each["message"].items() if k in STANDARD_KEYS}
@@ -140,10 +143,8 @@ def clipped(each: Entry, most: int) -> Entry:
         share = max(most // (len(calls) + 1), MARK_TOKENS)
         cut = to_json({"cut": f"recall(id={each['at']})"})
         message["tool_calls"] = [
-            c | {"function": c["function"] | {"arguments": cut}}
-            if message_tokens({"tool_calls": [c]}) > share
-            else c
-            for c in calls
+            with_arguments(call, cut) if message_tokens({"tool_calls": [call]}) > share else call
+            for call in calls
         ]
         most = share
     text = entry_text(each)[: each.get("kept")]

@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 
 from frugal.context.marks import Marks
-from frugal.context.terms import rarity
+from frugal.context.terms import QUESTION, rarity
 from frugal.context.tokens import count, media_blocks
 from frugal.context.view import Entry, attachments_mark, entry_text, role
 
 QUOTE_TOKENS = 2  # the line break and the mark before each message
-QUESTION = re.compile(r"[?？؟]\W*\Z")
 
 
 def customer_messages(folded: Sequence[Entry], marks: Marks) -> list[str]:

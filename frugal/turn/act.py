@@ -40,7 +40,9 @@ async def act(state: State, session: Session, kit: Kit, run: Run) -> Update:
         if (outcome := await asyncio.shield(attempt)) and not outcome.is_told:
             status = outcome.action["status"]
             run.untold.append(notices.notice(session, outcome.action, status))
-            for_agent = (for_agent or "outcome") if status == "done" else "question"
+            # The cheap model can tell of a success or a plain refusal, but not of a doubt.
+            is_plain = status == "done" or (status == "failed" and not outcome.action["sent"])
+            for_agent = (for_agent or "outcome") if is_plain else "question"
     await conversation.catch_up()
     if turn["reply"] or turn["with_staff"]:
         for_agent = None

@@ -59,6 +59,15 @@ async def test_one_yes_and_the_cheap_model_tells_the_outcome(telco, say, model):
     assert telco.calls == [(19.5,)] and "R-1" in model.last_result
 
 
+@pytest.mark.parametrize(
+    ("outcome", "tier"), [(ToolError("No such plan."), "cheap"), (MayHaveRun("Lost."), "strong")]
+)
+async def test_the_cheap_model_tells_a_refusal_but_no_doubt(telco, say, outcome, tier):
+    telco.outcome = outcome
+    await telco.ask(GOLD)
+    assert (await say("yes"))["tier"] == tier
+
+
 async def test_each_write_says_that_calling_asks(agent, telco):
     schemas = {name: json.dumps(tool.schema) for name, tool in agent.kit.tools.items()}
     for name, asks, has_words in [

@@ -62,3 +62,13 @@ async def test_a_result_stays_while_the_conversation_quotes_it(thread, rows):
     assert "P90030" in seen
     await t.chat(5)
     assert "P90030" not in await t.send()
+
+
+async def test_a_full_window_spares_the_records_of_the_job_at_hand(thread, rows):
+    t = thread(Rates(0, 0, 0), window=2600)
+    await t.chat(15)
+    t.add("user", "Options?").use("get", {}, rows)
+    for _ in range(2):
+        t.add("assistant", "hm " * 250).add("user", "And then?")
+    await t.use("get", {}, "hm " * 300).send()
+    assert "P90030" in await t.send() and t.context["folds"] == 1

@@ -1,4 +1,4 @@
-"""Results that a request does without."""
+"""Messages that a request does without."""
 
 import pytest
 
@@ -21,6 +21,19 @@ async def test_the_strong_model_is_spared_what_the_proposed_write_does_not_use(t
     seen = await t.send(reader="strong", proposal='return {"item": "2002-177", "by": "ana_4471"}')
     assert "W2002" in seen and "W1001" not in seen and "[left out: recall(id=4)]" in seen
     assert "W1001" in await t.send(reader="cheap")
+
+
+async def test_it_is_spared_older_replies_but_not_their_questions_nor_what_staff_wrote(thread):
+    words = "The lamp goes back, and so does its shade. " * 5
+    t = thread(thread.cached, policy="rule " * 1100).add("user", "My lamp is broken.")
+    t.add("assistant", f"{words}Which card? Tell me soon.").add("user", "The blue one.")
+    t.use("send_back", {"note:": 1, "order": "W1001", "words": words}, "Not done yet.")
+    t.add("assistant", f"Staff: {words}", pinned=True).add("assistant", f"Last: {words}")
+    seen = await t.add("user", "And the other.").send(reader="strong", proposal="cancel W2002")
+    assert "[left out: recall(id=1)] Which card?\nThe blue one." in seen
+    assert f"Staff: {words}" in seen and f"Last: {words}" in seen
+    arguments = t.request[4]["tool_calls"][0]["function"]["arguments"]
+    assert arguments == '{"note:": 1, "order": "W1001", "words": "[left out: recall(id=3)]"}'
 
 
 async def test_without_a_proposal_it_reads_everything(thread):
