@@ -41,7 +41,7 @@ NO_VISITORS = "This shop takes no visitors. Sign in first."
 
 PUBLIC = re.compile(
     r"OPTIONS .*|POST /api/visit|GET /(|healthz|ok|live|ready|info)"
-    r"|GET /(chat|desk|widget\.js|static/\w+/\w+\.\w+|api/words|api/page)"
+    r"|GET /(chat|desk|widget\.js|static/\w+/\w+/\w+\.\w+|api/words|api/page)"
 )
 THREAD, RUN = f"/threads/(?P<thread>{bodies.UUID})", f"/runs/{bodies.UUID}"
 START_RUN, COMMAND = f"POST ({THREAD})?/runs(/stream|/wait)?", f"POST {THREAD}/commands"

@@ -13,7 +13,7 @@ from mimetypes import guess_type
 from pathlib import Path
 from zlib import crc32
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -28,7 +28,10 @@ log = logging.getLogger(__name__)
 
 _STATIC = Path(__file__).with_name("static")
 FILES = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in _STATIC.glob("*/*")}
-ENTRANCES = {"/chat": "chat/index.html", "/desk": "desk/index.html", "/widget.js": "chat/widget.js"}
+# The pages name their files under this version, so a browser fetches each only once a release.
+VERSION = f"{crc32(b''.join(FILES[name] for name in sorted(FILES))):x}"
+for _page in "chat/index.html", "desk/index.html":
+    FILES[_page] = FILES[_page].replace(b'"static/', f'"static/{VERSION}/'.encode())
 # Logos and cards' pictures are on the shop's own hosts. Replies cannot hold pictures.
 POLICY = "default-src 'self'; img-src * data:; base-uri 'none'; frame-ancestors "
 
@@ -89,34 +92,37 @@ app.include_router(chat_api.router)
 app.include_router(desk_api.router)
 
 
-def _file(request: Request, framed_by: str) -> Response:
-    name = ENTRANCES.get(path := request.url.path) or path.removeprefix("/static/")
+def _file(name: str, framed_by: str = "'none'", caching: str = "no-cache") -> Response:
     if name not in FILES:
         return Response(status_code=404)
     headers = {
         "content-security-policy": POLICY + framed_by,
         "x-content-type-options": "nosniff",
         "referrer-policy": "no-referrer",
-        "cache-control": "no-cache",
-        "etag": f'"{crc32(FILES[name] + framed_by.encode()):x}"',
+        "cache-control": caching,
     }
-    if request.headers.get("if-none-match") == headers["etag"]:
-        return Response(None, 304, headers)
     return Response(FILES[name], 200, headers, guess_type(name)[0])
 
 
 @app.get("/chat")
-async def chat(
-    request: Request, domain: chat_api.Domain, shop: chat_api.Shop = SAMPLE_SHOP
-) -> Response:
-    return _file(request, " ".join(["'self'", *hosting.page_of(shop, domain).sites]))
+async def chat(domain: chat_api.Domain, shop: chat_api.Shop = SAMPLE_SHOP) -> Response:
+    return _file("chat/index.html", " ".join(["'self'", *hosting.page_of(shop, domain).sites]))
 
 
 @app.get("/desk")
+async def desk() -> Response:
+    return _file("desk/index.html")
+
+
 @app.get("/widget.js")
-@app.get("/static/{folder}/{name}")
-async def static(request: Request) -> Response:
-    return _file(request, "'none'")
+async def widget() -> Response:
+    return _file("chat/widget.js")
+
+
+@app.get("/static/{version}/{name:path}")
+async def static(version: str, name: str) -> Response:
+    # During an upgrade, another instance's page may ask for a version that is not this one.
+    return _file(name, caching="max-age=31536000, immutable" if version == VERSION else "no-store")
 
 
 @app.get("/api/metrics")

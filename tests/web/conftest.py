@@ -47,6 +47,7 @@ FLAGS = [
     "--in-process-gpu",
     "--disable-software-rasterizer",
     "--force-prefers-reduced-motion",
+    "--js-flags=--single-threaded --no-opt --no-maglev --min-semi-space-size=32",  # pages are brief
 ]
 SCREEN = {"width": 1280, "height": 720}
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
@@ -274,17 +275,18 @@ def visit(browser, wiped_device, server, site):
     ours = server.url, site.url, site.url.replace("localhost", "127.0.0.1")
     watchers = {
         "weberror": lambda each: faults.append(each.error),
-        "request": lambda each: each.url.startswith(ours) or faults.append(each.url),
+        # No other host resolves, so a request for one fails.
+        "requestfailed": lambda each: each.url.startswith(ours) or faults.append(each.url),
     }
 
     def open_page(link, width=SCREEN["width"], own_clock=False, **options):
         device = wiped_device
-        if devices or options or own_clock or width != SCREEN["width"]:
-            device = browser.new_context(viewport=SCREEN | {"width": width}, **options)
+        if devices or options or own_clock:
+            device = browser.new_context(viewport=SCREEN, **options)
         devices.append(device)
         for event, watcher in watchers.items():
             device.on(event, watcher)
-        return _open_tab(device, link)
+        return _open_tab(device, link, width)
 
     yield open_page
     for device in devices:
@@ -294,8 +296,10 @@ def visit(browser, wiped_device, server, site):
     assert not faults
 
 
-def _open_tab(device, link):
+def _open_tab(device, link, width=SCREEN["width"]):
     page = device.new_page()
+    if width != SCREEN["width"]:
+        page.set_viewport_size(SCREEN | {"width": width})
     page.goto(link)
     # The pages look for news when the network comes back, which spares tests the wait.
     page.poll = lambda: page.frames[-1].evaluate("dispatchEvent(new Event('online'))")

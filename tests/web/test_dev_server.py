@@ -1,6 +1,7 @@
 """The gate on `langgraph dev`. `make test-server` covers the rest of it, on both servers."""
 
 import json
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -148,3 +149,12 @@ def test_forget_says_what_a_server_keeps_and_then_erases_it(server, person, monk
     assert "remains" not in forget("--server", server.url).stderr
     assert files_with(b"quokka") == {".frugal", ".langgraph_api"} and not files_with(b"zanzibar")
     assert len(kept.say("hello").said()) == 2
+
+
+def test_a_page_s_files_are_cached_only_under_their_own_version(server):
+    page = server.http.get("/chat")
+    folder = re.search(r'src="(static/\w+)/chat/main.js"', page.text)[1]
+    script = server.http.get(f"/{folder}/chat/main.js")
+    stale = server.http.get(f"/{folder}0/chat/main.js")
+    caching = [each.headers["cache-control"] for each in (page, script, stale)]
+    assert caching == ["no-cache", "max-age=31536000, immutable", "no-store"]
