@@ -19,8 +19,7 @@ import typer
 
 from frugal.actions.actions import actions
 from frugal.actions.tickets import tickets
-from frugal.conversations import search
-from frugal.server import inbox
+from frugal.conversations import inbox, search
 from frugal.storage.database import Database
 from frugal.storage.transcript import messages, threads
 

@@ -22,7 +22,7 @@ import sqlalchemy as sa
 import typer
 
 from bench.cluster import Cluster, Process, token
-from frugal.conversations import threads
+from frugal.conversations import search, threads
 from frugal.cost.meter import PICO
 from frugal.session import Identity
 from frugal.shop.store import orders
@@ -106,6 +106,8 @@ class OpenPages:
                 said = {"role": "user", "content": "hello", "meta": {"id": "1"}}
                 threads.create(connection, Identity("sample", customer), customer, "shop")
                 transcript.append(connection, "sample", customer, [said])
+            while search.catch_up(connection):  # or its cost would be counted as the polls'
+                pass
 
     @asynccontextmanager
     async def polling(self) -> AsyncIterator[Case]:

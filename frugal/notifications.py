@@ -21,7 +21,6 @@ import sqlalchemy as sa
 
 from frugal.errors import FrugalError
 from frugal.locales import Locales
-from frugal.secret import load_secret
 from frugal.settings import Settings
 from frugal.storage.database import Database, declare, text_key, texts
 
@@ -148,7 +147,7 @@ def send(
         raise FrugalError("The address names an environment variable that is not set.")
     if address.lower().startswith(("http://", "https://")):
         body = orjson.dumps({"shop": shop, "kind": kind, "text": text, "link": link})
-        _post(address, body, id_, os.getenv("FRUGAL_NOTIFY_SECRET") or load_secret(settings.home))
+        _post(address, body, id_, os.getenv("FRUGAL_NOTIFY_SECRET") or settings.secret())
     else:
         _through_apprise(address, text, link)
 

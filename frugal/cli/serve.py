@@ -14,7 +14,6 @@ from frugal.cli.options import Customer, Shop
 from frugal.cli.output import note
 from frugal.domain import Domain, domain_names, load_domain
 from frugal.errors import FrugalError
-from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.settings import SAMPLE_SHOP, load_settings
 
@@ -66,7 +65,7 @@ def token(
     hours: Annotated[float, typer.Option(min=0, max=87_600, help="How long it lasts.")] = 12,
 ) -> None:
     """Issue a token for the server and its pages."""
-    secret = load_secret(load_settings().home)
+    secret = load_settings().secret()
     if role == "customer" and shop == SAMPLE_SHOP and customer is None:
         customer = Domain.sample_customer
     claims = {"shop": shop, "customer": customer, "role": role, "name": name, "domain": domain}

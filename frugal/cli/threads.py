@@ -94,9 +94,9 @@ async def forget(
         }
         left = [t for t in forgotten if not (server or await agent.has_checkpoint(shop, t))]
         if server:
-            from frugal.server.forget import forget_on_server  # it needs the `serve` extra
+            from frugal.server.forget import delete_on_server  # it needs the `serve` extra
 
-            await forget_on_server(server, settings.home, shop, customer)
+            await delete_on_server(server, settings, shop, customer=customer)
         await retention.erase(db, shop, [*forgotten], partial(_delete_checkpoints, agent, server))
     if as_json:
         print_json({"threads": [*forgotten], "left_on_server": left})
@@ -131,4 +131,4 @@ async def _delete_checkpoints(
     if server:
         from frugal.server.forget import delete_on_server
 
-        await delete_on_server(server, agent.kit.settings.home, shop, names)
+        await delete_on_server(server, agent.kit.settings, shop, names)

@@ -51,56 +51,39 @@ def ratings_of(connection: sa.Connection, shop: str, thread: str) -> dict[str, b
 
 
 def report(connection: sa.Connection, shop: str | None, since: float) -> list[Row]:
-    """The rows of `frugal costs` and of the desk's Spend."""
-    period = connection, shop, since
-    each = connection.execute(_conversations(shop, since)).all()
-    outcomes = *_endings(each), *_unanswered(each), *_arms(each)
-    return [*reports.spending(*period), *reports.savings(*period), *outcomes]
-
-
-def _endings(conversations: Sequence[Any]) -> list[Row]:
-    """Each conversation counts under one ending."""
-    rows = []
+    """The rows of `frugal costs` and of the desk's Spend. A conversation counts under one ending,
+    and under every sign that it shows."""
+    rows = [*reports.spending(connection, shop, since), *reports.savings(connection, shop, since)]
+    conversations = connection.execute(_conversations(shop, since)).all()
     for ending in ENDINGS:
         found = [each for each in conversations if each.ending == ending]
         share = len(found) / len(conversations) if conversations else None
         rows.append(_row("ended", ending, found, share=share))
-    return rows
-
-
-def _unanswered(conversations: Sequence[Any]) -> list[Row]:
-    """A conversation counts under every sign that it shows."""
-    rows = []
     for sign in SIGNS:
         found = [each for each in conversations if getattr(each, sign)]
         latest = " ".join(f"{each.shop}/{each.thread}" for each in found[:LATEST])
         rows.append(_row("unanswered", sign, found, latest=latest))
+    for name, arm in ("savings_on", 0), ("control", 1):
+        if found := [each for each in conversations if each.arm == arm]:
+            rows.append(_arm(name, found))
     return rows
 
 
-def _arms(conversations: Sequence[Any]) -> list[Row]:
-    """A row for each arm, or none if there has been no control group.
-
-    `usd` is the mean cost of a conversation, `handed_off` the share that were handed off, and
+def _arm(name: str, conversations: Sequence[Any]) -> Row:
+    """`usd` is the mean cost of a conversation, `handed_off` the share that were handed off, and
     `rated_up` the share of the `rated` ones with no answer rated down. Each has `_low` and `_high`
     for its 95% interval, which are None while there are too few conversations. Those that were
-    refused or failed would pass for cheap ones, so they count only as `unserved`.
-    """
-    rows = []
-    for name, arm in ("savings_on", 0), ("control", 1):
-        if not (whole := [each for each in conversations if each.arm == arm]):
-            continue
-        served = [each for each in whole if each.ending not in ("refused", "failed")]
-        rated = [each for each in served if each.rated]
-        row = _row("arm", name, served, rated=len(rated), unserved=len(whole) - len(served))
-        low = high = None
-        if row["usd"] is not None and (count := len(served)) >= ENOUGH:
-            squares = sum(each.usd**2 for each in served)
-            low, high = control.mean_interval(row["usd"] * count, squares, count)
-        row |= {"usd_low": low, "usd_high": high}
-        row |= _share("handed_off", [each.handed_off for each in served])
-        rows.append(row | _share("rated_up", [not each.rated_down for each in rated]))
-    return rows
+    refused or failed would pass for cheap ones, so they count only as `unserved`."""
+    served = [each for each in conversations if each.ending not in ("refused", "failed")]
+    rated = [each for each in served if each.rated]
+    row = _row("arm", name, served, rated=len(rated), unserved=len(conversations) - len(served))
+    low = high = None
+    if row["usd"] is not None and (count := len(served)) >= ENOUGH:
+        squares = sum(each.usd**2 for each in served)
+        low, high = control.mean_interval(row["usd"] * count, squares, count)
+    row |= {"usd_low": low, "usd_high": high}
+    row |= _share("handed_off", [each.handed_off for each in served])
+    return row | _share("rated_up", [not each.rated_down for each in rated])
 
 
 def _conversations(shop: str | None, since: float) -> sa.Select[*tuple[Any, ...]]:

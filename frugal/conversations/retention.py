@@ -18,18 +18,10 @@ THREADS_AT_ONCE = 500
 DeleteCheckpoints = Callable[[str, Sequence[str]], Awaitable[None]]  # of a shop's threads
 
 
-async def forget(
-    db: Database, shop: str, customer: str, delete_checkpoints: DeleteCheckpoints
-) -> list[str]:
-    """Delete a customer's threads, and give their names."""
-    names = [each["thread"] for each in await db.run(threads.listing, shop, customer)]
-    await erase(db, shop, names, delete_checkpoints)
-    return names
-
-
 async def erase(
     db: Database, shop: str, names: Sequence[str], delete_checkpoints: DeleteCheckpoints
 ) -> None:
+    """Delete these threads of a shop, and leave no trace of them in SQLite's files."""
     for start in range(0, len(names), THREADS_AT_ONCE):
         some = names[start : start + THREADS_AT_ONCE]
         # Checkpoints go first, so that a retry still finds the threads if this is cut short.

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 
 from frugal.actions import actions, approvals, tickets
-from frugal.conversations import outcomes, threads
+from frugal.conversations import inbox, outcomes, threads
 from frugal.errors import FrugalError
-from frugal.server import gate, hosting, inbox, tokens
+from frugal.server import gate, hosting, tokens
 from frugal.server.bodies import Text
-from frugal.server.forget import forget_on_server
+from frugal.server.forget import delete_on_server
 from frugal.server.hosting import SECRET, any_kit, db, kits, settings
 from frugal.server.shown import shown
 from frugal.server.tokens import Claims
@@ -55,7 +55,7 @@ def reach(connection: sa.Connection, who: Claims, thread: str) -> dict[str, Any]
 
 async def _own_thread(who: Who, thread: Id) -> dict[str, Any]:
     """Staff may read a customer's thread, but not act on it in their name."""
-    return await db.run(reach, who.model_copy(update={"role": "customer"}), thread)
+    return await db.read(reach, who.model_copy(update={"role": "customer"}), thread)
 
 
 Own = Annotated[dict[str, Any], Depends(_own_thread)]
@@ -115,7 +115,7 @@ async def me(who: Who) -> Any:
 
 @router.get("/threads")
 async def own_threads(who: Who, domain: Text, offset: Position = 0) -> Any:
-    return await db.run(inbox.of_customer, who.shop, who.customer or "", domain, offset)
+    return await db.read(inbox.of_customer, who.shop, who.customer or "", domain, offset)
 
 
 @router.get("/messages")
@@ -139,7 +139,7 @@ async def messages(who: Who, thread: Text, start: Position = 0) -> Any:
             "ratings": outcomes.ratings_of(connection, **place),
         }
 
-    rows, facts = await db.run(read)
+    rows, facts = await db.read(read)
     # Not in the database's threads, as the Markdown renderer is not safe to share between them.
     said = [shown(row.message) | {"position": row.position, "at": row.at} for row in rows]
     return {"messages": said} | facts
@@ -186,7 +186,7 @@ async def sign_in(request: Request, who: Who, visitor: Id) -> None:
         raise HTTPException(403, "This takes a customer's token, and a visitor's of that shop.")
     async with hold(db, f"sign in/{name}"):  # each open tab asks
         # A server cannot change a thread's owner. The next run makes it anew, from the transcript.
-        await forget_on_server(request.app, settings.home, who.shop, name)
+        await delete_on_server(request.app, settings, who.shop, customer=name)
         for each in await db.run(threads.listing, who.shop, name):
             session = any_kit.session(Identity(who.shop, customer), each["thread"])
             session.record("sign_in", {}, SIGNED_IN)

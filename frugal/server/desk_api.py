@@ -8,12 +8,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, HTTPException, Query
 
 from frugal.actions import actions, approvals, staff, tickets
-from frugal.conversations import desk, outcomes
-from frugal.conversations.search import catch_up
+from frugal.conversations import desk, inbox, outcomes, search
 from frugal.cost import budget, reports, requests
 from frugal.cost.ledger import turns
 from frugal.knowledge import faq
-from frugal.server import inbox
 from frugal.server.bodies import Text
 from frugal.server.chat_api import Id, Who, reach
 from frugal.server.hosting import db, kits, settings
@@ -24,19 +22,19 @@ router = APIRouter(prefix="/api/staff")
 
 Reply = Annotated[Text, Body(pattern=r"\S", max_length=settings.max_message_chars)]
 OptionalId = Annotated[Text | None, Body(max_length=100)]
-Words = Annotated[Text, Query(max_length=300)]
+Words = Annotated[Text, Query(alias="search", max_length=300)]
 Cursor = Annotated[Text | None, Query(pattern=r"^\d{1,12}(\.\d+)?,.+")]
 Flag = Annotated[bool, Body(strict=True)]
 
 
 @router.get("/inbox")
 def page_of_inbox(
-    who: Who, folder: inbox.Folder = "approvals", search: Words = "", after: Cursor = None
+    who: Who, folder: inbox.Folder = "approvals", words: Words = "", after: Cursor = None
 ) -> Any:
     with db.begin() as connection:
-        is_behind = bool(search) and catch_up(connection)
+        is_behind = bool(words) and search.catch_up(connection)
     with db.begin() as connection:
-        found = inbox.page(connection, who.shop, folder, search.strip(), after)
+        found = inbox.page(connection, who.shop, folder, words.strip(), after)
         return found | {"counts": inbox.counts(connection, who.shop), "indexing": is_behind}
 
 

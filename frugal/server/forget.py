@@ -1,52 +1,63 @@
-"""Remove threads from a running server's own store, with their runs and checkpoints.
-
-`server` is its URL, or its app within the server itself. All of this is safe to repeat."""
+"""Remove threads from a running server's own store, with their runs and checkpoints."""
 
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import httpx
 from langgraph_sdk.client import LangGraphClient
+from langgraph_sdk.errors import NotFoundError
 from starlette.types import ASGIApp
 
 from frugal.errors import FrugalError
-from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.server.bodies import UUID
-
-
-async def forget_on_server(
-    server: str | ASGIApp, home: Path, shop: str, customer: str
-) -> list[str]:
-    """Remove all of a customer's threads, even those that our database lacks. Gives their ids."""
-    removed: list[str] = []
-    async with _client(server, home, {"shop": shop, "customer": customer}) as client:
-        while found := await client.threads.search(limit=100):
-            for thread in found:
-                await _delete(client, thread["thread_id"])
-                removed.append(thread["thread_id"])
-    return removed
+from frugal.settings import Settings
 
 
 async def delete_on_server(
-    server: str | ASGIApp, home: Path, shop: str, threads: Sequence[str]
+    server: str | ASGIApp,
+    settings: Settings,
+    shop: str,
+    threads: Sequence[str] = (),
+    customer: str | None = None,
 ) -> None:
-    """Remove those of these threads that the server has."""
-    # No token reaches a thread that was made without one, on `langgraph dev`.
-    for claims in [{"shop": shop}] if os.getenv("FRUGAL_SECRET") else [{"shop": shop}, None]:
-        async with _client(server, home, claims) as client:
+    """Remove those of these threads that the server has, and all of this customer's, even any that
+    our database lacks. `server` is its URL, or its app in the server itself. Safe to repeat."""
+    staff = tokens.claims_of({"shop": shop, "customer": customer, "role": "staff"})
+    token = {"x-api-key": tokens.issue(await asyncio.to_thread(settings.secret), staff, 3600)}
+    place: dict[str, Any] = {"base_url": server, "timeout": 300}
+    if not isinstance(server, str):
+        inside = httpx.ASGITransport(server, raise_app_exceptions=False)
+        place |= {"base_url": "http://localhost", "transport": inside}
+    try:
+        async with LangGraphClient(httpx.AsyncClient(**place)) as client:
             for thread in (each for each in threads if re.fullmatch(UUID, each)):
-                try:
-                    await _delete(client, thread)
-                except httpx.HTTPStatusError as error:
-                    if error.response.status_code != 404 and claims:
-                        raise
+                with suppress(NotFoundError):
+                    await _delete(client, thread, token)
+                if not os.getenv("FRUGAL_SECRET"):
+                    # No token reaches a thread that was made without one, on `langgraph dev`.
+                    with suppress(httpx.HTTPStatusError):
+                        await _delete(client, thread, {})
+            while customer and (found := await client.threads.search(limit=100, headers=token)):
+                for each in found:
+                    await _delete(client, each["thread_id"], token)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        cure = "Check its URL and FRUGAL_SECRET."
+        raise FrugalError(f"The server did not remove the threads ({error}). {cure}") from None
+
+
+async def _delete(client: LangGraphClient, thread: str, headers: dict[str, str]) -> None:
+    # A run that finished after the deletion would write the checkpoint back.
+    for run in await client.runs.list(thread, limit=100, headers=headers):
+        if run["status"] in ("pending", "running"):
+            with suppress(httpx.HTTPStatusError):  # it has ended meanwhile
+                await client.runs.cancel(thread, run["run_id"], wait=True, headers=headers)
+    await client.threads.delete(thread, headers=headers)
 
 
 def mend_dev_server() -> None:
@@ -73,35 +84,3 @@ def mend_dev_server() -> None:
         return deleted
 
     ops.Threads.delete = staticmethod(delete_wholly)
-
-
-async def _delete(client: LangGraphClient, thread: str) -> None:
-    # A run that finished after the deletion would write the checkpoint back.
-    for run in await client.runs.list(thread, limit=100):
-        if run["status"] in ("pending", "running"):
-            with suppress(httpx.HTTPStatusError):  # it has ended meanwhile
-                await client.runs.cancel(thread, run["run_id"], wait=True)
-    await client.threads.delete(thread)
-
-
-@asynccontextmanager
-async def _client(
-    server: str | ASGIApp, home: Path, claims: dict[str, str] | None
-) -> AsyncIterator[LangGraphClient]:
-    """As a member of staff with these claims, or else with no token."""
-    headers, url, inside = {}, "http://localhost", None
-    if claims:
-        staff = tokens.claims_of(claims | {"role": "staff"})
-        headers["x-api-key"] = tokens.issue(await asyncio.to_thread(load_secret, home), staff, 3600)
-    if isinstance(server, str):
-        url = server
-    else:
-        inside = httpx.ASGITransport(server, raise_app_exceptions=False)
-    try:
-        http = httpx.AsyncClient(transport=inside, base_url=url, headers=headers, timeout=300)
-        async with LangGraphClient(http) as client:
-            yield client
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise FrugalError(
-            f"The server did not remove the threads ({error}). Check its URL and FRUGAL_SECRET."
-        ) from None

@@ -12,7 +12,6 @@ from frugal import project
 from frugal.domain import domain_names
 from frugal.errors import FrugalError
 from frugal.kit import Kit
-from frugal.secret import load_secret
 from frugal.settings import SAMPLE_SHOP, load_settings
 from frugal.settings.shop import PageSettings
 from frugal.storage.transcript import threads
@@ -34,7 +33,7 @@ if not is_dev:
     if db.is_sqlite:
         raise FrugalError("Instances must share their data. Set FRUGAL_DATABASE_URL to PostgreSQL.")
 
-SECRET = load_secret(settings.home)
+SECRET = settings.secret()
 
 # Each graph of langgraph.json, with the name that follows the colon in its path.
 _GRAPHS = {
@@ -54,7 +53,7 @@ _DOMAINS_IN_USE = sa.select(
 
 async def is_database_up() -> bool:
     try:
-        await asyncio.wait_for(db.run(sa.Connection.exec_driver_sql, "SELECT 1"), 5)
+        await asyncio.wait_for(db.read(sa.Connection.exec_driver_sql, "SELECT 1"), 5)
     except (sa.exc.SQLAlchemyError, TimeoutError):
         return False
     return True
@@ -77,7 +76,7 @@ async def domains_of(shop: str, claimed: str | None = None) -> list[str]:
         return [named]
     if shop == SAMPLE_SHOP:
         return [MAIN_DOMAIN, *kits]
-    found = await db.run(lambda each: each.execute(_DOMAINS_IN_USE, {"shop": shop}).one())
+    found = await db.read(lambda each: each.execute(_DOMAINS_IN_USE, {"shop": shop}).one())
     in_use = [name for name in found if name in kits]
     return [shop, *in_use] if shop in kits else in_use or [MAIN_DOMAIN]
 

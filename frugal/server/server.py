@@ -70,7 +70,7 @@ async def _expire() -> None:
         return bool(re.fullmatch(bodies.UUID, thread))  # the terminal's threads have other names
 
     await hosting.db.run(limits.prune)
-    delete = partial(forget.delete_on_server, app, hosting.settings.home)
+    delete = partial(forget.delete_on_server, app, hosting.settings)
     await retention.expire(hosting.db, hosting.settings, delete, is_ours)
 
 

@@ -1,7 +1,9 @@
 """Settings: secrets and places come from the environment or `.env`, the rest from one TOML file."""
 
 import os
+import secrets
 import tomllib
+from contextlib import suppress
 from datetime import tzinfo
 from functools import lru_cache
 from pathlib import Path
@@ -63,6 +65,23 @@ class Settings(Config):
             return DomainSettings.model_validate(table)
         except ValidationError as error:
             raise FrugalError(f"domains.{name}.{first_fault(error)}. {SEE_DOCS}") from None
+
+    def secret(self) -> str:
+        """What signs tokens and notifications: FRUGAL_SECRET or, for `langgraph dev` alone, a
+        random one that is kept beside the database."""
+        if secret := os.getenv("FRUGAL_SECRET"):
+            if len(secret) < 32:
+                raise FrugalError("FRUGAL_SECRET needs 32 characters. Try `openssl rand -hex 32`.")
+            return secret
+        self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        kept, draft = self.home / "dev-secret", self.home / f"dev-secret.{os.getpid()}"
+        if not kept.exists():
+            draft.touch(0o600)
+            draft.write_text(secrets.token_hex(32))
+            with suppress(FileExistsError):  # two may start at once, and must end up with the same
+                kept.hardlink_to(draft)
+            draft.unlink()
+        return kept.read_text()
 
     @property
     def database(self) -> str:

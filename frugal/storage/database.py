@@ -60,27 +60,38 @@ class Database:
         if self.is_sqlite:
             sa.event.listen(self.engine, "do_connect", _make_folder)
             sa.event.listen(self.engine, "connect", _tune_sqlite)
+        self._reader = self.engine  # SQLite's driver begins no transaction for a read
+        if not self.is_sqlite:
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         # SQLite has one writer: a queue in front of it is quicker than its busy-wait.
         self._workers = ThreadPoolExecutor(1 if self.is_sqlite else 5, "database")
         self._schema_lock = threading.Lock()
         self._tables: set[str] = set()
 
     @contextmanager
-    def begin(self) -> Iterator[sa.Connection]:
+    def begin(self, only_reads: bool = False) -> Iterator[sa.Connection]:
         """A transaction. It blocks, so async code calls `run`."""
         if len(self._tables) != len(metadata.tables):
             self._prepare()
-        with self.engine.begin() as connection:
+        with (self._reader if only_reads else self.engine).begin() as connection:
             yield connection
 
     async def run(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Call `work(connection, ...)` in one transaction, off the event loop."""
+        return await self._in_worker(lambda each: work(each, *args, **kwargs), only_reads=False)
 
+    async def read(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """As `run`, for work that writes and locks nothing. It spares BEGIN and COMMIT."""
+        return await self._in_worker(lambda each: work(each, *args, **kwargs), only_reads=True)
+
+    async def _in_worker(self, work: Callable[[sa.Connection], T], only_reads: bool) -> T:
         def transaction() -> T:
-            with self.begin() as connection:
-                return work(connection, *args, **kwargs)
+            with self.begin(only_reads) as connection:
+                return work(connection)
 
         return await asyncio.get_running_loop().run_in_executor(self._workers, transaction)
 

@@ -1,5 +1,6 @@
-from frugal.conversations import retention, search, threads
-from frugal.server import inbox
+import pytest
+
+from frugal.conversations import inbox, retention, search, threads
 from frugal.session import Identity
 from frugal.storage import transcript
 
@@ -76,7 +77,18 @@ async def test_forget_erases_the_index_s_words(db, settings):
     for thread, text in ("gone", "zanzibar"), ("kept", "kettle"), ("gone", "quokka kettle"):
         await db.run(add, thread, text)
         await db.run(search.catch_up)
-    await retention.forget(db, "s", "buyer-gone", no_checkpoints)
+    await retention.erase(db, "s", ["gone"], no_checkpoints)
     assert [each["thread"] for each in (await db.run(found, "kettle"))["threads"]] == ["kept"]
     stored = b"".join(path.read_bytes() for path in settings.home.glob("frugal.db*"))
     assert b"kettle" in stored and b"anzibar" not in stored and b"uokka" not in stored
+
+
+async def test_a_transaction_after_a_poll_still_rolls_back(any_db):
+    def add_and_fail(connection):
+        add(connection, "undone", "hello")
+        raise ValueError
+
+    assert not (await any_db.read(inbox.of_customer, "s", "buyer", "shop"))["threads"]
+    with pytest.raises(ValueError):
+        await any_db.run(add_and_fail)
+    assert not await any_db.read(threads.listing, "s")

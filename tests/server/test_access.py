@@ -9,7 +9,8 @@ from langgraph_sdk import get_client
 
 from bench.cluster import SECRET, token
 from frugal.server import tokens
-from frugal.server.forget import forget_on_server
+from frugal.server.forget import delete_on_server
+from frugal.settings import Settings
 
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
 APPROVE = {"resume": {"decisions": [{"type": "approve"}]}}
@@ -205,14 +206,12 @@ async def test_a_run_needs_no_thread(server, customer):
     assert [each["type"] for each in values["messages"]] == ["human", "ai"]
 
 
-async def test_forgetting_removes_the_server_s_copies(
-    server, cluster, customer, monkeypatch, tmp_path
-):
+async def test_forgetting_removes_the_server_s_copies(server, cluster, customer, monkeypatch):
     monkeypatch.setenv("FRUGAL_SECRET", SECRET)
     gone, kept = customer(), customer()
     for who in gone, kept:
         await who.say(server, "hello")
-    assert await forget_on_server(server.url, tmp_path, "sample", gone.name) == [gone.thread]
+    await delete_on_server(server.url, Settings(), "sample", customer=gone.name)
     assert await status(gone.on(server).threads.get_state(gone.thread)) == 404
     assert (await kept.on(server).threads.get_state(kept.thread))["values"]
     with cluster.db.begin() as connection:

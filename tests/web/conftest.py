@@ -19,7 +19,6 @@ from playwright.sync_api import expect, sync_playwright
 
 from bench.cluster import ROOT, dev_server
 from frugal.messages import tool_call
-from frugal.secret import load_secret
 from frugal.server import tokens
 from frugal.shop.store import orders
 from frugal.storage.database import Database
@@ -150,6 +149,7 @@ def running(tmp_path_factory, site):
         closing(Database(f"sqlite:///{folder}/.frugal/frugal.db")) as db,
     ):
         started.provider, started.db = provider, db
+        started.secret = (folder / ".frugal/dev-secret").read_text()
         started.visitor = partial(Visitor, started)
         yield started
 
@@ -172,7 +172,7 @@ class Person:
         self.thread = str(uuid.uuid4())
 
     def token(self, seconds=600):
-        return tokens.issue(load_secret(self.server.folder / ".frugal"), self.claims, seconds)
+        return tokens.issue(self.server.secret, self.claims, seconds)
 
     def link(self, page="chat", seconds=600):
         return f"{self.server.url}/{page}#token={self.token(seconds)}"

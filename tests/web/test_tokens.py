@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 
 from frugal.cli import build
 from frugal.errors import FrugalError
-from frugal.secret import load_secret
 from frugal.server import tokens
 
 SECRET = "s" * 32
@@ -28,7 +27,7 @@ def test_the_command_issues_what_the_server_accepts(monkeypatch):
 def test_without_a_secret_a_private_one_is_kept_for_development(settings):
     result = issued("--role", "staff")
     assert "frugal serve" in result.stderr
-    assert tokens.verify(load_secret(settings.home), result.stdout.strip()).role == "staff"
+    assert tokens.verify(settings.secret(), result.stdout.strip()).role == "staff"
     assert [path.stat().st_mode & 0o777 for path in settings.home.iterdir()] == [0o600]
 
 
