@@ -25,7 +25,7 @@ async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Upda
     await kit.load_tokenizer()
     shop, settings, tier = session.who.shop, session.settings.learning, tier_of(state)
     learned, tools = await kit.learned.of(shop), _read_tools(run)
-    if not state["turn"]["steps"]:
+    if not state["turn"]["steps"] and state["turn"]["for_agent"] != "outcome":  # a mere yes
         question = state["turn"]["question"]
         run.search_not_made = await search_faq(kit, session, question, tier, session.payer)
 
