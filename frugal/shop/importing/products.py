@@ -22,7 +22,7 @@ class Merger:
     def __init__(self, products: dict[str, Row], sheet: Sheet, reader: RowReader) -> None:
         self._products, self._sheet, self._read = products, sheet, reader
         self._names = ProductNames(products, sheet)
-        self._where: dict[int, str] = {}  # by id(), each product or variant that a row has priced
+        self._priced: dict[int, str] = {}  # the row that priced each product or variant, by id()
         self._changed: dict[str, list[str]] = {}  # each product's rows
 
     def merge(self, report: Report) -> list[str]:
@@ -53,14 +53,14 @@ class Merger:
             raise ValueError("a row of totals")
         named = self._names.variant(record, product, attributes)
         variants = product.get("variants", [])
-        variant = _find_variant(variants, named, self._where) if named else None
+        variant = _find_variant(variants, named, self._priced) if named else None
         if not named and len(variants) == 1 and not self._names.is_parent(record):
             variant = variants[0]
         is_offer = bool(filled(offer)) or "title" in described
         target = variant or (None if named else product)
-        if is_offer and target and self._where.get(id(target), record.where) != record.where:
+        if is_offer and target and self._priced.get(id(target), record.where) != record.where:
             if not (record["location"] and "stock" in offer):
-                raise ValueError(f"the same product as {self._where[id(target)]}")
+                raise ValueError(f"the same product as {self._priced[id(target)]}")
             offer |= _added_stock(target, offer)
         if target is product and not self._names.is_parent(record):
             _refuse_if_ambiguous(offer, variants)
@@ -73,10 +73,10 @@ class Merger:
             variant |= named | {"options": variant.get("options", {}) | named.get("options", {})}
         owner = variant or product
         # A further row may only add a picture, and its empty cells must not end a sale.
-        if is_offer or id(owner) not in self._where:
+        if is_offer or id(owner) not in self._priced:
             _merge_offer(owner, offer)
         if is_offer:
-            self._where[id(owner)] = record.where
+            self._priced[id(owner)] = record.where
         self._describe(record, product, variant, described, is_first_row)
         owner["attributes"] = filled(owner.get("attributes", {}) | attributes)
         for listed in filter(None, map(product_rows.pairs, record["variations"].split("|"))):
@@ -314,8 +314,8 @@ def _own_sku(product: Row) -> str | None:
     return sku
 
 
-def _find_variant(variants: list[Row], stated: Row, is_taken: Container[int]) -> Row | None:
-    """By its id or SKU, or else by its options. `is_taken` has those that the file has named
+def _find_variant(variants: list[Row], stated: Row, taken: Container[int]) -> Row | None:
+    """By its id or SKU, or else by its options. `taken` has the id() of each that the file named
     already, as some shops give all their variants one SKU."""
     names = {stated.get("id"), stated.get("ref")} - {None}
     label = _label(stated)
@@ -324,9 +324,9 @@ def _find_variant(variants: list[Row], stated: Row, is_taken: Container[int]) ->
     if len(named) > 1 and not label:
         raise ValueError(f"several variants have the SKU {stated['id']}; give its options")
     for variant in sorted(named, key=lambda v: _label(v) != label):
-        if id(variant) not in is_taken or label in ([], _label(variant)):
+        if id(variant) not in taken or label in ([], _label(variant)):
             return variant
-    free = (v for v in possible if id(v) not in is_taken or not _differ(v, stated, "id"))
+    free = (v for v in possible if id(v) not in taken or not _differ(v, stated, "id"))
     return next((v for v in free if label and _label(v) == label), None)
 
 
