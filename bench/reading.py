@@ -27,7 +27,7 @@ from frugal.evals.runner import Asker
 from frugal.messages import Message, text_of
 from frugal.rates import Reader
 from frugal.replay import logs
-from frugal.replay.values import holds
+from frugal.replay.steps import holds
 from frugal.settings import load_settings
 from frugal.testing import StandIn
 from frugal.values import leaves

@@ -21,7 +21,7 @@ from frugal.learning.schemas import LOAD_TOOLS
 from frugal.messages import Message, text_of, tool_call
 from frugal.rates import Rates
 from frugal.replay.logs import Conversation
-from frugal.replay.values import Known, holds
+from frugal.replay.steps import Known, holds
 from frugal.tools.tool import WORDS
 
 MODEL, RATES = "gpt-6.1-sol", Rates(2.5, 0.1, 10, write_premium=1.25)

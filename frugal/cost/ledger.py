@@ -104,7 +104,7 @@ turns = declare(
     sa.Index("frugal_turns_by_thread", "shop", "thread", "at"),
     info={"keeps_totals": True},
 )
-# What each endpoint's usage reports have shown of its prompt cache; see `caching.py`.
+# What each endpoint's usage reports have shown of its prompt cache; see `prices.py`.
 cache_evidence = declare(
     "frugal_cache_evidence", *text_key("endpoint"), sa.Column("evidence", sa.JSON, nullable=False)
 )

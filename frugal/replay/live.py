@@ -12,8 +12,7 @@ from frugal.errors import ToolError
 from frugal.evals.runner import Asker, Runner
 from frugal.messages import Message, text_of
 from frugal.models.errors import OverBudget
-from frugal.replay.steps import Replay, Step
-from frugal.replay.values import Known
+from frugal.replay.steps import Known, Replay, Step
 from frugal.settings import Settings
 from frugal.testing import StandIn
 from frugal.values import parsed

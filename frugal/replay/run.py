@@ -9,8 +9,7 @@ from typing import Any, TextIO
 from frugal.context import tokens
 from frugal.context.payoff import RECALL_READS, RECALL_WRITES
 from frugal.context.view import words_of
-from frugal.cost.caching import CacheWatch
-from frugal.cost.prices import Pricing
+from frugal.cost.prices import CacheWatch, Pricing
 from frugal.domain import load_domain
 from frugal.errors import FrugalError
 from frugal.messages import Message, to_json

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from frugal.cost.caching import CacheWatch
 from frugal.cost.meter import Payer, Usage
-from frugal.cost.prices import Pricing
+from frugal.cost.prices import CacheWatch, Pricing
 from frugal.models.client import Models
 from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
