@@ -16,7 +16,6 @@ from frugal.cost.control import in_control_group
 from frugal.cost.meter import Payer
 from frugal.domain import domain_names, load_domain
 from frugal.knowledge.base import KnowledgeBase
-from frugal.learning import load_tools
 from frugal.learning.schemas import LOAD_TOOLS
 from frugal.learning.store import LearnedStore
 from frugal.models.batching import Batcher
@@ -55,7 +54,7 @@ class Kit:
         self.notifier = Notifier(self.db, settings, self.rules.locales)
         self.models = Models(settings, self.db, lambda: _stand_in(domain), models)
         self.knowledge = KnowledgeBase(self.db, self.models, domain, settings.context.window)
-        built_in = builtin.tools | builtin.knowledge_tools(self.knowledge) | load_tools.tools
+        built_in = builtin.tools | builtin.knowledge_tools(self.knowledge)
         self.toolbox = Toolbox(
             settings.domain(domain), settings.folder, self.domain.tools, built_in
         )
@@ -95,8 +94,7 @@ class Kit:
         return self._engine(self.system(shop), bool(self.knowledge.loaded(shop).prompt))
 
     def prompt_tokens(self, shop: str) -> int:
-        engine = self.engine(shop)
-        return engine.system_tokens + engine.tool_tokens
+        return self.engine(shop).prompt_tokens
 
     def session(self, who: Identity, thread: str, text: str = "") -> Session:
         """Its conversation is empty until a run loads it. `text` gives the language."""

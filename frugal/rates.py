@@ -26,6 +26,9 @@ class Rates(NamedTuple):
         """Whether a prefix of this size is still cached, this long after it was last sent."""
         return tokens >= self.least_prefix and idle_seconds <= self.lifetime
 
+    def discounts(self, tokens: float) -> bool:
+        return self.caches(tokens) and self.cached < self.fresh
+
     def usd(self, fresh: float, cached: float, output: float) -> float:
         return (fresh * self.fresh + cached * self.cached + output * self.output) / 1e6
 

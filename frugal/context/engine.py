@@ -5,14 +5,12 @@ Before each model call, run `compress`, `truncate` and `calls.before_call`. The 
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from frugal.context import facts, notes, payoff, summary, unused, view
+from frugal.context import facts, notes, payoff, unused, view
 from frugal.context.intake import Shrinker, take
 from frugal.context.marks import Marks
-from frugal.context.summary import Summarise
 from frugal.context.tokens import MESSAGE_TOKENS, count, schema_tokens
 from frugal.context.view import Context, Entry, empty_context, size
 from frugal.errors import FrugalError
@@ -44,6 +42,8 @@ class Engine:
         writes: frozenset[str] = frozenset(),
     ) -> None:
         self.settings, self.system, self.tools, self.ranked = settings, system, tools, ranked
+        self.system_tokens, self.tool_tokens = count(system) + MESSAGE_TOKENS, schema_tokens(tools)
+        self.prompt_tokens = self.system_tokens + self.tool_tokens  # these start every request
         self.marks = Marks(marks)
         self.cuts = payoff.Cuts(settings, self.marks, ranked)
         self.shrinker = Shrinker(settings, ranked, self.marks)
@@ -56,70 +56,61 @@ class Engine:
         reader: Reader,
         *,
         summary_rates: Rates | None,
-        summarise: Summarise | None,
+        summarise: notes.Summarise | None,
     ) -> Context:
         """Fold old turns into notes, if that pays for this reader or the window is nearly full."""
-        settings, sent = self.settings, context
-        context = take(context, new)
-        room = self._room(settings.window)
-        likely = context | {"view": [self._as_if_shrunk(e, sent["taken"]) for e in context["view"]]}
+        cached, first_new = self.repeated_tokens(context, reader), context["taken"]
+        context, room = take(context, new), self._room()
+        likely = context | {"view": [self._as_if_shrunk(e, first_new) for e in context["view"]]}
         if self._overflows(likely, room):
             cut = self.cuts.forced(likely, room)
         else:
-            fixed, cached = (
-                self.system_tokens + self.tool_tokens,
-                self.repeated_tokens(sent, reader),
-            )
             summary_rates = (summary_rates or reader.rates) if summarise else None
+            fixed = self.prompt_tokens
             cut = self.cuts.by_choice(likely, reader.rates, summary_rates, fixed, cached)
         if not cut:
             return context
         context = self.note_writer.fold(context, cut, room)
         if not summarise:
             return context | {"backlog": []}
-        text, left = await summary.update(
-            context["summary"], context["backlog"], settings, summarise
-        )
-        return notes.with_head(context | {"summary": text, "backlog": left}, room)
+        return await self.note_writer.summarised(context, summarise, room)
 
     def truncate(
         self, context: Context, new: Sequence[Message] = (), *, window: int | None = None
     ) -> Context:
         """Shrink the new results, and hold the window: first by folding with no model, and then
         by cutting messages."""
-        before = context = self.shrinker.shrink(take(context, new))
-        room = self._room(window or self.settings.window)
+        context, room = self.shrinker.shrink(take(context, new)), self._room(window)
+        if not self._overflows(context, room):
+            return context
         while self._overflows(context, room) and (cut := self.cuts.forced(context, room)):
             context = self.note_writer.fold(context, cut, room)
         if self._overflows(context, room):
             context = self._squeeze(context, room)
-        if context is before:
-            return context
-        return context | {"backlog": summary.trim_backlog(context["backlog"], self.settings)}
+        return self.note_writer.trimmed(context)
 
     def refolded(self, folded: Sequence[Message], summary_text: str) -> Context:
         """The context of a thread whose first messages were folded before, into this summary."""
-        context, room = take(empty_context(), folded), self._room(self.settings.window)
+        context, room = take(empty_context(), folded), self._room()
         context = self.note_writer.fold(context, len(context["view"]), room)
         return notes.with_head(context | {"summary": summary_text, "backlog": []}, room)
 
     def repeated_tokens(self, context: Context, reader: Reader) -> int:
         """How much of the request this reader has in its cache from its own last one."""
         read, at, _ = context["sent"].get(reader.name, (0, 0, []))
-        repeated = self.tool_tokens + self.system_tokens + context["head_tokens"]
-        repeated += size(context["view"][:read])
+        repeated = self.prompt_tokens + context["head_tokens"] + size(context["view"][:read])
         return repeated if read and reader.rates.caches(repeated, reader.now - at) else 0
 
     def for_reader(self, context: Context, reader: Reader, proposal: str = "") -> Context:
         """Leave out the unused messages that this reader has not cached, which costs nothing."""
         entries, found = context["view"], unused.places(context["view"], proposal)
         read, _, was_left_out = context["sent"].get(reader.name, (0, 0, []))
-        if self.repeated_tokens(context, reader) and reader.rates.cached < reader.rates.fresh:
+        if (cached := self.repeated_tokens(context, reader)) and reader.rates.discounts(cached):
             # The cached part must stay as it was, so a result that is needed now goes at the end.
             needed = (entries[at] for at in was_left_out if at not in found and at < len(entries))
             recalled = map(unused.recalled, filter(view.is_result, needed))
             entries = [*entries, *chain.from_iterable(recalled)]
-            if not self._overflows(context | {"view": entries}, self._room(self.settings.window)):
+            if not self._overflows(context | {"view": entries}, self._room()):
                 found = {*was_left_out, *(at for at in found if at >= read)}
                 context = context | {"view": entries}
         sent = context["sent"] | {reader.name: (len(context["view"]), reader.now, sorted(found))}
@@ -168,22 +159,15 @@ class Engine:
         quotes = [f"> {facts.short(text)}" for text in whole["words"][-DIGEST_QUOTES:]]
         return "\n".join([whole["summary"], *quotes]).strip(), facts.render(whole["facts"])
 
-    @cached_property
-    def system_tokens(self) -> int:
-        return count(self.system) + MESSAGE_TOKENS
-
-    @cached_property
-    def tool_tokens(self) -> int:
-        return schema_tokens(self.tools)
-
     def _as_if_shrunk(self, each: Entry, first_new: int) -> Entry:
         """A new ranked result counts only for the rows that `truncate` will leave of it."""
         if each["at"] >= first_new and each.get("tool") in self.ranked:
             return each | {"tokens": min(each["tokens"], self.settings.top_rows * ROW_TOKENS)}
         return each
 
-    def _room(self, window: int) -> int:
+    def _room(self, window: int | None = None) -> int:
         """The tokens that the window leaves for the notes and the messages."""
+        window = window or self.settings.window
         if (room := int(window * MARGIN) - self.system_tokens) < LEAST_ROOM:
             raise FrugalError(
                 f"The system prompt takes {self.system_tokens} tokens, which leaves no room in a "

@@ -4,26 +4,26 @@ drop it."""
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from frugal.context.marks import Marks
 from frugal.context.tables import fields, shrink
 from frugal.context.terms import QUESTION, rarity, sentences, terms
-from frugal.context.tokens import count, media_blocks, prefix
+from frugal.context.tokens import count, media_blocks
 from frugal.context.view import Entry, attachments_mark, entry_text, role
 
-# Each kind has a label and its own share of the block, so a flood of one cannot push another out.
+# Each kind's label, and the most lines that it keeps.
 KINDS = {
-    "records": ("Found for the customer", 0.1),
-    "done": ("Actions", 0.16),
-    "events": ("Events", 0.2),
-    "told": ("You said", 0.22),
-    "offered": ("You quoted", 0.16),
-    "used": ("Looked up", 0.08),
-    "lists": ("Stored", 0.08),
+    "records": ("Found for the customer", 3),
+    "done": ("Actions", 6),
+    "events": ("Events", 6),
+    "told": ("You said", 6),
+    "offered": ("You quoted", 2),
+    "lists": ("Stored", 2),
 }
-TAKE_SPARE = "done", "events", "told", "records"  # these get the room that the others leave
 LINE_CHARS = 240
 ROUTINE = 0.04  # a statement whose `rarity` is no more than this is not kept
+_LAST_WORD = re.compile(r"(?<![0-9A-Za-z_.#@-])[0-9A-Za-z_.#@-]{1,64}\Z")
 
 Facts = dict[str, list[str]]
 
@@ -41,32 +41,20 @@ class FactPicker:
         `said` is what the customer has written so far."""
         found = {kind: dict.fromkeys(facts.get(kind, ())) for kind in KINDS}
         for kind, line in self._found(folded, "\n".join(said)):
-            found[kind].pop(line, None)
+            found[kind].pop(line, None)  # a repeated line stands where it came last
             found[kind][line] = None
-        # Each kind is filled from its newest line back, with these two exceptions.
-        queue = {kind: list(found[kind])[::-1] for kind in KINDS}
+        # Each kind offers its newest line first, with these two exceptions.
+        queue = {kind: list(lines)[::-1] for kind, lines in found.items()}
         queue["told"] = self._most_unusual_first(queue["told"], [*said, *map(entry_text, folded)])
         queue["records"][1:1] = queue["records"][-1:]  # a thread opens with what it is about
-        kept: dict[str, dict[str, str]] = {kind: {} for kind in KINDS}
-
-        def fill(kind: str, room: int) -> int:
-            """Keep lines of this kind while they fit. Gives the tokens used."""
-            left = room
-            for line in queue[kind]:
-                if not any(line in lines for lines in kept.values()):
-                    fits = kept[kind] or count(line) < room
-                    text = line if fits else f"{_whole_words(prefix(line, room - 2))}…"
-                    if (tokens := count(text) + 1) > left:
-                        break
-                    kept[kind][line], left = text, left - tokens
-            return room - left
-
-        spare = budget - sum(fill(kind, int(budget * share)) for kind, (_, share) in KINDS.items())
-        for kind in TAKE_SPARE:
-            spare -= fill(kind, spare // 2)
-        return {
-            k: [kept[k][line] for line in found[k] if line in kept[k]] for k in KINDS if kept[k]
-        }
+        kind_of: dict[str, str] = {}  # each line that is kept
+        # The kinds take turns, so that a flood of one cannot push another out.
+        for turn in zip_longest(*(queue[kind][:most] for kind, (_, most) in KINDS.items())):
+            for kind, line in zip(KINDS, turn, strict=True):
+                if line and line not in kind_of and count(line) < budget:
+                    kind_of[line], budget = kind, budget - count(line) - 1
+        kept = {kind: [line for line in found[kind] if kind_of.get(line) == kind] for kind in KINDS}
+        return {kind: lines for kind, lines in kept.items() if lines}
 
     def _most_unusual_first(self, lines: list[str], others: list[str]) -> list[str]:
         """Pleasantries and routine replies repeat their words, so a promise ranks above them."""
@@ -122,8 +110,6 @@ class FactPicker:
             yield "done", f"{called} -> {outcome}"
         elif any(value in said for value in marks.find("identifier", arguments)):
             yield "records", f"{called} -> {_gist(text, marks, arguments)}"
-        elif each.get("new_ids") != 0:
-            yield "used", f"{called} -> {_gist(text, marks, arguments)}"
 
 
 def render(facts: Facts) -> str:
@@ -131,13 +117,9 @@ def render(facts: Facts) -> str:
 
 
 def short(text: str, most: int = LINE_CHARS) -> str:
+    """On one line. A word that would be cut goes, since half a number would pass for another."""
     text = " ".join(text[: 2 * most].replace("**", "").split())
-    return text if len(text) <= most else f"{_whole_words(text[:most])}…"
-
-
-def _whole_words(start: str) -> str:
-    """Drop a word that was cut, since half a number would pass for another number."""
-    return re.sub(r"(?<![0-9A-Za-z_.#@-])[0-9A-Za-z_.#@-]{1,64}\Z", "", start)
+    return text if len(text) <= most else f"{_LAST_WORD.sub('', text[:most])}…"
 
 
 def _gist(result: str, marks: Marks, arguments: str) -> str:

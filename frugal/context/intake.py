@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from frugal.context import tables, view
 from frugal.context.marks import Marks
-from frugal.context.tokens import media_blocks, rough_tokens
+from frugal.context.tokens import media_blocks, message_tokens
 from frugal.context.view import Context, Entry
 from frugal.history import EMPTY, repaired_call
 from frugal.messages import Message, text_of
@@ -26,13 +26,10 @@ def take(context: Context, new: Sequence[Message]) -> Context:
     entries, aside_tokens, date = list(context["view"]), 0, context["date"]
     for at, message in _results_first(new, context["taken"]):
         if message.get("aside"):
-            aside_tokens += rough_tokens(message)
+            aside_tokens += message_tokens(message)
             continue
-        each = (
-            _result(at, message, entries)
-            if message["role"] == "tool"
-            else _not_a_result(at, message)
-        )
+        is_result = message["role"] == "tool"
+        each = _result(at, message, entries) if is_result else _not_a_result(at, message)
         if not view.is_result(each):
             entries += view.missing_results(entries)
         if view.role(each) == "user":

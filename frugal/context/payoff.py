@@ -47,10 +47,32 @@ class Cuts:
             # A fold must free a good part of the limit, or the next turn would need another.
             is_full = limit and size(entries) > limit and size(entries[:cut]) > limit // 2
             return cut if is_full or (every and cut >= every) else 0
-        if self._gain(context, cut, rates, summary, fixed, cached) <= 0:
+        head, length = context["head_tokens"], settings.summary_tokens
+        total = fixed + head + size(entries)
+        # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
+        shared = fixed if cached or rates.warm > 0.5 else 0
+        # The longer a thread has been, the longer it may go on. Without a cache to lose, though,
+        # a fold can as well be made later.
+        later_calls = min(context["taken"] / 6, 20 if rates.discounts(total) else 4)
+
+        def pays(folded: Sequence[Entry]) -> bool:
+            words = size([each for each in folded if role(each) == "user"])
+            notes = (head or length + settings.facts_tokens // 3) + words  # a guess
+            notes = min(notes, length + settings.facts_tokens + settings.words_tokens)
+            dropped = size(folded) + head - notes
+            gain = rates.call_usd(total, cached or shared) - rates.call_usd(total - dropped, shared)
+            gain += later_calls * rates.call_usd(total, total) * dropped / total
+            gain -= summary.usd(size(folded) + 2 * length, 0, length) if summary else 0
+            records = sum(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded)
+            recall = bool(records) * rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
+            if context["taken"] < FIRST_JOB:  # it is likely under way, so its records weigh more
+                recall = min(records, 3) * rates.call_usd(total, 0)
+            return dropped >= LEAST_FOLD and gain > RECALL_ODDS * recall
+
+        if not pays(entries[:cut]):
             return 0  # most calls end here, with no look at the text
         cut = _boundary(entries, min(cut, self._first_in_use(entries)))
-        return cut if self._gain(context, cut, rates, summary, fixed, cached) > 0 else 0
+        return cut if pays(entries[:cut]) else 0
 
     def _first_in_use(self, entries: Sequence[Entry]) -> int:
         """The oldest result that the next replies are likely to draw on: one that brought new
@@ -67,41 +89,6 @@ class Cuts:
                 if recent or any(value in view.entry_text(each) for value in quoted):
                     first = at
         return first
-
-    def _gain(
-        self,
-        context: Context,
-        cut: int,
-        rates: Rates,
-        summary: Rates | None,
-        fixed: int,
-        cached: int,
-    ) -> float:
-        """Dollars that a fold is expected to save, less its price."""
-        settings, folded, head = self.settings, context["view"][:cut], context["head_tokens"]
-        # A guess at the size of the notes after the fold.
-        notes = head or settings.summary_tokens + settings.facts_tokens // 3
-        notes += size([each for each in folded if role(each) == "user"])
-        notes = min(notes, settings.summary_tokens + settings.facts_tokens + settings.words_tokens)
-        if (dropped := size(folded) + head - notes) < LEAST_FOLD:
-            return 0
-        total = fixed + head + size(context["view"])
-        # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
-        shared = fixed if cached or rates.warm > 0.5 else 0
-        saving = rates.call_usd(total, cached or shared) - rates.call_usd(total - dropped, shared)
-        # The longer a thread has been, the longer it may go on. Without a cache to lose, though,
-        # a fold can as well be made later.
-        has_discount = rates.caches(total) and rates.cached < rates.fresh
-        later_calls = min(context["taken"] / 6, 20 if has_discount else 4)
-        saving += later_calls * rates.call_usd(total, total) * dropped / total
-        if summary:
-            length = settings.summary_tokens
-            saving -= summary.usd(size(folded) + 2 * length, 0, length)
-        records = sum(each.get("new_ids", 0) > 1 and "rows" not in each for each in folded)
-        if context["taken"] < FIRST_JOB:  # it is likely under way, so its records weigh far more
-            return saving - RECALL_ODDS * min(records, 3) * rates.call_usd(total, 0)
-        recall = rates.call_usd(total + RECALL_READS, total, RECALL_WRITES)
-        return saving - RECALL_ODDS * bool(records) * recall
 
 
 def _boundary(entries: Sequence[Entry], at: int) -> int:

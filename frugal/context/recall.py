@@ -3,6 +3,7 @@
 import math
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -13,20 +14,13 @@ from frugal.context.view import words_of
 from frugal.errors import ToolError
 from frugal.messages import Message
 
+_NUMBERS = {name: {"type": "integer"} for name in ("id", "row", "offset")}
 RECALL_SCHEMA: dict[str, Any] = {
     "type": "function",
     "function": {
         "name": "recall",
         "description": "Search or read omitted history.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "query": {"type": "string"},
-                "id": {"type": "integer"},
-                "row": {"type": "integer"},
-                "offset": {"type": "integer"},
-            },
-        },
+        "parameters": {"type": "object", "properties": {"query": {"type": "string"}, **_NUMBERS}},
     },
 }
 PAGE_ROWS = 10
@@ -42,7 +36,7 @@ def recall(transcript: Sequence[Message], /, **arguments: Any) -> str:
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     query = str(given.pop("query", ""))
     for name, value in given.items():
-        if name not in ("id", "row", "offset") or not re.fullmatch("[0-9]{1,12}", str(value)):
+        if name not in _NUMBERS or not re.fullmatch("[0-9]{1,12}", str(value)):
             raise ToolError("Give a query, or whole numbers for id and row or offset.")
     row, offset = int(given.get("row", 0)), int(given.get("offset", 0))
     at = int(given.get("id", -1))
@@ -72,22 +66,17 @@ def recall(transcript: Sequence[Message], /, **arguments: Any) -> str:
 
 def _search(transcript: Sequence[Message], query: str, first: int) -> str:
     """Rare words count for most; among equals, the latest message comes first."""
-    texts = dict(_searched(transcript))
+    texts, words = dict(_searched(transcript)), _words(query)
     plain = {at: searchable(text) for at, text in texts.items()}
-    words = _words(query)
     holders = {word: [at for at, text in plain.items() if word in text] for word in words}
-    scores: dict[int, float] = {}
-    rarest: dict[int, str] = {}
-    for word in sorted(holders, key=lambda word: len(holders[word])):
-        for at in holders[word]:
-            weight = math.log(1 + len(texts) / len(holders[word])) * words[word]
-            scores[at] = scores.get(at, 0) + weight
-            rarest.setdefault(at, word)
+    rarest_first, scores = sorted(words, key=lambda word: len(holders[word])), Counter[int]()
+    for word, places in holders.items():
+        scores.update({at: math.log(1 + len(texts) / len(places)) * words[word] for at in places})
     hits = sorted(scores, key=lambda at: (-scores[at], -at))
     lines = []
     for at in hits[first - 1 : first - 1 + PAGE_ROWS]:
         text = tables.shrink(texts[at]) if transcript[at]["role"] == "tool" else texts[at]
-        start = max(_position(text, [rarest[at]]) - EXCERPT_CHARS // 3, 0)
+        start = max(_position(text, rarest_first) - EXCERPT_CHARS // 3, 0)
         excerpt = " ".join(text[start : start + EXCERPT_CHARS].split())
         ending = "…" if start + EXCERPT_CHARS < len(text) else ""
         lines.append(f"[id {at}, {transcript[at]['role']}] {'…' * bool(start)}{excerpt}{ending}")

@@ -18,7 +18,6 @@ MESSAGE_TOKENS = 4  # the role and its delimiters
 IMAGE_TOKENS = 800
 SLICE = 8192  # tiktoken is slow on one endless word
 SLICES = 32  # a longer text is sampled
-SAMPLE = 600
 
 # One match is about one token of o200k_base.
 _PIECE = re.compile(
@@ -125,14 +124,6 @@ def _declared(schema: Any) -> str:
     parts += map(_declared, [schema.get("items"), *schema.get("anyOf", ())])
     parts += (f"{name}: {_declared(each)}," for name, each in named.items())
     return " ".join(str(part) for part in parts if part)
-
-
-def rough_tokens(message: Message) -> int:
-    """For reports, not for the window: a long text is judged by its start."""
-    text = text_of(message)
-    if len(text) <= SAMPLE:
-        return message_tokens(message)
-    return MESSAGE_TOKENS + count(text[:SAMPLE]) * len(text) // SAMPLE
 
 
 def prefix(text: str, most: int) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from frugal.context import view
-from frugal.context.reader import QUOTED
+from frugal.context.tables import QUOTED
 from frugal.context.terms import QUESTION, sentences
 from frugal.context.tokens import media_blocks
 from frugal.context.view import Entry

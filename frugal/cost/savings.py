@@ -109,13 +109,9 @@ class PlainAgent:
             self.history["sent"].pop(tier, None)
         saving = self._call(tier, output, is_warm=bool(ours["cached_tokens"])) - ours["usd"]
         self.history["tokens"] += output
-        if ours["left_out"]:  # the schemas are priced directly, and the context gets the rest
-            share = self._rates(tier).call_usd(sent, sent * bool(ours["cached_tokens"])) / (
-                sent or 1
-            )
-            self.saved["context"] += saving - share * ours["held_back"]
-            saving = share * ours["held_back"]
-        self.saved["schemas"] += saving * bool(ours["held_back"])
+        spared = {"context": abs(ours["left_out"]), "schemas": ours["held_back"]}
+        for layer, tokens in spared.items():  # each is credited by its share of the tokens
+            self.saved[layer] += saving * tokens / (sum(spared.values()) or 1)
 
     def _read_by_code(self, call: Message, after: Sequence[Message], ours: Request) -> None:
         """A guess was priced when it was made. A read that a domain's own code made counts as

@@ -7,6 +7,7 @@ situation in which it arises. How often the model wants such a guess is learned 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,11 +16,13 @@ from frugal.learning import sources
 from frugal.learning.sources import Found, Value
 from frugal.learning.tallies import Key
 from frugal.messages import Message, text_of, to_json
+from frugal.values import parsed
 
 ALWAYS = "always "  # and JSON: the source of an argument that the tool's own schema supplies
 NUMBER = "number"
 LONGEST_RUN = 8  # of one tool's results in a turn; longer runs are not told apart
 MOST_MESSAGES = 5  # the latest with values of one source, which supply guesses
+MOST_LIKELY = 3  # guesses from one such message at a time
 SHORTEST_ID = 4  # characters; a shorter value may be in a message by chance
 # The sources that are the customer's own words, which `recall` reads back.
 TYPED = f"{sources.CUSTOMER}: ", "recall: "
@@ -102,11 +105,7 @@ def calls_in(message: Message) -> dict[str, Call]:
     """By id. A call whose arguments are not a JSON object is left out."""
     found = {}
     for call in message.get("tool_calls") or ():
-        try:
-            arguments = orjson.loads(call["function"].get("arguments") or "{}")
-        except orjson.JSONDecodeError:
-            continue
-        if isinstance(arguments, dict):
+        if isinstance(arguments := parsed(call["function"].get("arguments") or "{}"), dict):
             found[call["id"]] = Call.of(call["function"]["name"], arguments)
     return found
 
@@ -148,7 +147,7 @@ class KnownValues:
             if rule.tool in used:
                 progress = f"{min(self._in_turn.count(rule.tool), LONGEST_RUN)} in this turn"
             for at, rows in self._rows(rule):
-                for which, call in self._likely(rule, rows):
+                for which, call in islice(self._likely(rule, rows), MOST_LIKELY):
                     after = self._last_seen(rule, at)
                     yield Guess(call, rule, f"{which}, after {after}, {progress}")
 
@@ -219,10 +218,8 @@ class KnownValues:
         return "a find by the same tool" if is_found else "the same tool"
 
     def _source_of(self, tool: str, name: str, value: Any, schema: Any) -> Argument | None:
-        options = (
-            (*(schema.get("enum") or ()), schema.get("default")) if type(schema) is dict else ()
-        )
-        if isinstance(value, bool) or value in options:
+        schema = schema if isinstance(schema, dict) else {}
+        if isinstance(value, bool) or value in (*(schema.get("enum") or ()), schema.get("default")):
             return Argument(name, ALWAYS + to_json(value))
         sign = value[:1] if isinstance(value, str) and value[:1] in "#$+@" else ""
         forms = {NUMBER} if isinstance(value, int) else {"", sign}

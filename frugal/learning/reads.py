@@ -40,7 +40,6 @@ class NextCall(NamedTuple):
 
 class Read(NamedTuple):
     guess: Guess
-    odds: float  # that the model would have asked for it
     trips: float  # the model calls that it is expected to spare
     usd: float  # the expected saving
 
@@ -54,9 +53,8 @@ class Read(NamedTuple):
 
     @property
     def meta(self) -> dict[str, Any]:
-        expected = {"trips": self.trips, "usd": self.usd}
         origin = {"rule": self.guess.rule.key, "situation": self.guess.situation}
-        return {"by_code": True, "guess": origin | expected}
+        return {"by_code": True, "guess": origin | {"trips": self.trips, "usd": self.usd}}
 
     def messages(self, result: Any) -> list[Message]:
         """The call and its result, as if the model had asked. Nothing, if the read failed."""
@@ -111,7 +109,7 @@ def priced(
     if odds * spared <= (1 - odds) * carrying:
         return None
     odds = hits / counts["seen"]  # for the report, without EXTRA_MISSES
-    return Read(guess, odds, odds * share, odds * spared - (1 - odds) * carrying)
+    return Read(guess, odds * share, odds * spared - (1 - odds) * carrying)
 
 
 def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: ReadTools) -> Tallies:

@@ -38,7 +38,6 @@ ALWAYS_OFFERED = "hand_off", "recall", "search_faq"
 MOST_FAVOURITES, LEAST_SHARE = 30, 0.03  # of threads that use a tool, for its schema to pay
 SETTLE_EVERY = 512  # threads, once doubling has reached that
 
-
 Large = dict[str, int]  # the tokens that each large tool spares, when only its line is sent
 
 
@@ -62,31 +61,34 @@ def offered(
     """The schemas to send with `request`, whose first message is the system message. Without
     `learned`, that is all of them, unless a provider would refuse so many. A `proposal` is the
     call that another model has just asked for."""
-    if learned is None:
-        is_refused = len(schemas) > MOST_TOOLS
-        return _few_of_many(Tallies(), schemas, request) if is_refused else list(schemas)
-    if _are_too_many(schemas):
-        return _few_of_many(learned, schemas, request)
-    if not (large := _large(schemas)):
-        return list(schemas)
-    prompt = tokens.schema_tokens(schemas) + tokens.message_tokens(request[0])
-    size = prompt + sum(map(tokens.message_tokens, request[1:]))
-    if is_cached := rates.caches(size):
-        held = _for_every_thread(learned, large, prompt, rates)
-    elif proposal:
-        held = {name for name in large if name not in proposal}
+    large, is_lasting = _large(schemas) if learned else {}, True
+    if _are_too_many(schemas, large):
+        held = _all_but_favourites(learned or Tallies(), schemas)
+    elif learned and large:
+        prompt = tokens.schema_tokens(schemas) + tokens.message_tokens(request[0])
+        size = prompt + sum(map(tokens.message_tokens, request[1:]))
+        if is_lasting := rates.caches(size):
+            held = _for_every_thread(learned, large, prompt, rates)
+        elif proposal:
+            held = {name for name in large if name not in proposal}
+        else:
+            held = _for_this_call(learned, large, request, size, rates)
     else:
-        held = _for_this_call(learned, large, request, size, rates)
-    if not (held and (held := held.difference(_in_use(request, for_good=is_cached)))):
+        held = set()
+    if not held:
         return list(schemas)
     kept = [each for each in schemas if _name(each) not in held]
-    return [*kept, load_tools_schema(sorted(_line(e) for e in schemas if _name(e) in held))]
+    listed = {name: each for each in schemas if (name := _name(each)) in held}
+    # Loaded tools go last and stay on the list, so that what comes before them stays cached.
+    loaded = [listed[name] for name in _in_use(request, for_good=is_lasting) if name in held]
+    loader = load_tools_schema([*map(_line, listed.values())])
+    return [*kept, loader, *loaded[len(kept) - MOST_TOOLS :]]
 
 
 def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) -> Tallies:
     """What a finished turn teaches. It is `messages[start:]`, and those before it are recent."""
-    new, are_too_many = Tallies(), _are_too_many(schemas)
-    names = [] if are_too_many else list(_large(schemas))
+    new, large = Tallies(), _large(schemas)
+    are_too_many = _are_too_many(schemas, large)
     if not any(message["role"] == "assistant" for message in messages[:start]):
         new.add(("calls",), seen=1)
         new.add(("threads",), seen=1)
@@ -99,11 +101,13 @@ def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) 
             load = load or at
             continue
         new.add(("calls",), calls=1)
-        for name in called.intersection(map(_name, schemas)) if are_too_many else ():
-            new.add(("need", name), seen=1, used=1)  # a count for every tool would be too much
-        for name, situation in _situations(names, messages[: load or at]):
-            new.add(("need", name), seen=1, used=name in called)
-            new.add(("need", name, situation), seen=1, used=name in called)
+        if are_too_many:  # a count for every tool would be too much
+            for name in called.intersection(map(_name, schemas)):
+                new.add(("need", name), seen=1, used=1)
+        elif large:
+            for name, situation in _situations(large, messages[: load or at]):
+                new.add(("need", name), seen=1, used=name in called)
+                new.add(("need", name, situation), seen=1, used=name in called)
         load = None
     return new
 
@@ -119,33 +123,22 @@ def settle(learned: Tallies) -> None:
                 learned["settled", key[0]] = dict(counts)
 
 
-def _are_too_many(schemas: Sequence[Schema]) -> bool:
-    return len(schemas) > MOST_TOOLS or sum(_large(schemas).values()) > MOST_TOKENS
+def _are_too_many(schemas: Sequence[Schema], large: Large) -> bool:
+    return len(schemas) > MOST_TOOLS or sum(large.values()) > MOST_TOKENS
 
 
-def _few_of_many(
-    learned: Tallies, schemas: Sequence[Schema], request: Sequence[Message]
-) -> list[Schema]:
-    """Loaded tools go last and stay on the list, so that what comes before them stays cached."""
-    held = {name: each for each in schemas if (name := _name(each)) not in ("", *ALWAYS_OFFERED)}
+def _all_but_favourites(learned: Tallies, schemas: Sequence[Schema]) -> set[str]:
     uses = Counter({key[0]: counts["used"] for key, counts in learned.of_kind("settled") if key})
-    for name, used in uses.most_common(MOST_FAVOURITES):
-        if used > LEAST_SHARE * learned["settled",]["seen"]:
-            held.pop(name, None)
-    kept = [each for each in schemas if _name(each) not in held]
-    loaded = [held[name] for name in _in_use(request, for_good=True) if name in held]
-    return [
-        *kept,
-        load_tools_schema([*map(_line, held.values())]),
-        *loaded[len(kept) - MOST_TOOLS :],
-    ]
+    least = LEAST_SHARE * learned["settled",]["seen"]
+    favourites = (name for name, used in uses.most_common(MOST_FAVOURITES) if used > least)
+    return set(map(_name, schemas)) - {"", *ALWAYS_OFFERED, *favourites}
 
 
 def _for_this_call(
     learned: Tallies, large: Large, request: Sequence[Message], size: int, rates: Rates
 ) -> set[str]:
     round_trip, gains = rates.call_usd(size - sum(large.values()) / 2, 0, CALL_TOKENS), {}
-    for name, situation in _situations(list(large), request):
+    for name, situation in _situations(large, request):
         counts, overall = learned["need", name, situation], _rate(learned["need", name], len(large))
         odds = (counts["used"] + PRIOR_CALLS * overall) / (counts["seen"] + PRIOR_CALLS)
         if (gain := large[name] * rates.plain / 1e6 - odds * round_trip) > 0:
@@ -179,7 +172,7 @@ def _rate(counts: Mapping[str, float], tools: int) -> float:
     return (counts["used"] + 0.5 * PRIOR_CALLS / tools) / (counts["seen"] + PRIOR_CALLS)
 
 
-def _situations(names: Sequence[str], before: Sequence[Message]) -> Iterator[tuple[str, str]]:
+def _situations(large: Large, before: Sequence[Message]) -> Iterator[tuple[str, str]]:
     """For each tool, what bears on its being called next. Whether the last exchange has a word of
     its name is only a hint: in another language, the other two parts decide alone."""
     spoken = [each for each in before if each["role"] in ("user", "assistant") and text_of(each)]
@@ -188,7 +181,7 @@ def _situations(names: Sequence[str], before: Sequence[Message]) -> Iterator[tup
     latest = next((each for each in reversed(before) if each["role"] != "tool"), {})
     just_called = {call.tool for call in calls_in(latest).values()}
     stage = "no results" if not results else "few results" if results < 3 else "many results"
-    for name, words in _own_words(tuple(names)).items():
+    for name, words in _own_words(tuple(large)).items():
         hint = "named" if any(word in exchange for word in words) else "not named"
         after = "itself" if name in just_called else "a tool" if just_called else "the customer"
         yield name, f"{hint}, after {after}, {stage}"

@@ -13,8 +13,8 @@ from frugal.context import tables
 from frugal.context.engine import Engine, empty_context
 from frugal.context.intake import take
 from frugal.context.marks import Marks
+from frugal.context.notes import Summarise
 from frugal.context.recall import RECALL_SCHEMA
-from frugal.context.summary import Summarise
 from frugal.context.tokens import count, message_tokens, prefix
 from frugal.context.view import words_of
 from frugal.messages import Message, text_of, to_json

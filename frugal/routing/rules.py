@@ -1,7 +1,10 @@
 """Routes and patterns as data: the library's `rules.toml`, the domain's, and the language files."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,8 @@ from pydantic import ConfigDict
 
 from frugal.errors import FrugalError
 from frugal.locales import LocaleFile, Locales, base_language, identify, read_toml
-from frugal.routing import classifier
 from frugal.settings.base import Config
-from frugal.text import nfkc, normalise, unaccented
+from frugal.text import ATOM, nfkc, normalise, unaccented
 
 CORE_FILES = [Path(__file__).with_name("rules.toml")]
 LONGEST_PLAIN = 120  # characters; a longer message is never a plain yes, no or greeting
@@ -20,6 +22,7 @@ MAY_BE_ASKED = "wants_person", "greeting"  # these mean the same with a question
 SHOW_LANGUAGE = "greeting", "thanks", "goodbye", "money", "wants_person", "common"
 # These show nothing, since people say "thanks" and "bye" in any language.
 BORROWED = ("en", "thanks"), ("en", "goodbye")
+SMOOTHING, STEM_LETTERS = 0.5, 5  # of the comparison with examples
 
 _INCLUDE = re.compile(r"\{([a-z_]+)\}")
 # Matches anywhere but inside a word of the Latin, Greek or Cyrillic alphabet.
@@ -150,8 +153,8 @@ class Rules:
             if not (self.examples.get(name) and self.examples.get("routine")):
                 raise FrugalError(f"A route is like {name!r}: give [examples] it and 'routine'.")
             these, routine = (map(self.plain, self.examples[each]) for each in (name, "routine"))
-            self._weights[name] = classifier.train(these, routine)
-        return classifier.log_odds(self._weights[name], plain)
+            self._weights[name] = _naive_bayes(these, routine)
+        return math.fsum(self._weights[name].get(each, 0) for each in _features(plain))
 
     def _add(self, path: Path) -> None:
         file = read_toml(path, RulesFile)
@@ -198,3 +201,21 @@ def _either(expressions: list[str]) -> str:
 def _as_typed(entry: str) -> str:
     """Without capitals and full-width forms, except in an escape such as `\\W`."""
     return re.sub(r"(?<!\\)[^\\]+", lambda found: nfkc(found[0]).casefold(), entry)
+
+
+def _features(plain: str) -> set[str]:
+    """The beginnings of words, or single Chinese characters, and each pair of neighbours."""
+    stems = ["0" if word[0].isdigit() else word[:STEM_LETTERS] for word in ATOM.findall(plain)]
+    return {*stems, *map(" ".join, pairwise(["^", *stems, "$"]))}
+
+
+def _naive_bayes(these: Iterable[str], others: Iterable[str]) -> dict[str, float]:
+    """Each feature's weight, which is above zero if it speaks for `these`."""
+    ours, theirs = (Counter(chain(*map(_features, side))) for side in (these, others))
+    known = ours.keys() | theirs.keys()
+    our_size, their_size = (side.total() + SMOOTHING * len(known) for side in (ours, theirs))
+    return {
+        each: math.log((ours[each] + SMOOTHING) / our_size)
+        - math.log((theirs[each] + SMOOTHING) / their_size)
+        for each in known
+    }

@@ -1,7 +1,7 @@
 """Which tier of model takes a message."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from frugal.routing.rules import RouteRule, Rules
 
@@ -19,8 +19,7 @@ GROUND_RULES = (
 LONGEST_READ = 2000  # characters of a message that patterns are matched on
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     tier: str
     reason: str
     risky: bool = False  # a budget that is nearly spent does not make it cheap

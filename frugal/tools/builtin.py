@@ -3,11 +3,13 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from frugal.context.recall import recall as search
-from frugal.errors import ToolError
+from frugal.errors import BadCall, ToolError
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.index import Row
+from frugal.learning.schemas import LOADED
 from frugal.session import Session
 from frugal.storage import contexts
 from frugal.tools.registry import Registry, built_in
@@ -52,7 +54,15 @@ async def hand_off(session: Session, reason: str = "") -> HandOff:
     return HandOff(reason or "the agent could not resolve it")
 
 
-tools["hand_off"] = built_in(hand_off)
+async def load_tools(session: Session, names: list[str]) -> str:
+    """Ask for held-back schemas. The call, in the transcript, makes the next request offer them."""
+    if unknown := [name for name in names if name not in session.tools]:
+        nearest = ", ".join(get_close_matches(unknown[0], session.tools, n=5, cutoff=0))
+        raise BadCall(f"There is no such tool: {', '.join(unknown)}. The nearest are: {nearest}.")
+    return LOADED
+
+
+tools |= {"hand_off": built_in(hand_off), "load_tools": built_in(load_tools)}
 
 
 def knowledge_tools(knowledge: KnowledgeBase) -> Registry:

@@ -69,10 +69,8 @@ async def search_faq(
     if not found.rows:
         return None
     is_listed = kit.knowledge.loaded(shop).is_listed and all("question" in r for r in found.rows)
-    search, learned = (
-        searches.Search(question, found.relevance, is_listed),
-        await kit.learned.of(shop),
-    )
+    search = searches.Search(question, found.relevance, is_listed)
+    learned = await kit.learned.of(shop)
     call = _next_call(kit, session, tier, learned)
     if read := search.priced(learned, conversation.since(0), call, found.rows):
         conversation.add(read.messages(found.rows))

@@ -141,19 +141,16 @@ class Step:
         return say(text, cards, id=self._stream.id)
 
     def _with_pass_up(self, request: list[Message]) -> list[Message]:
-        system, *conversation = request
-        if self.tier == "cheap":
-            system = system | {"content": f"{system['content']}\n{tiers.PASS_UP}"}
-        return [system, *conversation]
+        system = request[0] | {"content": f"{request[0]['content']}\n{tiers.PASS_UP}"}
+        return [system, *request[1:]] if self.tier == "cheap" else request
 
     def _halved_request(self) -> list[Message]:
         """To retry with, when a provider says that the request is too long."""
         engine, context = self._engine, self._session.conversation.context
         tools = engine.tool_tokens - self._prepared.held_back
         half = (engine.explain(context)["tokens"] + engine.system_tokens + tools) // 2
-        return self._with_pass_up(
-            engine.request(engine.truncate(context, window=half + QUESTION_TOKENS))
-        )
+        halved = engine.truncate(context, window=half + QUESTION_TOKENS)
+        return self._with_pass_up(engine.request(halved))
 
     def _only_loads_tools(self) -> bool:
         """Whether the last request asked for held-back schemas. A second in a row is a loop."""

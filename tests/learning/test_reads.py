@@ -171,7 +171,7 @@ def test_reads_that_the_model_asks_for_together_share_one_round_trip(hotel):
     first[0]["tool_calls"] += second[0]["tool_calls"]
     turn = hotel.turn("QX01 and QX02", first, second[1:])
     read = next_read(taught(hotel.tools(), [turn] * 9), turn[:1], READS, CACHED)
-    assert (read.odds, read.trips) == (1, 0.5)
+    assert read.trips == 0.5
 
 
 def test_a_habit_that_ends_is_unlearned(hotel):
