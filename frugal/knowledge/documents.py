@@ -100,7 +100,7 @@ def read_document(source: Source, base_url: str, warn: Callable[[str], None]) ->
 
 
 def split_export(export: Source) -> list[Source]:
-    """A helpdesk's articles. A translation has its original's id or none, so is numbered."""
+    """A helpdesk's articles, named by id. A translation repeats an id, so it gets a number."""
     text, found = _text(export.data or b""), {}
     texts = text.split("\n") if export.suffix == ".jsonl" else [text]
     try:
@@ -116,7 +116,8 @@ def split_export(export: Source) -> list[Source]:
 
 
 def _title(blocks: list[Block], given: str, name: str) -> str:
-    """An opening heading, if it stands over the rest, or the given title adds a site's name."""
+    """The opening heading, if all the rest comes under it, or if the given title only adds to it,
+    as "Returns | Acme" does. Or else the given title, or else the file's name."""
     (first, heading), *rest = blocks or [(0, "")]
     peers = [level for level, _ in rest[1:] if 0 < level <= first]
     is_top = (not peers or rest[0][0] == first) and (first == 1 or not given)

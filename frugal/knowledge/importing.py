@@ -125,7 +125,7 @@ def _article(
 
 
 class Folder:
-    """Or one file."""
+    """A folder of help pages, or one file. It has the same two methods as a `Site`."""
 
     def __init__(self, job: ImportJob, stored: Mapping[str, Article]) -> None:
         self._path, self._progress = (path := job.path.resolve()), job.progress
