@@ -1,5 +1,6 @@
 """Lists of conversations, a page at a time: a customer's own, and the staff's inbox."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -56,16 +57,16 @@ def _preview(order: Any) -> Any:
 
 
 _BY_TIME = sa.select(threads.c.thread, threads.c.updated.label("at"))
-_CUSTOMER = sa.bindparam("customer")
+_CUSTOMER = sa.bindparam("customer", type_=sa.Text)
 # With `shop` hidden in an expression, SQLite finds a customer's rows by the index on `customer`,
 # and does not walk all of the shop's in order of time.
-_SHOP = threads.c.shop + ""
+_shop_unindexed = threads.c.shop + ""
 # Every open chat asks for this every few seconds, so it is built once.
 _FOR_CUSTOMER = (
     sa.select(*threads.c["thread", "length", "updated"], _is_unread("customer", "reply"))
     .add_columns(_preview(messages.c.position), threads.c.visitor.is_not(None).label("signed_in"))
     .where((threads.c.customer == _CUSTOMER) | (threads.c.visitor == _CUSTOMER))
-    .where(sa.bindparam("shop") == _SHOP, threads.c.domain == sa.bindparam("domain"))
+    .where(_shop_unindexed == sa.bindparam("shop"), threads.c.domain == sa.bindparam("domain"))
     .where(sa.func.length(threads.c.thread) == 36)  # the terminal's threads are not UUIDs
     .order_by(threads.c.updated.desc())
     .offset(sa.bindparam("offset"))
@@ -97,21 +98,10 @@ def page(
 ) -> Row:
     """What waits comes oldest first, and the rest newest first. A search looks in every folder.
     `after` is the last page's `next`: with a cursor, no row is skipped when one is decided."""
-    at, _, thread = (after or "").partition(",")
-    members = _members(shop, folder)
-    if query.startswith(FROM):
-        members = _BY_TIME.where(threads.c.customer == query[len(FROM) :].strip(), shop == _SHOP)
-    elif query:
-        members = _BY_TIME.filter_by(shop=shop, thread=query)
-    listed, is_queue = members.subquery(), folder in QUEUES and not query
-    key = listed.c.at, listed.c.thread
-    some = sa.select(listed).order_by(*(key if is_queue else map(sa.desc, key))).limit(PAGE + 1)
-    if after:
-        here, cursor = sa.tuple_(*key), (float(at), thread)
-        some = some.where(here > cursor if is_queue else here < cursor)
-    found = connection.execute(some).all()
+    found = _listed(connection, shop, folder, query, after)
     if is_search := bool(query and not found and not query.startswith(FROM)):
-        found = search.find(connection, shop, query, PAGE + 1, int(float(at or 2**62)))
+        before = int(float(after.partition(",")[0])) if after else 2**62
+        found = search.find(connection, shop, query, PAGE + 1, before)
     rows = overview(connection, shop, names := [row.thread for row in found[:PAGE]])
     for name in rows if is_search else ():
         rows[name]["match"] = search.excerpt(connection, shop, name, query)
@@ -120,6 +110,24 @@ def page(
         "threads": [rows[name] for name in names if name in rows],
         "next": last and f"{last.at!r},{last.thread}",
     }
+
+
+def _listed(
+    connection: sa.Connection, shop: str, folder: Folder, query: str, after: str | None
+) -> Sequence[Any]:
+    """A page and one more of a folder's threads, or of those that the query names."""
+    members = _BY_TIME.filter_by(shop=shop, thread=query) if query else _members(shop, folder)
+    if query.startswith(FROM):
+        customer = query.removeprefix(FROM).strip()
+        members = _BY_TIME.where(threads.c.customer == customer, _shop_unindexed == shop)
+    listed, is_queue = members.subquery(), folder in QUEUES and not query
+    key = listed.c.at, listed.c.thread
+    some = sa.select(listed).order_by(*(key if is_queue else map(sa.desc, key))).limit(PAGE + 1)
+    if after:
+        at, _, thread = after.partition(",")
+        here, cursor = sa.tuple_(*key), (float(at), thread)
+        some = some.where(here > cursor if is_queue else here < cursor)
+    return connection.execute(some).all()
 
 
 def counts(connection: sa.Connection, shop: str) -> dict[str, int | None]:

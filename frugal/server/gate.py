@@ -87,19 +87,19 @@ class Gate:
             return await (await refuse(request, error))(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
-        async def replay() -> Message:
+        async def checked_body() -> Message:
             return unread.pop() if unread else await receive()
 
         if not (hosting.is_aegra and _line(scope).startswith(("POST /threads", "POST /runs"))):
-            return await self.app(scope, replay, send)
-        async with AsyncExitStack() as place:
+            return await self.app(scope, checked_body, send)
+        async with AsyncExitStack() as place:  # it is given up as soon as the response begins
             await place.enter_async_context(self.starting)
 
             async def leave_and_send(message: Message) -> None:
                 await place.aclose()
                 await send(message)
 
-            return await self.app(scope, replay, leave_and_send)
+            return await self.app(scope, checked_body, leave_and_send)
 
 
 async def refuse(_request: Request, error: Exception) -> JSONResponse:
@@ -192,7 +192,7 @@ def _enter(
     connection: sa.Connection, who: Claims, thread: str | None, counted: bodies.Body | None
 ) -> None:
     """Check whose thread it is, and count the request against the caller's limits."""
-    if found := threads.find(connection, who.shop, thread) if thread else None:
+    if found := (threads.find(connection, who.shop, thread) if thread else None):
         if not who.may_reach(found):
             raise HTTPException(404, "There is no such thread.")
         # A server shows a thread only to whoever made it, so others come under that name.
