@@ -87,22 +87,22 @@ class Store:
 
     async def _read_asked(self) -> dict[str, Row]:
         ids, self._asked = self._asked, []
-        return await self._db.run(catalog.named, self._shop, ids)
+        return await self._db.read(catalog.named, self._shop, ids)
 
     async def version(self) -> str:
         copy = catalog.trusted_copy(self._db, self._shop)
-        copy = copy or await self._db.run(catalog.live_copy, self._shop)
+        copy = copy or await self._db.read(catalog.live_copy, self._shop)
         passed = bisect(copy.price_changes, time.time())
         return f"{copy.version}.{passed}" if passed else copy.version
 
     async def orders(self, customer: str, limit: int = 20) -> list[Row]:
-        return await self._db.run(orders.newest, self._shop, customer, limit)
+        return await self._db.read(orders.newest, self._shop, customer, limit)
 
     async def order(self, customer: str, order_id: str) -> Row | None:
-        return await self._db.run(orders.one, self._shop, customer, order_id)
+        return await self._db.read(orders.one, self._shop, customer, order_id)
 
     async def order_status(self, order_id: str, email: str) -> str | None:
-        return await self._db.run(orders.status_for, self._shop, order_id, email)
+        return await self._db.read(orders.status_for, self._shop, order_id, email)
 
     async def cancel(self, customer: str, order_id: str, *, key: str) -> Row:
         return await self._db.run(orders.act, self._shop, customer, order_id, key, orders.cancel)

@@ -46,7 +46,7 @@ async def _known_ids(session: Session, text: str) -> list[str]:
         ids = [each["order_id"] for each in await backend.orders(str(session.who.customer), 1000)]
     if isinstance(backend, Store):  # a visitor may ask after an order too
         numbers = re.findall(r"\d[\d-]{12,}", nfkc(text))
-        ids += await session.db.run(orders.stored, session.who.shop, numbers)
+        ids += await session.db.read(orders.stored, session.who.shop, numbers)
     return ids
 
 

@@ -39,7 +39,7 @@ def to_refund(session: Session, order: Row, asked: float | None) -> Decimal:
 async def currency_of(session: Session, order: Row) -> tuple[str | None, bool]:
     """The order's currency, and whether all the shop's imported orders are in it."""
     currency = order.get("currency")
-    imported = await session.db.run(versions.live, session.who.shop, "orders")
+    imported = await session.db.read(versions.live, session.who.shop, "orders")
     is_the_only_one = imported.details.get("currencies") == [currency]
     with suppress(ValueError):  # a bare "$" is the shop's own kind of dollar
         currency = currency and same_currency(currency, session.shop.currency)

@@ -181,7 +181,7 @@ async def now(session: Session) -> Moment:
     else:
         minute = int(stopped_at.get(session.db, time.time()) // 60)
         market = await asyncio.to_thread(sample, chosen.seed, minute)
-    last = await session.db.run(latest_trades, session, 1)
+    last = await session.db.read(latest_trades, session, 1)
     held = Account(**last[0]["account"]) if last else Account(cash=chosen.cash)
     return Moment(session, chosen, market, held)
 

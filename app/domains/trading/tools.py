@@ -79,7 +79,7 @@ async def get_account(session: Session) -> dict[str, Any]:
 @tools.add(personal=True, ranked=True)
 async def list_trades(session: Session) -> list[dict[str, str]]:
     """Trades and stop-losses, newest first."""
-    rows = await session.db.run(latest_trades, session, MOST_TRADES)
+    rows = await session.db.read(latest_trades, session, MOST_TRADES)
     return [{"trade": row["text"]} for row in rows]
 
 

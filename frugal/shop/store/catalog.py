@@ -36,11 +36,12 @@ class Copy:
     opening: Lock = field(default_factory=Lock)  # so that the index is copied once
 
 
-_copies: WeakKeyDictionary[sa.Engine, dict[str, Copy]] = WeakKeyDictionary()
+# By pool, which the engines of one database share.
+_copies: WeakKeyDictionary[sa.Pool, dict[str, Copy]] = WeakKeyDictionary()
 
 
 def live_copy(connection: sa.Connection, shop: str) -> Copy:
-    copies = _copies.setdefault(connection.engine, {})
+    copies = _copies.setdefault(connection.engine.pool, {})
     version, _, details = versions.live(connection, shop, "catalog")
     if shop not in copies or copies[shop].version != version:
         copies[shop] = Copy(version, details.get("price_changes", []))
@@ -53,7 +54,7 @@ def refresh(connection: sa.Connection, shop: str) -> None:
 
 
 def trusted_copy(db: Database, shop: str) -> Copy | None:
-    copy = _copies.get(db.engine, {}).get(shop)
+    copy = _copies.get(db.engine.pool, {}).get(shop)
     return copy if copy and time.monotonic() < copy.trusted_until else None
 
 
@@ -87,4 +88,4 @@ def publish(
         ({"id": f"{number:06}", "data": piece} for number, piece in pieces),
     ]
     versions.publish(db, shop, "catalog", contents, after, is_sample=is_sample, details=details)
-    _copies.get(db.engine, {}).pop(shop, None)
+    _copies.get(db.engine.pool, {}).pop(shop, None)
