@@ -18,12 +18,10 @@ from openai import APIStatusError, AsyncStream
 from frugal.messages import text_of, to_json
 from frugal.models.errors import Fault
 from frugal.models.request import Json
-from frugal.values import parsed
 
 ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 HEAD = "model", "service_tier", "finish_reason"
 SENT_BACK = "reasoning_content", "reasoning_details", "tool_calls"
-HEADERS = {"content-type": "application/json", "accept": "application/json"}
 
 
 class _Chat(ChatOpenAI):
@@ -37,23 +35,25 @@ class _Chat(ChatOpenAI):
 
     async def _post(self, path: str, body: Json, expected: str) -> AsyncIterator[Json]:
         """The whole reply, or each chunk of it. A reply of the right API has the `expected` key."""
-        client: Any = self.http_async_client
-        sent = {"content": orjson.dumps(body), "headers": HEADERS, "timeout": self.request_timeout}
-        async with client.stream("POST", f"{self.openai_api_base}{path}", **sent) as response:
+        stream: AsyncStream[Any] = await self.root_async_client.post(
+            path,
+            content=orjson.dumps(body),
+            cast_to=object,
+            stream=True,
+            stream_cls=AsyncStream[object],
+        )
+        async with stream:
             # Some servers answer a request for a stream with a whole reply, or do not label it.
-            is_stream = "event-stream" in response.headers.get("content-type", "")
-            text = b"" if is_stream and response.is_success else (await response.aread()).strip()
-            if response.is_success and (is_stream or text.startswith((b"data:", b":"))):
-                sdk = self.root_async_client
-                async for chunk in AsyncStream[Any](cast_to=object, response=response, client=sdk):
+            is_stream = "event-stream" in stream.response.headers.get("content-type", "")
+            text = b"" if is_stream else (await stream.response.aread()).strip()
+            if is_stream or text.startswith((b"data:", b":")):
+                async for chunk in stream:
                     yield chunk
                 return
-        if not response.is_success:
-            raise APIStatusError("", response=response, body=parsed(response.text) or " ")
         # A blank or half a reply raises here, and counts as cut. A web page is garbled.
         whole = orjson.loads(text) if text[:1] in (b"{", b"") else {}
         if whole.get("error"):
-            raise APIStatusError("", response=response, body=whole)
+            raise APIStatusError("", response=stream.response, body=whole)
         if whole.get(expected) is None and not whole.get("usage"):
             raise Fault("garbled")
         yield whole
