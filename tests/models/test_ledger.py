@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -82,16 +84,27 @@ async def test_a_relays_cache_writes_are_billed(wire, connect, ask, payer):
     assert totals(payer.meter)["usd"] == (10 * 2 + 10_000 * 0.1 + 2000 * 2.5) / 1e6
 
 
+CALLER = """
+import asyncio
+from frugal.cost.meter import Payer
+from frugal.models.client import Models
+from frugal.settings import load_settings
+from frugal.storage.database import Database
+settings, asked = load_settings(), [{"role": "user", "content": "word " * 4000}]
+models = Models(settings, Database(settings.database))
+asyncio.run(models.complete("cheap", asked, Payer("shop", "thread"), purpose="agent"))
+"""
+
+
 async def test_a_killed_process_leaves_its_estimate_and_no_more(
-    wire, connect, ask, any_settings, any_db
+    wire, connect, ask, any_settings, any_db, monkeypatch
 ):
-    # The ledger is read while the call hangs. It is never settled, as if its process had died.
+    monkeypatch.setenv("FRUGAL_DATABASE_URL", any_settings.database_url)
     wire.hangs()
-    dying = Payer("shop", "thread", unsettled=[])
-    call = asyncio.create_task(ask(connect(any_settings), messages=LONG, on=dying))
-    while not wire.requests and not call.done():
-        await asyncio.sleep(0.01)
-    call.cancel()
+    with subprocess.Popen([sys.executable, "-c", CALLER]) as process:
+        while not wire.requests and process.poll() is None:
+            await asyncio.sleep(0.05)
+        process.kill()
     [row] = await any_db.run(lambda connection: connection.execute(ledger.calls.select()).all())
     assert (row.outcome, row.estimated, row.output_tokens) == ("unfinished", 1, 400)
     estimate = row.input_tokens + 400
