@@ -5,6 +5,8 @@ hold under concurrency is a unique key or a conditional UPDATE, never a read fol
 """
 
 import asyncio
+import fcntl
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -25,6 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
+SQLITE_PRAGMAS = "PRAGMA busy_timeout=60000; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
 
 metadata = sa.MetaData()
 """Declare a table on this, and it is created on first use."""
@@ -58,8 +61,7 @@ class Database:
             json_deserializer=_from_json,
         )
         if self.is_sqlite:
-            sa.event.listen(self.engine, "do_connect", _make_folder)
-            sa.event.listen(self.engine, "connect", _tune_sqlite)
+            sa.event.listen(self.engine, "do_connect", _open_sqlite)
         self._reader = self.engine  # SQLite's driver begins no transaction for a read
         if not self.is_sqlite:
             self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -135,12 +137,13 @@ def _from_json(stored: Any) -> Any:
     return stored if isinstance(stored, int | float) else orjson.loads(stored)
 
 
-def _make_folder(_dialect: object, _record: object, arguments: list[str], _options: object) -> None:
-    Path(arguments[0]).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-
-
-def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    connection.executescript(
-        "PRAGMA busy_timeout=60000; PRAGMA journal_mode=WAL;"
-        "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
-    )
+def _open_sqlite(_dialect: object, _record: object, arguments: list[str], options: Any) -> Any:
+    (folder := Path(arguments[0]).parent).mkdir(parents=True, exist_ok=True, mode=0o700)
+    connection, turn = sqlite3.connect(*arguments, **options), os.open(folder, os.O_RDONLY)
+    try:
+        # Of two that switch a new file to WAL together, one fails at once, whatever its timeout.
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        connection.executescript(f"{SQLITE_PRAGMAS}; PRAGMA journal_mode=WAL")
+    finally:
+        os.close(turn)
+    return connection

@@ -18,6 +18,7 @@ from frugal.graph.state import Graph
 from frugal.kit import Kit
 from frugal.session import Identity
 from frugal.settings import Settings
+from frugal.storage.database import SQLITE_PRAGMAS
 from frugal.storage.locks import hold
 from frugal.turn.run import FORWARD_ONLY, checkpoint_name
 
@@ -87,7 +88,7 @@ class Agent:
 
     async def _erase_if_forgotten(self, shop: str, thread: str) -> None:
         """If a thread was deleted during its turn, what the turn wrote since goes too."""
-        if not await self.kit.db.run(find, shop, thread):
+        if not await self.kit.db.read(find, shop, thread):
             await retention.erase(self.kit.db, shop, [thread], self.delete_checkpoints)
 
     async def _drop_earlier_checkpoints(self, name: str) -> bool:
@@ -110,13 +111,11 @@ async def open_agent(
     kit = make_kit(settings, domain)
     try:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        async with AsyncSqliteSaver.from_conn_string(
-            str(settings.home / "checkpoints.db")
-        ) as saver:
-            await saver.conn.executescript(
-                "PRAGMA busy_timeout=60000; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
-            )
-            await saver.setup()
+        file = str(settings.home / "checkpoints.db")
+        async with AsyncSqliteSaver.from_conn_string(file) as saver:
+            await saver.conn.executescript(SQLITE_PRAGMAS)
+            async with hold(kit.db, "checkpoints"):  # two that set up a new file together may fail
+                await saver.setup()
             agent = Agent(kit, saver)
             await retention.expire(kit.db, settings, agent.delete_checkpoints, agent.has_checkpoint)
             yield agent

@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -163,3 +164,13 @@ def test_a_long_result_is_stored_small_and_read_whole(any_db):
         assert transcript.read(connection, "s", "t") == [result]
         stored = connection.exec_driver_sql("SELECT CAST(message AS TEXT) FROM frugal_messages")
         assert len(stored.scalar_one()) < len(content) / 10
+
+
+def test_several_can_open_a_new_file_at_once(tmp_path):
+    def mode(url):
+        with closing(Database(url)) as database, database.engine.connect() as connection:
+            return connection.exec_driver_sql("PRAGMA journal_mode").scalar_one()
+
+    urls = [f"sqlite:///{tmp_path}/{number // 4}.db" for number in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(mode, urls)) == {"wal"}
