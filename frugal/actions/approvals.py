@@ -33,7 +33,7 @@ async def settle(kit: Kit, action: Action, staff: str, yes: bool, retry: bool = 
         applied |= retry
         if not outcome.is_told:
             await notices.tell_outcome(session, outcome.action, outcome.result)
-    return await db.run(actions.outcome, action) | {"applied": applied}
+    return await db.read(actions.outcome, action) | {"applied": applied}
 
 
 async def withdraw_at_once(kit: Kit, action: Action) -> None:

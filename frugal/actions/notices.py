@@ -54,7 +54,7 @@ def result_of(call: dict[str, Any], action: Action, result: Any) -> Message:
 
 async def tell_outcome(session: Session, action: Action, result: Any) -> None:
     """After staff's decision no turn is running, so the cheap model words the result."""
-    asked = await session.db.run(transcript.latest, kind="user", **session.place)
+    asked = await session.db.read(transcript.latest, kind="user", **session.place)
     case = {
         "language": action["language"],
         "customer_wrote": [text_of(message)[-500:] for _, message in asked],

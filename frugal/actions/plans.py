@@ -88,7 +88,7 @@ async def still_holds(session: Session, tool: Tool, action: Action) -> bool:
     ToolError if the tool's plan no longer allows it."""
     # A deadline is judged by when the customer asked, however long staff have taken.
     plan = await tool.make_plan(replace(session, now=action["created"]), action["arguments"])
-    since = await session.db.run(actions.sent_since, session, action["created"])
+    since = await session.db.read(actions.sent_since, session, action["created"])
     done = [each for each in since if each["status"] == "done" and each["prompt"]]
     # Changes that were confirmed together may each change the record of the next.
     together = [each for each in done if each["prompt"] == action["prompt"]]

@@ -41,7 +41,7 @@ async def carry_out(
     With `tell`, the outcome enters the transcript in the transaction that stores it."""
     seen_sent = action["sent"]
     async with actions.turn_to_act(session):
-        for ready in await session.db.run(actions.find, id=action["id"]):
+        for ready in await session.db.read(actions.find, id=action["id"]):
             # Of two clicks on "retry", the second finds that it has been sent again since.
             is_retry = retried_by and ready["status"] == "unknown" and ready["sent"] == seen_sent
             if is_retry or ready["status"] in ("approved", "running"):

@@ -34,7 +34,7 @@ async def masked(kit: Kit, who: Identity, thread: str, text: str) -> str:
     reads += [kit.domain.known_ids(session, text)] if kit.domain.known_ids else []
     timed = (asyncio.wait_for(each, SECONDS) for each in reads)
     records = await asyncio.gather(*timed, return_exceptions=True)  # a failure spares nothing
-    said = await kit.db.run(transcript.read, who.shop, thread)
+    said = await kit.db.read(transcript.read, who.shop, thread)
     found = [each for each in records if not isinstance(each, BaseException)]
     results = [text_of(each) for each in said if each["role"] == "tool"]
     return mask_cards(text, numbers_in(to_json([found, results])))

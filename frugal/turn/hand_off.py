@@ -43,8 +43,8 @@ async def hear(state: State, session: Session, notes: list[str]) -> Update:
     meaning = "no"
     if wants_person:
         _set_aside(session)
-    elif await session.db.run(tickets.is_unanswered, **session.place):
-        ticket = await session.db.run(tickets.current, **session.place)
+    elif await session.db.read(tickets.is_unanswered, **session.place):
+        ticket = await session.db.read(tickets.current, **session.place)
         # Nobody asked for this hand-off, so it ends if staff do not come back to it.
         late = session.now - session.shop.remind_minutes * 60
         if ticket and ticket["reason"] == ANSWERED_STAFF and ticket["opened"] < late:
@@ -64,7 +64,7 @@ async def hear_button(state: State, session: Session, yes: bool) -> Update:
     """Yes asks for a person, and no for the agent again."""
     if yes and not state["turn"]["with_staff"]:
         return answer_by_code(announcement(session), ASKED, hand_off=ASKED)
-    may_return = not yes and await session.db.run(tickets.is_unanswered, **session.place)
+    may_return = not yes and await session.db.read(tickets.is_unanswered, **session.place)
     if may_return or not state["turn"]["with_staff"]:
         return await _come_back(session)
     return {"route": WITH_STAFF}
@@ -101,7 +101,7 @@ async def _hear_email(session: Session, text: str) -> Update:
     email, db = tickets.email_in(text), session.db
     if session.who.is_signed_in or not (email or session.rules.says("no", text)):
         return {}
-    if email != text.strip() and not await db.run(tickets.wants_email, **session.place):
+    if email != text.strip() and not await db.read(tickets.wants_email, **session.place):
         return {}
     await db.run(tickets.save_email, email=email, **session.place)
     if email in (None, text.strip()):  # words beside an address may still need an answer

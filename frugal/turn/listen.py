@@ -29,7 +29,7 @@ async def listen(state: State, session: Session) -> Update:
     notes: list[str] = []  # each step may add something to say before the reply
     thread, open_ = session.conversation.row, []
     if thread["has_actions"] or thread["customer_has_actions"]:
-        open_ = await session.db.run(actions.of_customer, session, actions.OPEN)
+        open_ = await session.db.read(actions.of_customer, session, actions.OPEN)
     update = await _hear(state, session, open_, notes) if open_ else {}
     update = update or await hand_off.hear(state, session, notes)
     update.setdefault("turn", {})["notes"] = notes
@@ -90,7 +90,7 @@ async def _read(
     if agreed := [each for each in proposed if rules.says("yes", text, f"verb_{each['tool']}")]:
         return Meaning(agreed, decides=True, asks_more=False)
     if len(waiting) == 1 and rules.says("withdraw", text):
-        *_, latest = await session.db.run(actions.of_customer, session)
+        *_, latest = await session.db.read(actions.of_customer, session)
         if latest["id"] == waiting[0]["id"]:  # otherwise it may mean the later action
             return Meaning(withdrawn=waiting, asks_more=False)
     # Small talk withdraws nothing, but a plain yes may answer "shall I withdraw it?".
@@ -105,7 +105,7 @@ async def _hear_button(state: State, session: Session, target: str, yes: bool) -
     if target == "hand_off":
         return await hand_off.hear_button(state, session, yes)
 
-    here = await session.db.run(actions.find, **session.place)
+    here = await session.db.read(actions.find, **session.place)
     named = [each for each in here if target in (each["id"], each["prompt"])]
     if proposed := [each for each in named if each["status"] == "proposed"]:
         if prompts.standing(session, proposed[0], 0) in ("expired", "unsent"):

@@ -25,7 +25,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
     turn, memory, route = state["turn"], state["memory"], state["route"]
     conversation, open_, replies = session.conversation, [], [turn["reply"]]
     if conversation.row["has_actions"]:
-        open_ = await kit.db.run(actions.find, actions.OPEN, **session.place)
+        open_ = await kit.db.read(actions.find, actions.OPEN, **session.place)
     waiting = [{key: e[key] for key in REPORTED} for e in open_ if e["status"] == "waiting"]
     if any(each["status"] == "proposed" for each in open_) and _may_ask_again(turn):
         replies.append(await ask_to_confirm(state, session))
