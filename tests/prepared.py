@@ -40,6 +40,7 @@ def make_tables(url, seed=lambda _: None):
 
 def copy_into(connection, source):
     with closing(sqlite3.connect(source)) as prepared:
+        connection.execute("PRAGMA synchronous=OFF")
         prepared.backup(connection)
 
 
@@ -86,6 +87,12 @@ def head_start(request, prepared, monkeypatch):
     sa.event.remove(sa.Pool, "connect", copy_tables)
 
 
+@sa.event.listens_for(sa.Pool, "checkout")
+def never_wait_for_the_disk(connection, _record, _proxy):
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous=OFF")
+
+
 class CompiledStatements(dict):
     """SQLAlchemy keys its cache by a dialect object, of which each engine has its own. This one
     goes by the dialect's kind, so that a statement is compiled once and not in every test."""
@@ -105,6 +112,12 @@ def share_compiled_statements(connection):
     connection.execution_options(compiled_cache=COMPILED)
 
 
+def memory_folder():
+    """A database of PostgreSQL's is 400 files, which a disk is slow to make and to remove."""
+    memory = Path("/dev/shm")
+    return memory if memory.is_dir() and shutil.disk_usage(memory).free > 1 << 30 else None
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a PostgreSQL server of this test run's own."""
@@ -115,7 +128,7 @@ def postgres():
     owner = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=memory_folder()) as folder:
         if owner:
             shutil.chown(folder, owner)
 
@@ -130,29 +143,27 @@ def postgres():
         run("pg_ctl", "stop", "-m", "immediate")
 
 
-def create_database(server, template="template1"):
-    """Gives its name."""
-    name = f"test_{uuid.uuid4().hex}"
+def administer(server, command):
     with closing(Database(f"{server}/postgres")) as admin, admin.engine.connect() as connection:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
-        connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {template}")
-    return name
+        connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(command)
 
 
 @pytest.fixture(scope="session")
 def postgres_template(postgres):
-    make_tables(f"{postgres}/{(name := create_database(postgres))}")
-    return name
+    administer(postgres, "CREATE DATABASE prepared")
+    make_tables(f"{postgres}/prepared")
+    return "prepared"
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_settings(request, settings):
     """Settings for an empty database of each kind."""
     if request.param == "sqlite":
-        return settings
-    server = request.getfixturevalue("postgres")
-    if makes_its_own_tables(request):
-        name = create_database(server)
-    else:
-        name = create_database(server, request.getfixturevalue("postgres_template"))
-    return settings.model_copy(update={"database_url": f"{server}/{name}"})
+        yield settings
+        return
+    server, name = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
+    is_bare = makes_its_own_tables(request)
+    template = "template1" if is_bare else request.getfixturevalue("postgres_template")
+    administer(server, f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield settings.model_copy(update={"database_url": f"{server}/{name}"})
+    administer(server, f"DROP DATABASE {name} WITH (FORCE)")

@@ -66,7 +66,7 @@ def test_a_new_project_passes_its_tests_and_runs_the_guides_code(frugal, python,
     assert "already" in frugal("init", "mine").stderr
     os.chdir("mine")
     follow("python", "diff")
-    assert " passed" in output_of(python("-m", "pytest", "-q"))
+    assert " passed" in output_of(python("-m", "pytest", "-q", "-p", "tests.prepared"))
     assert "1001" in output_of(python("ask.py"))
 
     points, screened = ask("chat", lines=["How many loyalty points do I have?", "Do my homework"])

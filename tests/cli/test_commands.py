@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 from typer.testing import CliRunner
 
@@ -15,7 +12,7 @@ def test_each_listed_command_loads(name):
     assert "Commands:" in own.stdout or own.stdout.count("\n  --") > 1
 
 
-def test_a_list_for_staff_does_not_load_the_agent():
+def test_a_list_for_staff_does_not_load_the_agent(python):
     modules = "frugal.cli.staff, frugal.cli.threads, frugal.cli.reports"
     code = f"import sys, {modules}; sys.exit('frugal.kit' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert python("-c", code).returncode == 0

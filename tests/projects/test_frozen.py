@@ -17,7 +17,8 @@ def test_it_passes_its_own_tests_and_its_server_loads(archive, python):
     shutil.unpack_archive(archive)
     # Its evals hold the refunds. The last line shows that it was this copy that ran.
     program = (
-        "import os, sys, pytest, graphs.agent; failed = pytest.main(['-q', 'tests']); "
+        "import os, sys, pytest, graphs.agent; "
+        "failed = pytest.main(['-q', '-p', 'tests.prepared', 'tests']); "
         "os.environ['LANGSMITH_LANGGRAPH_API_VARIANT'] = 'local_dev'; "
         "import graphs.server; print(graphs.server.__file__); sys.exit(failed)"
     )
