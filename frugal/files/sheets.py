@@ -78,6 +78,16 @@ class Sheet:
     def other_headers(self) -> list[str]:
         return [header for header in self.headers if header not in self.columns.values()]
 
+    def take_in(self, other: "Sheet") -> None:
+        """Add the rows of a sheet that has the same fields, however it spells their headers."""
+        ours = {header: self.columns[name] for name, header in other.columns.items()}
+        rows = (
+            (key, (where, {ours.get(h, h): cell for h, cell in cells.items()}, is_too_long))
+            for key, (where, cells, is_too_long) in chain(*other.spools)
+        )
+        self.spools.append(Spool(rows))
+        self.headers = list(dict.fromkeys(self.headers + other.other_headers))
+
     def cells(self, *fields: str) -> Iterator[str]:
         """Every value of these fields."""
         if self.columns.keys() & fields:
@@ -119,9 +129,8 @@ def read_sheet(
             f"{path} has no column {missing[0]!r}. It has: {', '.join(best.headers)}."
         )
     for name, sheet in sheets.items():
-        if sheet.columns == best.columns:
-            best.spools += sheet.spools
-            best.headers = list(dict.fromkeys(best.headers + sheet.headers))
+        if sheet.columns.keys() == best.columns.keys():
+            best.take_in(sheet)
         else:
             best.unread.append(f"sheet {name}")
     return best

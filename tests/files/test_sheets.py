@@ -103,7 +103,7 @@ def test_a_workbook_gives_all_sheets_of_one_shape(read):
         workbook(
             Help=[["Fill in the next sheets"]],
             A=[header, [100112573665, "kettle", 1.299]],
-            B=[header, [123456789012345678, "mug", 0.1 + 0.2]],
+            B=[["ID", "Name", "Cost"], [123456789012345678, "mug", 0.1 + 0.2]],
         )
     )
     assert [(r["id"], r["price"]) for r in sheet.records] == [
