@@ -18,7 +18,7 @@ from frugal.knowledge.embeddings import cosines, pack
 from frugal.messages import text_of, to_json
 from frugal.models.client import Models
 from frugal.models.errors import ModelError, OverBudget
-from frugal.settings.cache import CacheSettings
+from frugal.settings import CacheSettings
 from frugal.storage.database import Database, declare, put, text_key, upsert
 from frugal.text import wording
 

@@ -15,7 +15,7 @@ from frugal.messages import json_in, to_json
 from frugal.models.client import Models
 from frugal.models.errors import BadOutput
 from frugal.schema import slim_schema
-from frugal.settings.cache import BatchSettings
+from frugal.settings import BatchSettings
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

@@ -14,7 +14,6 @@ from pydantic import Field, ValidationError
 
 from frugal.errors import FrugalError, first_fault
 from frugal.settings.base import Config
-from frugal.settings.cache import BatchSettings, CacheSettings
 from frugal.settings.context import ContextSettings
 from frugal.settings.domain import DomainSettings, lines_for_risky
 from frugal.settings.learning import LearningSettings
@@ -26,6 +25,17 @@ SEE_DOCS = "See docs/configuration.md."
 
 Layer = Literal["free", "prefetch", "cache", "routing", "context", "schemas"]
 _usual_shop = lru_cache(ShopSettings)  # making one copies all of its defaults
+
+
+class CacheSettings(Config):
+    similarity: float = Field(default=0.92, gt=0, le=1)
+    seconds: float = Field(default=300, gt=0)
+    entries: int = Field(default=1000, ge=1)
+
+
+class BatchSettings(Config):
+    size: int = Field(default=5, ge=1)
+    seconds: float = Field(default=2, ge=0)
 
 
 class Settings(Config):

@@ -10,7 +10,7 @@ from frugal.cache import likeness
 from frugal.cache.cache import AnswerCache, Hit, Scope, entries, stats
 from frugal.cost.meter import Payer, totals
 from frugal.models.client import Models
-from frugal.settings.cache import CacheSettings
+from frugal.settings import CacheSettings
 from frugal.settings.models import Budget, ModelSettings
 from frugal.storage.database import Database
 from frugal.testing import StandIn

@@ -8,7 +8,7 @@ from frugal.cost.meter import Payer, total
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
 from frugal.models.errors import BadOutput, ModelError
-from frugal.settings.cache import BatchSettings
+from frugal.settings import BatchSettings
 from frugal.testing import StandIn
 
 PAIRS = ["BTC", "ETH", "SOL", "XRP", "ADA"]
