@@ -11,7 +11,7 @@ from frugal.settings.context import ContextSettings
 
 LEAST_FOLD = 200  # tokens; a summary that is rewritten for less only wears out
 RECENT_TURNS = 3
-FIRST_JOB = 60  # messages, in which most conversations get theirs done
+FIRST_JOB = 50  # messages, in which most conversations get theirs done
 RECALL_ODDS = 0.5  # that folding a result with identifiers leads to a recall
 RECALL_READS, RECALL_WRITES = 200, 25  # tokens
 

@@ -8,7 +8,7 @@ class ContextSettings(Config):
     keep_messages: int = Field(default=6, ge=1)  # word for word, unless the window forbids it
     top_rows: int = Field(default=5, ge=1)  # of a ranked result
     summary_tokens: int = Field(default=150, ge=20)  # about 200 characters of Chinese
-    facts_tokens: int = Field(default=350, ge=100)
+    facts_tokens: int = Field(default=250, ge=100)
     words_tokens: int = Field(default=600, ge=100)  # of the customer's folded messages
     # These two override what is known and learned of the provider's cache.
     cache_seconds: float | None = Field(default=None, ge=0)  # how long it keeps an idle prefix
