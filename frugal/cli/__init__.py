@@ -17,7 +17,7 @@ from frugal.errors import FrugalError
 # Where in this package each command is, as a function or a Typer, and its line in `--help`.
 COMMANDS = {
     "init": ("init:init", "Write a project of your own."),
-    "demo": ("demo:demo", "Play a sample conversation, and show what it costs."),
+    "demo": ("chat:demo", "Play a sample conversation, and show what it costs."),
     "chat": ("chat:chat", "Talk to the agent."),
     "ask": ("questions:ask", "Answer a file of questions."),
     "route": ("questions:route", "Show which tier would take each message, and why."),

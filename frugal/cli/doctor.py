@@ -1,8 +1,10 @@
-"""`frugal doctor`."""
+"""`frugal doctor`: try the set-up and each model, and say what to mend."""
 
 import secrets
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, closing
+from typing import Any, Literal, NamedTuple
 
 import typer
 
@@ -10,17 +12,45 @@ from frugal import notifications
 from frugal.cli.options import AsJson, open_kit, synchronous
 from frugal.cli.output import print_result
 from frugal.context import tokens
+from frugal.cost.meter import Payer, total
 from frugal.domain import domain_names
 from frugal.errors import FrugalError
+from frugal.messages import Message, tool_call
 from frugal.models.client import Models
-from frugal.models.doctor import Finding, examine, finding
+from frugal.models.endpoints import Endpoint
+from frugal.models.errors import ModelError, OverBudget
 from frugal.settings import Settings, load_settings
 from frugal.storage.database import Database
 
-Findings = AsyncIterator[tuple[str, Finding]]  # each with its subject
-
+SLOW_SECONDS = 10
+TOOLS_TOKENS = 2000  # room for a domain's tools, which the window does not count
+CACHED_TOKENS = 4500  # Gemini caches nothing under 4,096
+FILLER, FILLER_TOKENS = "There is nothing to do. ", 6  # in any model's vocabulary
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "get_weather",
+        "description": "The weather in a city now.",
+        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
+    },
+}
 ESTIMATED = "Counts are estimates. Set TIKTOKEN_CACHE_DIR to a folder that holds o200k_base."
 NO_PROVIDER = "None is set, so the rule-based stand-in answers. Set OPENAI_API_KEY in .env."
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "warn", "fail"]
+    check: str
+    detail: str
+
+
+Findings = AsyncIterator[tuple[str, Finding]]  # each with its subject
+
+
+def finding(check: str, holds: object, good: str, cure: str, *, vital: bool = False) -> Finding:
+    if holds:
+        return Finding("ok", check, good)
+    return Finding("fail" if vital else "warn", check, cure)
 
 
 @synchronous
@@ -72,3 +102,77 @@ async def _notify(settings: Settings) -> Findings:
                 yield shop, Finding("ok", check, f"It took a test, linked to {settings.public_url}")
             except FrugalError as error:
                 yield shop, Finding("fail", check, str(error))
+
+
+async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
+    """Try one model on its own, with a few small paid calls."""
+    roles = [role for role, chain in models.chains.items() if endpoint in chain.endpoints]
+    await models.prepare()
+    price = models.pricing(endpoint).rates()
+    listed = price and f"${price.plain:.4g} in, ${price.cached:.4g} cached, ${price.output:.4g} out"
+    cure = f'Unknown, so costs are too. Add [models.prices."{endpoint.model}"].'
+    yield finding("price", price, f"{listed}, per million tokens", cure)
+
+    alone = models.only(roles[0], endpoint)
+    await alone.chats.open(endpoint)  # our own start-up is not the provider's latency
+
+    async def ask(messages: list[Message], **options: Any) -> tuple[Message, Payer]:
+        payer = Payer("(doctor)", "")
+        if roles[0] == "embeddings":
+            return {"vectors": await alone.embed(["ping"], payer)}, payer
+        reply = await alone.complete(roles[0], messages, payer, purpose="doctor", **options)
+        return reply.message, payer
+
+    step = "connection"
+    try:
+        _, plain = await ask([{"role": "user", "content": "Reply with the word OK."}])
+        seconds = time.time() - plain.started
+        yield Finding("ok", step, f"The endpoint, key and model work, for {', '.join(roles)}")
+        cure = f"{seconds:.1f} s for one word. Lower the role's effort, or use a nearer endpoint."
+        yield finding("latency", seconds < SLOW_SECONDS, f"{seconds:.2f} s", cure)
+        if roles[0] == "embeddings":
+            return
+
+        step = "tools"
+        # A prefix of its own, so that a hit can only come from this run's first request.
+        # A local server may cut a long request in silence, so it is sent the longest.
+        is_local = models.settings.is_local(endpoint.provider)
+        reply_tokens = max(models.chains[role].max_tokens for role in roles)
+        longest = models.context.window + TOOLS_TOKENS + reply_tokens
+        size = max(CACHED_TOKENS, longest if is_local else 0)
+        filler = FILLER * (size // FILLER_TOKENS + 1)
+        asked: list[Message] = [
+            {"role": "system", "content": "\n".join([secrets.token_hex(8), filler])},
+            {"role": "user", "content": "Use the tool: what is the weather in Paris?"},
+        ]
+        message, first = await ask(asked, tools=[TOOL])
+        called = [call["function"]["name"] for call in message.get("tool_calls", ())]
+        # The agent also sends calls that code made up, which some providers refuse.
+        call = tool_call("get_weather", {"city": "Paris"})
+        asked.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        asked.append({"role": "tool", "tool_call_id": call["id"], "content": "Sunny."})
+        _, streamed = await ask(asked, tools=[TOOL], on_text=lambda _: None)
+    except (ModelError, OverBudget) as error:
+        yield Finding("fail", step, str(error))
+        return
+    if is_local:
+        read = total("input_tokens", first.meter)
+        cure = f"The server read only {read} of {size} tokens. Raise its context length"
+        cure += f" (OLLAMA_CONTEXT_LENGTH={size + 1000}), or lower context.window."
+        yield finding("context", read >= longest, f"It reads {read} tokens", cure, vital=True)
+    cure = "It called no tool. Choose a model that can, or turn on tool calling in its server."
+    only_writes = set(roles) <= {"summary", "verifier"}
+    yield finding(step, "get_weather" in called, "It calls tools", cure, vital=not only_writes)
+    cure = "Some replies come without usage, so the meter estimates. Try another endpoint."
+    reported = not total("estimated", plain.meter, streamed.meter)
+    yield finding("usage", reported, "Reported, also in streams", cure)
+    cached = total("cached_tokens", streamed.meter)
+    cure = (
+        "A repeated prefix was not read from a cache. Try once more, then use an endpoint that "
+        "caches (for Claude, anthropic or openrouter), or give this model a price without `cached`."
+    )
+    yield finding("caching", cached, f"{cached} tokens of a repeated prefix were cached", cure)
+    if cached and endpoint is models.chains[roles[0]].endpoints[0]:
+        rates = models.planning_rates(roles[0])
+        rule = f"Prefixes of {rates.least_prefix:g} tokens or more are kept {rates.lifetime:g} s"
+        yield Finding("ok", "cache rule", f"{rule}; {rates.warm:.0%} of new threads start warm")

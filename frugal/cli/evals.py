@@ -15,9 +15,8 @@ from frugal.cost.control import share_interval
 from frugal.errors import FrugalError
 from frugal.evals.cases import load_cases
 from frugal.evals.from_thread import case_from
-from frugal.evals.play import Outcome
 from frugal.evals.runner import Runner
-from frugal.evals.suite import NO_SAVINGS, OWN, ROUTING_ALONE, Results, Suite, compared
+from frugal.evals.suite import NO_SAVINGS, OWN, ROUTING_ALONE, Outcome, Suite, compared
 from frugal.settings import load_settings
 
 Cases = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file of cases, or a folder.")]
@@ -48,18 +47,19 @@ def evaluate(
     if not (cases := [case for case in cases if only.casefold() in case.name.casefold()]):
         raise FrugalError(f"No case has {only!r} in its name.")
     runner = terminal_runner(cap)
-    results = asyncio.run(Suite(compared(load_settings(), against), runner).run(cases, repeat))
+    outcomes = asyncio.run(Suite(compared(load_settings(), against), runner).run(cases, repeat))
 
     shown, failed, differ = [OWN, against] if against else [OWN], False, []
-    for name, by_setting in results.items():
-        rows = {setting: _row(by_setting[setting], repeat) for setting in shown}
+    for name in (case.name for case in cases):
+        runs = [each for each in outcomes if each.case == name]
+        rows = {one: _row([each for each in runs if each.setting == one], repeat) for one in shown}
         value = {"name": name, **rows[OWN], **({"against": rows[against]} if against else {})}
         print_result(value, _text(name, rows), as_json)
         failed |= not all(row["passed"] for row in rows.values())
         if against and rows[against]["passes"] != rows[OWN]["passes"]:
             differ.append(name)
     tell = note if as_json else print_text
-    for line in _summary(results):
+    for line in _summary(outcomes):
         tell(line)
     if against:
         tell(f"Cases that differ: {', '.join(differ) or 'none'}.")
@@ -106,17 +106,17 @@ def _text(name: str, by_setting: dict[str, dict[str, Any]]) -> str:
     return text
 
 
-def _summary(results: Results) -> Iterator[str]:
+def _summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     usd = {}
-    for setting in next(iter(results.values())):
-        if runs := [run for by_setting in results.values() for run in by_setting[setting]]:
-            passes, usd[setting] = sum(not r.failures for r in runs), fmean(r.usd for r in runs)
-            low, high = share_interval(passes, len(runs))
-            yield (
-                f"{setting}: {passes} of {len(runs)} runs passed, {passes / len(runs):.0%} "
-                f"(95% interval {low:.0%} to {high:.0%}); ${usd[setting]:.6f} a run, "
-                f"median {median(run.seconds for run in runs):.2f} s."
-            )
+    for setting in dict.fromkeys(each.setting for each in outcomes):
+        runs = [each for each in outcomes if each.setting == setting]
+        passes, usd[setting] = sum(not r.failures for r in runs), fmean(r.usd for r in runs)
+        low, high = share_interval(passes, len(runs))
+        yield (
+            f"{setting}: {passes} of {len(runs)} runs passed, {passes / len(runs):.0%} "
+            f"(95% interval {low:.0%} to {high:.0%}); ${usd[setting]:.6f} a run, "
+            f"median {median(run.seconds for run in runs):.2f} s."
+        )
     if ROUTING_ALONE in usd:
         routing, others = usd[NO_SAVINGS] - usd[ROUTING_ALONE], usd[ROUTING_ALONE] - usd[OWN]
         yield f"Saved in a run: ${routing:.6f} by routing, and ${others:.6f} by all other layers."

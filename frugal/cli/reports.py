@@ -33,6 +33,7 @@ COMPARED = (
     "gemini-3.5-flash-lite",
 )
 COUNTS = "calls", "input_tokens", "cached_tokens", "output_tokens"
+FIGURES = {"share": "share", "usd": "usd each", "handed_off": "handed off", "rated_up": "rated up"}
 SAVINGS = "The bill with the full history, and what each layer saved, as estimates"
 SIMULATED = "Calls to the stand-in provider are included. Their costs are simulated."
 
@@ -61,9 +62,9 @@ def report(
         print_rows([_money(row) for row in rows if "calls" in row])
         for title, heading, shown in (
             (SAVINGS, "estimate|saved", _money),
-            ("How conversations ended", "ended", _ending),
-            ("What the agent could not answer", "unanswered", _unanswered),
-            ("Beside the control group, with 95% intervals", "arm", _arm),
+            ("How conversations ended", "ended", _group),
+            ("What the agent could not answer", "unanswered", _group),
+            ("Beside the control group, with 95% intervals", "arm", _group),
         ):
             if table := [shown(row) for row in rows if re.match(heading, row["by"])]:
                 print(f"\n{title}:")
@@ -143,35 +144,24 @@ def _money(row: Row) -> Row:
     return {"by": row["by"], "name": row["name"], **counts, "usd": known + dollars(row["usd"])}
 
 
-def _ending(row: Row) -> Row:
-    return {
-        "ended": row["name"].replace("_", " "),
-        "conversations": row["conversations"],
-        "share": f"{row['share'] or 0:.1%}",
-        "usd each": dollars(row["usd"]) if row["conversations"] else "",
-    }
+def _group(row: Row) -> Row:
+    """Some of the conversations: those with one ending, with one sign of trouble, or in one arm."""
+    counts = {key: row[key] for key in ("conversations", "unserved", "latest") if key in row}
+    figures = {heading: _figure(row, key) for key, heading in FIGURES.items() if key in row}
+    return {row["by"]: row["name"].replace("_", " "), **counts, **figures}
 
 
-def _unanswered(row: Row) -> Row:
-    return {"why": row["name"].replace("_", " ")} | {k: row[k] for k in ("conversations", "latest")}
-
-
-def _arm(row: Row) -> Row:
-    def with_interval(name: str, show: Callable[[float], str]) -> str:
-        if name == "usd" and row[name] is None:
-            return dollars(None)
-        if row[f"{name}_low"] is None:
-            return "too few yet"
-        return f"{show(row[name])} ({show(row[f'{name}_low'])} to {show(row[f'{name}_high'])})"
-
-    return {
-        "arm": row["name"].replace("_", " "),
-        "conversations": row["conversations"],
-        "unserved": row["unserved"],
-        "usd each": with_interval("usd", dollars),
-        "handed off": with_interval("handed_off", "{:.0%}".format),
-        "rated up": with_interval("rated_up", "{:.0%}".format),
-    }
+def _figure(row: Row, key: str) -> str:
+    """With its interval, where the row has one."""
+    percent = "{:.1%}" if key == "share" else "{:.0%}"
+    show: Callable[[float], str] = dollars if key == "usd" else percent.format
+    if not row["conversations"]:
+        return ""
+    if f"{key}_low" not in row or (key == "usd" and row[key] is None):
+        return show(row[key])
+    if row[f"{key}_low"] is None:
+        return "too few yet"
+    return f"{show(row[key])} ({show(row[f'{key}_low'])} to {show(row[f'{key}_high'])})"
 
 
 def _print(rows: Sequence[Row], as_json: bool, as_csv: bool) -> None:

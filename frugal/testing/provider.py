@@ -16,11 +16,11 @@ import httpx2
 import orjson
 
 from frugal.context.tokens import MESSAGE_TOKENS, count
+from frugal.history import is_object
 from frugal.messages import Message, text_of, to_json
 from frugal.models.endpoints import STAND_IN
 from frugal.rates import TYPICAL, PromptCache, prefixes
 from frugal.testing import rules as generic
-from frugal.testing.checks import check
 from frugal.testing.server import Served, serving
 
 Body = dict[str, Any]
@@ -28,6 +28,12 @@ Body = dict[str, Any]
 BASE_URL = f"http://{STAND_IN}/v1"
 MIN_CACHED_TOKENS = 1024
 FAULTS = "rate_limit", "server_error", "empty", "cut"
+PARAMETERS = {
+    *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"),
+    *("stream", "stream_options", "max_tokens", "max_completion_tokens", "reasoning_effort"),
+    *("temperature", "top_p", "stop", "seed", "n", "user"),
+}
+FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id", "refusal", "reasoning_content"}
 
 
 class StandIn:
@@ -136,6 +142,41 @@ class StandIn:
             "total_tokens": size + output,
             "prompt_tokens_details": details,
         }
+
+
+def check(request: Body) -> None:
+    """Raises ValueError, with the reason, for a request that a strict provider refuses."""
+
+    def need(holds: object, reason: str) -> None:
+        if not holds:
+            raise ValueError(reason)
+
+    need(request.keys() <= PARAMETERS, f"Unknown parameter: {sorted(request.keys() - PARAMETERS)}")
+    need(request.get("tools") or "tool_choice" not in request, "tool_choice needs tools")
+    need(request.get("stream") or "stream_options" not in request, "stream_options needs stream")
+    roles = [message["role"] for message in request["messages"]]
+    roles = roles[1:] if roles[:1] in (["system"], ["developer"]) else roles
+    need(set(roles) <= {"user", "assistant", "tool"}, "Only the first message may be a system one")
+    need(roles[:1] == ["user"], "The conversation must open with a user message")
+    need(roles[-1] != "assistant", "The conversation must not end with an assistant message")
+    used: set[str] = set()
+    waiting: set[str] = set()
+    for message in request["messages"]:
+        need(message.keys() <= FIELDS, "A message has an unknown field")
+        need(message.get("tool_calls") != [], "tool_calls must not be empty")
+        need(message.get("tool_calls") or text_of(message).strip(), "A message is empty")
+        if message["role"] == "tool":
+            need(message["tool_call_id"] in waiting, "A tool message answers no tool call")
+            waiting.remove(message["tool_call_id"])
+            continue
+        need(not waiting, "A tool call has no result")
+        for call in message.get("tool_calls") or ():
+            need(call["id"] and call["id"] not in used, "Tool call ids must be unique")
+            need(re.fullmatch(r"[\w-]{1,64}", call["function"]["name"]), "A tool's name is invalid")
+            need(is_object(call["function"]["arguments"]), "Arguments must be a JSON object")
+            used.add(call["id"])
+            waiting.add(call["id"])
+    need(not waiting, "A tool call has no result")
 
 
 def error(status: int, message: str, headers: dict[str, str] | None = None) -> Served:

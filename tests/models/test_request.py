@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from frugal import history
 from frugal.messages import tool_call
-from frugal.testing.checks import check
+from frugal.testing.provider import check
 
 ids = st.sampled_from(["a", "b", "", None, "call_1", "functions.f:0", "x" * 50])
 content = st.sampled_from(["hi", "", " ", None, "\ud83d", [{"type": "image_url"}], [{"text": "t"}]])

@@ -11,10 +11,10 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
+from frugal.cli.doctor import examine
 from frugal.messages import tool_call
 from frugal.middleware import FrugalMiddleware
 from frugal.middleware.tools import asking_for
-from frugal.models.doctor import examine
 from frugal.session import Identity
 from frugal.settings import Settings
 from frugal.settings.context import ContextSettings
