@@ -25,7 +25,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # No test speaks TLS, and each HTTP client would take 50 ms to read the system's certificates.
 os.environ.pop("SSL_CERT_FILE", None)
 os.environ.setdefault("SSL_CERT_DIR", "/etc/ssl/certs")  # a folder is read only when needed
-gc.set_threshold(50_000)  # at Python's 700, collecting takes an eighth of the run
+gc.set_threshold(50_000)  # at Python's 700, collecting takes a tenth of the run
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -113,7 +113,7 @@ def share_compiled_statements(connection):
 
 
 def memory_folder():
-    """A database of PostgreSQL's is 400 files, which a disk is slow to make and to remove."""
+    """A PostgreSQL database is hundreds of files, which a disk is slow to make and to remove."""
     memory = Path("/dev/shm")
     return memory if memory.is_dir() and shutil.disk_usage(memory).free > 1 << 30 else None
 

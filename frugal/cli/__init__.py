@@ -75,7 +75,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # at Python's 700, a fifth of a command's start goes on collecting
+    gc.set_threshold(20_000)  # at the usual 700, collecting is a sixth of the start-up
     atexit.register(gc.freeze)  # nor is there any need to collect on the way out
     for stream in sys.stdout, sys.stderr:
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")

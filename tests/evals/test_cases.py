@@ -52,6 +52,12 @@ def test_each_check_can_fail(evaluate, check, told):
     assert told in failure and not row["passed"] and result.exit_code == 1
 
 
+def test_a_refused_message_fails_its_case_and_no_other(evaluate):
+    refused = f'{HEAD}say = "{"word " * 8000}"\nwaiting = false\n'
+    _, rows = evaluate(f"{refused}{KETTLE.replace('one', 'two')}waiting = false")
+    assert [row["passed"] for row in rows] == [False, True] and "too long" in rows[0]["failures"][0]
+
+
 def test_a_case_can_cost_too_much(tmp_path):
     (tmp_path / "cases.toml").write_text(f"max_usd = 0.000001\n{KETTLE}")
     [failure] = run_case(*load_cases(tmp_path)).failures
