@@ -20,22 +20,18 @@ threads = typer.Typer(help="List, show, export and expire conversations.")
 
 Names = Annotated[list[str] | None, typer.Argument(metavar="[THREAD]...")]
 Server = Annotated[str | None, typer.Option(metavar="URL", help="Its checkpoints go too.")]
-OnlyCustomer = Annotated[str | None, typer.Option("--customer", help="Only this customer's.")]
+Whose = Annotated[str | None, typer.Option("--customer", help="Only this customer's.")]
 
 
 @threads.callback(invoke_without_command=True)
-def list_by_default(context: typer.Context, shop: Shop = "sample", as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_threads(shop, None, as_json)
-    # Options that stand before the subcommand count for it too.
-    context.default_map = {str(context.invoked_subcommand): {"shop": shop, "as_json": as_json}}
-
-
 @threads.command("list")
 def list_threads(
-    shop: Shop = "sample", customer: OnlyCustomer = None, as_json: AsJson = False
+    ctx: typer.Context, shop: Shop = "sample", customer: Whose = None, as_json: AsJson = False
 ) -> None:
     """A shop's threads, latest first."""
+    if ctx.invoked_subcommand:  # options that stand before a subcommand count for it
+        ctx.default_map = {ctx.invoked_subcommand: ctx.params}
+        return
     with database() as connection:
         found = listing(connection, shop, customer)
     print_rows(found, ["thread", "domain", "customer", "length", "updated", "handed_off"], as_json)
@@ -57,7 +53,7 @@ def show(thread: str, shop: Shop = "sample", as_json: AsJson = False) -> None:
 
 @threads.command()
 @synchronous
-async def export(names: Names = None, shop: Shop = "sample", customer: OnlyCustomer = None) -> None:
+async def export(names: Names = None, shop: Shop = "sample", customer: Whose = None) -> None:
     """Threads as JSON Lines, in the form that `frugal replay` reads."""
     with database() as connection:
         named = [require(connection, shop, name) for name in names or ()]

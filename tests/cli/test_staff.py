@@ -71,6 +71,17 @@ async def test_escape_codes_never_reach_the_terminal(cli, say, model):
         assert printed and not set(printed) & set("\x1b\x07\x9b\u202e"), command
 
 
+async def test_options_count_before_and_after_a_subcommand(cli, say):
+    for shop, customer in ("north", "ann"), ("north", "bo"), ("sample", "ann"):
+        await say("hello", thread=f"{shop}-{customer}", customer=customer, shop=shop)
+    options = "--shop north --customer ann"
+    for command in f"{options} --json", f"{options} --json list", f"list {options} --json":
+        printed = (await cli("threads", *command.split())).stdout
+        assert json.loads(printed)["thread"] == "north-ann"
+    printed = (await cli("threads", *options.split(), "export")).stdout
+    assert json.loads(printed)["id"] == "north-ann"
+
+
 async def test_an_export_replays(cli, say, model, tmp_path):
     await say("Where is order 1001?")
     await say("想看看耳机")
