@@ -94,11 +94,11 @@ class FactPicker:
         if self.marks.find("identifier", sentence) or self.marks.find("amount", sentence):
             yield "offered"
 
-    def _of_result(self, each: Entry, arguments: str, said: str) -> Iterator[tuple[str, str]]:
+    def _of_result(self, each: Entry, given: str, said: str) -> Iterator[tuple[str, str]]:
         marks, tool, text = self.marks, each["tool"], entry_text(each)
         if "new_ids" not in each:  # it is folded before `truncate` has seen it
             text = shrink(text)
-        called = f"{tool}({arguments})"
+        called = f"{tool}({given})"
         if media_blocks(each["message"]):
             yield "lists", f"{called}: {attachments_mark(each)}"
         if marks.has("error", text[:40]):
@@ -108,8 +108,8 @@ class FactPicker:
         elif tool in self.writes or not marks.has("reading_tool", tool):
             outcome = short(text) if len(text) < 160 else f"recall(id={each['at']})"
             yield "done", f"{called} -> {outcome}"
-        elif any(value in said for value in marks.find("identifier", arguments)):
-            yield "records", f"{called} -> {_gist(text, marks, arguments)}"
+        elif each.get("new_ids", 0) > 1 or any(v in said for v in marks.find("identifier", given)):
+            yield "records", f"{called} -> {_gist(text, marks, given)}"
 
 
 def render(facts: Facts) -> str:

@@ -10,7 +10,7 @@ from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
 
 LEAST_FOLD = 200  # tokens; a summary that is rewritten for less only wears out
-RECENT_TURNS = 3
+RECENT_TURNS, JOB_TURNS = 3, 5
 FIRST_JOB = 50  # messages, in which most conversations get theirs done
 RECALL_ODDS = 0.5  # that folding a result with identifiers leads to a recall
 RECALL_READS, RECALL_WRITES = 200, 25  # tokens
@@ -51,9 +51,10 @@ class Cuts:
         total = fixed + head + size(entries)
         # A fold leaves only the fixed part cached. On a cold cache, it therefore costs nothing.
         shared = fixed if cached or rates.warm > 0.5 else 0
-        # The longer a thread has been, the longer it may go on. Without a cache to lose, though,
-        # a fold can as well be made later.
-        later_calls = min(context["taken"] / 6, 20 if rates.discounts(total) else 4)
+        # Without a cache to lose, a fold can as well be made later. Folds then come often, so a
+        # record must be spared for longer.
+        horizon, record_turns = (20, RECENT_TURNS) if rates.discounts(total) else (4, JOB_TURNS)
+        later_calls = min(context["taken"] / 6, horizon)  # a long thread is likely to go on
 
         def pays(folded: Sequence[Entry]) -> bool:
             words = size([each for each in folded if role(each) == "user"])
@@ -71,10 +72,10 @@ class Cuts:
 
         if not pays(entries[:cut]):
             return 0  # most calls end here, with no look at the text
-        cut = _boundary(entries, min(cut, self._first_in_use(entries)))
+        cut = _boundary(entries, min(cut, self._first_in_use(entries, record_turns)))
         return cut if pays(entries[:cut]) else 0
 
-    def _first_in_use(self, entries: Sequence[Entry]) -> int:
+    def _first_in_use(self, entries: Sequence[Entry], record_turns: int = RECENT_TURNS) -> int:
         """The oldest result that the next replies are likely to draw on: one that brought new
         identifiers and is recent or lately quoted, unless a later search has replaced it."""
         first, turns, quoted, replaced = len(entries), 0, set[str](), set[str]()
@@ -86,6 +87,7 @@ class Cuts:
             # A result that has not been shrunk has no count of its identifiers yet.
             elif "tool" in each and each.get("new_ids", 2) > 1 and each["tool"] not in replaced:
                 replaced |= self.ranked & {each["tool"]}
+                recent |= turns < record_turns and each["tool"] not in self.ranked
                 if recent or any(value in view.entry_text(each) for value in quoted):
                     first = at
         return first
