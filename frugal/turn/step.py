@@ -54,7 +54,8 @@ class Step:
         if "schemas" not in self._session.settings.without:
             learned = await self._run.kit.learned.of(self._session.who.shop)
         reader = self._session.reader(self.tier)
-        proposal = "".join(each["proposal"] for each in self._run.requests)
+        # If the strong model goes on to read, it has doubts, so only its first request is cut.
+        proposal = self._run.requests[-1]["proposal"] if self._run.requests else ""
         is_whole = "context" in self._session.settings.without
         self._prepared = before_call(
             self._engine, context, reader, learned, proposal, whole=is_whole

@@ -64,3 +64,10 @@ async def test_a_context_of_the_first_release_goes_on(agent, say, model):
     notes = model.requests[-1]["messages"][1]["content"]
     assert all(text in notes for text in ("order 7731", "I need a lamp", "pay() -> ok", ODD))
     assert "OLD-SUMMARY" in str(model.side_requests)
+
+
+async def test_what_the_strong_model_reads_after_a_pass_up_is_shown_to_it(say, model):
+    proposal = "cancel_order", {"order_id": "1002"}
+    model.then(proposal, ("search_products", {"query": "耳机"}), "Try these instead.")
+    assert (await say(ODD))["tier"] == "strong"
+    assert "[rows 1-5 of 30" in model.last_result
