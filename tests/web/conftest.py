@@ -46,7 +46,6 @@ FLAGS = [
     "--in-process-gpu",
     "--disable-software-rasterizer",
     "--force-prefers-reduced-motion",
-    "--js-flags=--single-threaded --no-opt --no-maglev --min-semi-space-size=32",  # pages are brief
 ]
 SCREEN = {"width": 1280, "height": 720}
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle cx="4.5" cy="4.5" r="4" fill="#b45309"/></svg>'  # noqa: E501
