@@ -138,12 +138,13 @@ def _from_json(stored: Any) -> Any:
 
 
 def _open_sqlite(_dialect: object, _record: object, arguments: list[str], options: Any) -> Any:
-    (folder := Path(arguments[0]).parent).mkdir(parents=True, exist_ok=True, mode=0o700)
-    connection, turn = sqlite3.connect(*arguments, **options), os.open(folder, os.O_RDONLY)
+    file = Path(arguments[0])
+    file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    connection, folder = sqlite3.connect(file, **options), os.open(file.parent, os.O_RDONLY)
     try:
         # Of two that switch a new file to WAL together, one fails at once, whatever its timeout.
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        fcntl.flock(folder, fcntl.LOCK_EX)
         connection.executescript(f"{SQLITE_PRAGMAS}; PRAGMA journal_mode=WAL")
     finally:
-        os.close(turn)
+        os.close(folder)
     return connection
