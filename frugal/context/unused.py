@@ -38,6 +38,11 @@ def places(entries: Sequence[Entry], proposal: str) -> set[int]:
         if figures[place] and figures[place] & used <= covered[entries[place]["tool"]]:
             found.add(place)
         covered[entries[place]["tool"]] |= figures[place]
+    # The proposal may rest on a record's old state, such as its balance before a refund. So the
+    # latest state of each record that is kept stays too.
+    records = {place: text.partition("\n")[0] for place, text in results.items()}
+    latest = {record: place for place, record in records.items()}
+    found -= {latest[record] for place, record in records.items() if place not in found}
     return found | {
         place
         for place, each in enumerate(entries[:start])

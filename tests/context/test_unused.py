@@ -67,3 +67,12 @@ async def test_a_record_gives_way_to_its_later_state(thread, later, is_cached, i
     seen = await t.use("cancel", {}, later).send()
     assert ("[left out: recall(id=2)]" in seen) == is_left_out
     assert "left out" not in t.request[-1]["content"]
+
+
+async def test_a_write_drawn_from_a_records_old_state_is_read_beside_its_latest(thread):
+    t = thread(thread.cached, policy="rule " * 1100).add("user", "Refund a lamp.")
+    await t.use("get", {}, order(1001, refundable=250), order(2002)).send(reader="cheap")
+    t.add("assistant", "Done.").add("user", "Now the rest.")
+    await t.use("get", {}, order(1001, refundable=175)).send(reader="cheap")
+    seen = await t.send(reader="strong", proposal='refund {"order": "W1001", "amount": 250}')
+    assert "175" in seen and "W2002" not in seen
