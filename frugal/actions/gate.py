@@ -29,11 +29,15 @@ erased_payments = declare(
 def keep_payments(connection: sa.Connection, shop: str, threads: Sequence[str]) -> None:
     """Call this before erasing these threads."""
     since, column = time.time() - LIMIT_SECONDS, actions.actions.c
-    connection.execute(erased_payments.delete().where(erased_payments.c.sent <= since))
     paid = sa.select(*column["customer", "id", "amount", "currency", "sent"]).filter_by(shop=shop)
     counts = column.thread.in_(threads), column.sent > since, column.amount.is_not(None)
     for row in connection.execute(paid.where(*counts, column.customer != "")).all():
         add_once(connection, erased_payments, row._asdict() | {"payee": _payee(shop, row.customer)})
+
+
+def drop_old_payments(connection: sa.Connection) -> None:
+    is_old = erased_payments.c.sent <= time.time() - LIMIT_SECONDS
+    connection.execute(erased_payments.delete().where(is_old))
 
 
 def _payee(shop: str, customer: str) -> str:

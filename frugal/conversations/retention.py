@@ -44,6 +44,7 @@ async def expire(
     """Delete the threads idle for longer than their shop's `keep_days`, and give how many went, by
     shop. A terminal and a server may share the database, each with checkpoints of its own, so
     `is_ours(shop, thread)` leaves the other's threads to it."""
+    await db.run(gate.drop_old_payments)
     counts = {}
     for shop, table in settings.shops.items():
         if table.keep_days is None:

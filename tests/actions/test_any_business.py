@@ -143,6 +143,18 @@ async def test_erasing_a_thread_does_not_reset_the_limit(agent, telco, last):
     assert not (await telco.credit(18))["pending"]
 
 
+async def test_an_erased_payment_goes_once_it_no_longer_counts(agent, telco):
+    db, payments = agent.kit.db, gate.erased_payments
+    await telco.credit(19, "erased")
+    await retention.erase(db, "sample", ["erased"], agent.delete_checkpoints)
+    for days_ago, kept in (29, 1), (31, 0):
+        with db.begin() as connection:
+            connection.execute(payments.update().values(sent=time.time() - days_ago * 24 * 3600))
+        await retention.expire(db, agent.kit.settings, agent.delete_checkpoints)
+        with db.begin() as connection:
+            assert len(connection.execute(payments.select()).all()) == kept
+
+
 async def test_an_amount_that_is_left_out_needs_staff(telco, last):
     await telco.credit(None)
     assert (await last())["codes"] == ["no_amount", "unread"]
