@@ -22,9 +22,9 @@ class Prepared(NamedTuple):
     context: Context  # to keep for the next call
     messages: list[Message]
     tools: Sequence[schemas.Schema]
-    left_out: int  # tokens of the conversation
-    held_back: int  # tokens of tool schemas
-    is_repeated: bool  # the provider should have the start of it cached
+    left_out: int  # tokens of the conversation that are not sent
+    held_back: int  # tokens of tool schemas that are not sent
+    is_repeated: bool  # its start was sent before, so the provider should have that cached
 
 
 def before_call(
@@ -36,9 +36,9 @@ def before_call(
     *,
     whole: bool = False,
 ) -> Prepared:
-    """The request for this reader, from a context that `compress` and `truncate` have been over.
-    Without `learned`, no tool is held back to save money. `proposal` is as in `Request`, and
-    with `whole` no result is left out."""
+    """The request for this model (the reader), once `compress` and `truncate` have run. Without
+    `learned`, every tool's schema is sent. `proposal` is the write that the cheap model has just
+    passed up, if any. With `whole`, no message is left out as unused."""
     repeated = engine.repeated_tokens(context, reader)
     context = context if whole else engine.for_reader(context, reader, proposal)
     messages, sizes = engine.request(context), engine.explain(context)

@@ -16,7 +16,7 @@ async def compress(state: State, session: Session, kit: Kit) -> Update:
     conversation.context = await kit.engine(session.who.shop).compress(
         conversation.context,
         await conversation.unread(),
-        session.reader(tier_of(state)),  # the router has chosen who reads the request
+        session.reader(tier_of(state)),  # the model that the router has chosen
         summary_rates=session.models.planning_rates("summary"),
         summarise=summarise,
     )

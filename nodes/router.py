@@ -1,4 +1,4 @@
-"""Choose the turn's model, and say why. It comes first, since each saving is priced on it."""
+"""Choose the turn's model, and say why. It runs first, as later nodes use that model's prices."""
 
 from frugal import Session, State, Update, choose_route, route_in_loop
 

@@ -1,4 +1,4 @@
-"""Shrink new tool results, and hold the hard window."""
+"""Shrink new tool results, and keep the request within the context window."""
 
 from frugal import Kit, Session, Update
 

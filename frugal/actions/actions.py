@@ -50,7 +50,7 @@ actions = declare(
     sa.Column("needs_staff", sa.Text),  # the plan's reason, if it asks for staff
     sa.Column("record", sa.JSON),  # what is acted on, as it stood when the customer was asked
     sa.Column("sources", sa.JSON),  # for a tool with no plan, the reads that gave the record
-    sa.Column("subject", sa.Text, nullable=False, index=True),  # of rival plans, only one may run
+    sa.Column("subject", sa.Text, nullable=False, index=True),  # one action per subject may run
     sa.Column("claim", sa.Text, unique=True),  # the subject, from when the action starts to run
     sa.Column("proposer", sa.Text, nullable=False),  # the model that asked for it
     sa.Column("verdict", sa.JSON),
@@ -60,7 +60,7 @@ actions = declare(
     sa.Column("sent", sa.Double),  # when the tool was called, unless that surely had no effect
     sa.Column("heard_at", sa.Integer),  # the transcript's length when the customer confirmed
     sa.Column("prompt", sa.Text),  # the id of the message that asks the customer to confirm
-    sa.Column("format", sa.Integer, nullable=False, server_default="1"),  # 1 kept no record
+    sa.Column("format", sa.Integer, nullable=False, server_default="1"),  # 1 had no `record`
     sa.Index("frugal_actions_by_thread", "shop", "thread", "status"),
     sa.Index("frugal_actions_by_customer", "shop", "customer", "status"),
     info={"migrations": {3: format_2.upgrade}},
@@ -78,7 +78,7 @@ _MOVE = actions.update().filter_by(id=sa.bindparam("which"), status=sa.bindparam
 
 
 def add(connection: sa.Connection, session: Session, planned: Action, status: str) -> Action:
-    """Store a planned action, unless a run that died at this very step has."""
+    """Store a planned action, unless a run that crashed at this step has stored it."""
     action: Action = planned | {
         "shop": session.who.shop,
         "thread": session.thread,
@@ -123,7 +123,7 @@ def call_staff(connection: sa.Connection, session: Session, action: Action) -> N
     notifications.queue(connection, session.settings, shop, "approval", thread=thread, item=id_)
 
 
-def turn_to_act(session: Session) -> AbstractAsyncContextManager[None]:
+def customer_lock(session: Session) -> AbstractAsyncContextManager[None]:
     """One customer's actions take turns, in all threads and processes. So none changes a record
     that another has just checked, and no two fit under the limit at once."""
     return hold(session.db, f"actions/{session.who.shop}/{session.who.customer or session.thread}")
@@ -158,7 +158,7 @@ def sent_since(connection: sa.Connection, session: Session, since: float) -> lis
 
 
 def _whose(session: Session) -> dict[str, str]:
-    """Any of the customer's threads. One who has no name has only this thread."""
+    """A filter for all the customer's threads or, for an anonymous one, for this thread."""
     who = session.who
     whose = {"customer": who.customer} if who.customer else {"thread": session.thread}
     return {"shop": who.shop, **whose}

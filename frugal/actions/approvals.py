@@ -44,8 +44,8 @@ async def withdraw_at_once(kit: Kit, action: Action) -> None:
 def withdraw(
     connection: sa.Connection, session: Session, action: Action, tell_here: bool = False
 ) -> str:
-    """Withdraw the request from every thread that has it. Gives how it stands then, in the
-    customer's words. Other threads get a notice, and with `tell_here` this one does too."""
+    """Withdraw the request from every thread that has it. Returns its status then, worded for
+    the customer. Other threads get a notice, and with `tell_here` this one does too."""
     actor = f"customer:{action['customer']}"
     # The verifier or staff may move it on between the read and the move.
     while same := [
@@ -57,4 +57,4 @@ def withdraw(
         is_told = tell_here or action["thread"] != session.thread
         tell = [notices.notice(session, action, "withdrawn")] if is_told else []
         actions.move(connection, action, "withdrawn", actor, tell=tell)
-    return notices.standing(session, *actions.find(connection, id=action["id"]))
+    return notices.in_words(session, *actions.find(connection, id=action["id"]))

@@ -27,7 +27,7 @@ erased_payments = declare(
 
 
 def keep_payments(connection: sa.Connection, shop: str, threads: Sequence[str]) -> None:
-    """Call this before erasing these threads."""
+    """Copy these threads' recent payments to `erased_payments`, before the threads go."""
     since, column = time.time() - LIMIT_SECONDS, actions.actions.c
     paid = sa.select(*column["customer", "id", "amount", "currency", "sent"]).filter_by(shop=shop)
     counts = column.thread.in_(threads), column.sent > since, column.amount.is_not(None)
@@ -47,17 +47,17 @@ def _payee(shop: str, customer: str) -> str:
 async def decide(session: Session, tool: Tool | None, action: Action) -> None:
     """Approve the action, leave it to staff, or drop it if another thread has the same request.
     Its `verdict` is the second model's, or None if there was none."""
-    async with actions.turn_to_act(session):
+    async with actions.customer_lock(session):
         await session.conversation.commit_with(_decide, session, tool, action)
 
 
 def _decide(connection: sa.Connection, session: Session, tool: Tool | None, action: Action) -> None:
-    # A write that needs nothing has no prompt, and the model tells the customer how it went.
+    # A write that needs no consent has no prompt, and the model tells the customer how it went.
     is_prompted = action["prompt"] is not None
     move = partial(actions.move, connection, action)
     for first in actions.of_customer(connection, session, ("waiting", "approved", "running")):
         if actions.are_one_request(action, first):
-            told = notices.notice(session, action, "dropped", notices.standing(session, first))
+            told = notices.notice(session, action, "dropped", notices.in_words(session, first))
             move("dropped", "code", detail=f"it repeats {first['id']}", tell=[told] * is_prompted)
             return
 
@@ -66,7 +66,7 @@ def _decide(connection: sa.Connection, session: Session, tool: Tool | None, acti
     erased = [row._asdict() for row in connection.execute(theirs) if row.sent > since]
     reasons = [
         *(action["reasons"] or ()),
-        *_by_its_terms(tool, action),
+        *_from_tool_and_verdict(tool, action),
         *_over_the_limit(session, action, recent + erased),
         *_earlier_attempt(connection, action, recent),
     ]
@@ -79,7 +79,7 @@ def _decide(connection: sa.Connection, session: Session, tool: Tool | None, acti
         actions.call_staff(connection, session, action)
 
 
-def _by_its_terms(tool: Tool | None, action: Action) -> Iterator[Reason]:
+def _from_tool_and_verdict(tool: Tool | None, action: Action) -> Iterator[Reason]:
     needs, verdict = tool.needs if tool else "staff", action["verdict"]
     if needs == "staff":
         yield {"code": "needs_staff"}

@@ -24,8 +24,8 @@ WORD_OUTCOME = (
 LONGEST_RESULT_READ = 12_000  # characters
 
 
-def standing(session: Session, action: Action) -> str:
-    """How the action stands, as far as code knows."""
+def in_words(session: Session, action: Action) -> str:
+    """The action's status, as a sentence for the customer."""
     status: str = action["status"]
     is_in_doubt = status in ("failed", "rejected") and action["sent"]
     phrase = "uncertain" if is_in_doubt else _PHRASES.get(status, status)
@@ -34,7 +34,7 @@ def standing(session: Session, action: Action) -> str:
 
 def notice(session: Session, action: Action, status: str, text: str = "") -> Message:
     """A message to the customer that the action has this status now."""
-    text = text or standing(session, action | {"status": status})
+    text = text or in_words(session, action | {"status": status})
     return transcript.reply(text, notice=action["id"], status=status)
 
 

@@ -40,7 +40,7 @@ async def draw_up(kit: Kit, session: Session, name: str, arguments: Any, id_: st
 
 
 def _from_call(session: Session, tool: Tool, arguments: dict[str, Any], words: Any) -> Plan:
-    """In the operator's words or the model's, with the amount as code reads it from the call."""
+    """A plan for a tool that has none: its `says` or the model's words, and the call's amount."""
     sent = {k: v for k, v in tool.completed(session, arguments).items() if v is not None}
     values = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in sent.items()}
     # The limit is in one currency, so a call that names another must not pass under it.
@@ -111,8 +111,8 @@ async def still_holds(session: Session, tool: Tool, action: Action) -> bool:
 
 
 def _overtakes(other: Action, action: Action) -> bool:
-    """A later request on the same thing, or the same one from another thread. Where a plan gives
-    no record, that may be the only sign of a change."""
+    """Whether `other` is a later request on the same thing, or the same request from another
+    thread. Where a plan gives no record, that may be the only sign of a change."""
     is_later = other["created"] > action["created"] and actions.share_target(action, other)
     return is_later or actions.are_one_request(action, other)
 

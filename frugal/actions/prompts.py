@@ -58,7 +58,7 @@ def close(connection: sa.Connection, session: Session, proposed: list[Action], s
 
 
 def standing(session: Session, action: Action, shown: int) -> Standing:
-    """How the action's prompt stands. The customer has `shown` messages of the transcript."""
+    """Whether a yes could mean this prompt. The customer has been sent `shown` messages."""
     if time.time() - action["created"] >= CONFIRM_WITHIN_SECONDS:
         return "expired"
     prompt, replies = action["prompt"], session.conversation.latest("reply", REPLIES_SEARCHED)

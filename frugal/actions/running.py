@@ -1,4 +1,4 @@
-"""Carry out an approved action, at most once, and keep only what is known of its outcome."""
+"""Carry out an approved action, at most once, and record its outcome, or that it is unknown."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ UNKNOWN = f"No answer came, and staff will check. {IN_DOUBT}"
 class Outcome:
     action: Action  # as it stands now
     result: Any  # for the model
-    is_told: bool  # code could word it, and the customer has that notice
+    is_told: bool  # the customer has a notice of it already, so no model need word it
 
 
 async def carry_out(
@@ -40,7 +40,7 @@ async def carry_out(
     """Run an approved action, or finish one whose process died. None if there is nothing to do.
     With `tell`, the outcome enters the transcript in the transaction that stores it."""
     seen_sent = action["sent"]
-    async with actions.turn_to_act(session):
+    async with actions.customer_lock(session):
         for ready in await session.db.read(actions.find, id=action["id"]):
             # Of two clicks on "retry", the second finds that it has been sent again since.
             is_retry = retried_by and ready["status"] == "unknown" and ready["sent"] == seen_sent
@@ -99,7 +99,7 @@ class _Attempt:
         return await self._finish("done", result, words, detail=stored)
 
     async def _claim(self, actor: str) -> bool:
-        """Take the subject, so that no rival plan can. False if it is taken, or was withdrawn."""
+        """Mark the action as running. False if it was withdrawn, or another has its subject."""
         before, columns = self.action, {"claim": self.action["subject"], "sent": time.time()}
         with suppress(sa.exc.IntegrityError):  # `claim` is unique
             if await self.session.db.run(actions.move, before, "running", actor, **columns):
@@ -114,7 +114,7 @@ class _Attempt:
 
     async def _leave_to_staff(self, cause: str) -> Outcome | None:
         status, code = ("unknown", "unknown") if self.was_sent else ("waiting", "not_started")
-        words = notices.standing(self.session, self.action | {"status": status})
+        words = notices.in_words(self.session, self.action | {"status": status})
         result = ToolError(UNKNOWN if self.was_sent else WAITS)
         # A customer whose request has waited before needs no second notice of that.
         self.tell &= self.was_sent or not self.action["reasons"]

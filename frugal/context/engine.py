@@ -30,7 +30,7 @@ DIGEST_QUOTES = 5  # of the customer's messages, in a hand-off's digest
 
 class Engine:
     """`ranked` names the tools whose results may lose rows, and `writes` those that are known to
-    change something. `tools` only help to price a fold, so a call may be sent other ones."""
+    change something. `tools` are only counted, to price a fold; a call may be sent others."""
 
     def __init__(
         self,
@@ -78,8 +78,8 @@ class Engine:
     def truncate(
         self, context: Context, new: Sequence[Message] = (), *, window: int | None = None
     ) -> Context:
-        """Shrink the new results, and hold the window: first by folding with no model, and then
-        by cutting messages."""
+        """Shrink the new results, and fit the request into the window: first by folding with no
+        model, and then by cutting messages."""
         context, room = self.shrinker.shrink(take(context, new)), self._room(window)
         if not self._overflows(context, room):
             return context
@@ -102,7 +102,7 @@ class Engine:
         return repeated if read and reader.rates.caches(repeated, reader.now - at) else 0
 
     def for_reader(self, context: Context, reader: Reader, proposal: str = "") -> Context:
-        """Leave out the unused messages that this reader has not cached, which costs nothing."""
+        """Leave out unused messages, but none that this model has cached: that would be a miss."""
         entries, found = context["view"], unused.places(context["view"], proposal)
         read, _, was_left_out = context["sent"].get(reader.name, (0, 0, []))
         if (cached := self.repeated_tokens(context, reader)) and reader.rates.discounts(cached):
@@ -153,7 +153,7 @@ class Engine:
         }
 
     def digest(self, context: Context, new: Sequence[Message]) -> tuple[str, str]:
-        """For a person: the summary with the customer's latest words, and the facts."""
+        """For a hand-off's ticket: the summary with the customer's latest words, and the facts."""
         context = self.truncate(context, new)
         whole = self.note_writer.fold(context, len(context["view"]), self.settings.window)
         quotes = [f"> {facts.short(text)}" for text in whole["words"][-DIGEST_QUOTES:]]
@@ -180,7 +180,7 @@ class Engine:
         return context["head_tokens"] + size(entries) + size(view.missing_results(entries)) > room
 
     def _squeeze(self, context: Context, room: int) -> Context:
-        """Cut this turn's messages. If even their marks are too many, fold the oldest of them."""
+        """Shorten this turn's messages. If even their stubs do not fit, fold the oldest."""
         if context["head_tokens"] > room * notes.MOST_OF_ROOM:  # written for a larger window
             context = self.note_writer.fold(context, 0, room)
         while True:

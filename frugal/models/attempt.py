@@ -25,8 +25,8 @@ from frugal.models.request import Request, bound, output_cap, parameters
 from frugal.storage.database import Database, put
 
 UNSEEN_OUTPUT = 400  # tokens assumed of a reply that never arrived
-# So long after its deadline, a call that is not settled is taken for lost. Its turn may run slow
-# tools before it settles the call.
+# A call that is still not settled this long after its deadline is billed at its estimate. The
+# wait is long because a turn may run slow tools before it settles the call.
 GRACE_SECONDS = 120
 
 
@@ -113,7 +113,7 @@ class Attempt:
         }
 
     async def _enter(self, deadline: float) -> None:
-        """If only other calls in flight are in the way, it waits for them."""
+        """Reserve the call's cost. If only calls in flight fill the budget, wait for them."""
         self.entry["held_until"], pause = deadline + GRACE_SECONDS, 0.02
         while obstacle := await self._try_to_enter():
             if not obstacle.may_clear or time.time() + pause >= deadline:
@@ -145,7 +145,7 @@ class Attempt:
             if not await entering:
                 await self._settle("abandoned", None, may_be_billed=False)
             raise
-        # Only now, as a transaction may fail. Settling a call twice does no harm.
+        # The earlier calls leave the list only after the commit. Settling one twice does no harm.
         unsettled[:] = [each for each in unsettled if each not in earlier]
         return obstacle
 
@@ -157,7 +157,7 @@ class Attempt:
             is_cut = self.draft.is_cut or not self.draft.pieces
             unseen = self.entry["output_tokens"] if is_cut else 0
             usage, estimated = usage_of(reply, request.messages, request.tools, unseen)
-            has_learned = not estimated and self._learn(usage)
+            has_learned = not estimated and self._learn_caching(usage)
             tier = service_tier_of(reply) or request.options.get("service_tier", "")
             line = self.pricing.line(usage, estimated, tier)
             spent = {self.endpoint.model: {request.purpose: line}}
@@ -177,8 +177,8 @@ class Attempt:
         else:
             self.payer.unsettled.append(store)
 
-    def _learn(self, usage: Usage) -> bool:
-        """Of the provider's cache. Gives whether what is known has changed enough to be stored."""
+    def _learn_caching(self, usage: Usage) -> bool:
+        """Learn how the provider caches. True if that has changed enough to be worth storing."""
         payer, request = self.payer, self.request
         if not request.tools:  # a side call, which repeats little and may be marked not to cache
             return False

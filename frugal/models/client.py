@@ -35,9 +35,9 @@ log = logging.getLogger(__name__)
 Schema = TypeVar("Schema", bound=BaseModel)
 
 REST_SECONDS = 30  # how long an endpoint that failed is tried last
-LEAST_FAIR_SECONDS = 0.1  # one that had less of the turn's time left is not to blame
+LEAST_FAIR_SECONDS = 0.1  # an endpoint that was given less time than this is not rested
 PATIENCE_SECONDS = 5  # a longer Retry-After sends the call to the fallback, if there is one
-MOST_MENDS = 4
+MOST_MENDS = 4  # times that a rejected request is changed to suit the provider, and sent again
 
 
 class Models:
@@ -94,7 +94,7 @@ class Models:
         return self.rates(role) or self.pricing(self.chains[role].endpoints[0]).planning_rates()
 
     def only(self, role: str, endpoint: Endpoint) -> "Models":
-        """With this one role and endpoint, so that no fallback hides a fault."""
+        """A copy with just this role and endpoint, so that no fallback hides a fault."""
         alone, chain = copy(self), self.chains[role]
         alone.chains = {role: replace(chain, options={endpoint: chain.options[endpoint]})}
         return alone
@@ -112,7 +112,7 @@ class Models:
     ) -> Completion:
         """Raises ModelError if no model answers, or OverBudget.
 
-        unlike: a model that answers only if no other chat model is configured.
+        unlike: a model to avoid, unless no other chat model is configured.
         fields: any others of a `Request`, such as `tools` and `on_text`.
         """
         chain = self._chain(role)
@@ -130,7 +130,7 @@ class Models:
         request.shrink = shrink and (lambda: hidden.hide(shrink()))
         reply = await self._first_to_answer(options, request)
         if request.on_text:
-            request.on_text("")  # what was held back
+            request.on_text("")  # flushes text that was held as the start of a possible placeholder
         return replace(reply, message=hidden.restore(reply.message))
 
     async def structured(

@@ -36,7 +36,7 @@ if not CUSTOMER_A_MINUTE.isdecimal():
     raise FrugalError("FRUGAL_RATE_LIMIT must be a whole number of messages a minute.")
 # Anyone can become a visitor, so their limits bound what strangers can make the shop pay.
 VISITOR_A_MINUTE, VISITOR_A_DAY, VISITOR_LONGEST = 10, 100, min(2000, LONGEST_MESSAGE)
-SHARES = 4  # one address may use a quarter of a shop's allowance
+SHARES = 4  # one address may use a quarter of a shop's visitor messages
 NO_VISITORS = "This shop takes no visitors. Sign in first."
 
 PUBLIC = re.compile(
@@ -66,7 +66,7 @@ QUERY = {"limit", "offset", "status", "wait"}  # of the LangGraph API; any other
 class Gate:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        # A rush waits here in order, or it would take the connections that running turns need.
+        # In a rush, new runs queue here, or they would take the connections of running turns.
         self.starting = asyncio.Semaphore(8)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,7 +92,7 @@ class Gate:
 
         if not (hosting.is_aegra and _line(scope).startswith(("POST /threads", "POST /runs"))):
             return await self.app(scope, checked_body, send)
-        async with AsyncExitStack() as place:  # it is given up as soon as the response begins
+        async with AsyncExitStack() as place:  # in the queue, until the response begins
             await place.enter_async_context(self.starting)
 
             async def leave_and_send(message: Message) -> None:
@@ -118,7 +118,7 @@ async def refuse(_request: Request, error: Exception) -> JSONResponse:
 
 
 async def _admit(request: Request) -> tuple[Scope, bytes]:
-    """Check a request, and give it as the server is to see it."""
+    """Check a request, and return the scope and the body to pass on to the server."""
     try:
         who = tokens.verify(hosting.SECRET, tokens.in_headers(request.headers))
     except FrugalError as error:
@@ -195,7 +195,7 @@ def _enter(
     if found := (threads.find(connection, who.shop, thread) if thread else None):
         if not who.may_reach(found):
             raise HTTPException(404, "There is no such thread.")
-        # A server shows a thread only to whoever made it, so others come under that name.
+        # A server shows a thread only to its maker, so staff reach it under the maker's name.
         who.owner = f"{who.shop}/{found['visitor'] or found['customer'] or ''}"
         who.domain = who.domain or found["domain"]
     if counted:

@@ -1,4 +1,4 @@
-"""A thread as one run holds it: loaded once, changed in memory, and committed when it matters."""
+"""A thread as one run holds it: loaded once, changed in memory, and committed in few writes."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -101,12 +101,12 @@ class Conversation:
         async with self._committing:
             new, deferred, context = [*self.pending], [*self.deferred], self.context
             end = self.first + len(self.stored)
-            self.deferred.clear()  # the next model call would do them too
+            self.deferred.clear()  # or the next model call's transaction would run them too
 
             def write(connection: sa.Connection) -> tuple[Any, list[Message], Context]:
                 start = transcript.append(connection, *self._place, new) if new else end
                 # A context names messages by position. If staff wrote meanwhile, ours have moved,
-                # so the stored context stands, and takes them in again.
+                # so keep the stored context, which will read them again at their new positions.
                 kept = context if start == end else self._stored_context
                 if kept is not self._stored_context:
                     contexts.save(connection, *self._place, kept)

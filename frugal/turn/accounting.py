@@ -46,14 +46,14 @@ def account(
 
 
 def as_written(message: Message) -> Message:
-    """The plain agent's model writes the lines of cards itself."""
+    """With its cards as text, since the plain agent's model would have to write them."""
     if message.get("meta", {}).get("cards"):
         return {"role": "assistant", "content": transcript.for_customer(message)}
     return message
 
 
 def _compare(plain: PlainAgent, state: State, run: Run, own: Sequence[Message]) -> None:
-    """Take the plain agent through the turn."""
+    """Estimate this turn's cost for the plain agent, which resends the whole history."""
     tier, without = state["route"]["tier"], run.session.settings.without
     # A domain's side question goes to a model without the conversation.
     layer = {"lookup": "free", "cache": "cache"}.get(tier, "context")
@@ -69,7 +69,7 @@ def _compare(plain: PlainAgent, state: State, run: Run, own: Sequence[Message]) 
 
 
 def _saved_by_routing(requests: Sequence[Request], kit: Kit) -> dict[str, float]:
-    """A cheaper model gives other answers, so this stands outside the comparison."""
+    """Reported apart from the other savings, since a cheaper model gives other answers."""
     strong, on_cheap = kit.models.rates("strong"), [r for r in requests if r["tier"] == "cheap"]
     if not (on_cheap and strong):
         return {}

@@ -35,12 +35,12 @@ async def act(state: State, session: Session, kit: Kit, run: Run) -> Update:
     turn, conversation, statuses = state["turn"], session.conversation, ("approved", "running")
     for_agent = turn["for_agent"]
     for action in await conversation.commit_with(actions.find, statuses, **session.place):
-        # The customer's Stop must not cut a payment off from its record.
+        # Shielded, so that a payment is recorded even if the customer presses Stop.
         attempt = running.carry_out(kit, approvals.session_of(kit, action), action)
         if (outcome := await asyncio.shield(attempt)) and not outcome.is_told:
             status = outcome.action["status"]
             run.untold.append(notices.notice(session, outcome.action, status))
-            # The cheap model can tell of a success or a plain refusal, but not of a doubt.
+            # The cheap model may report a success or a refusal, but not an unknown outcome.
             is_plain = status == "done" or (status == "failed" and not outcome.action["sent"])
             for_agent = (for_agent or "outcome") if is_plain else "question"
     await conversation.catch_up()

@@ -1,4 +1,4 @@
-"""Mask cards in what arrives, before anything stores it, and spare the customer's own ids."""
+"""Mask cards in what arrives, before anything stores it, but not the customer's own long ids."""
 
 import asyncio
 import re
@@ -33,7 +33,7 @@ async def masked(kit: Kit, who: Identity, thread: str, text: str) -> str:
     ]
     reads += [kit.domain.known_ids(session, text)] if kit.domain.known_ids else []
     timed = (asyncio.wait_for(each, SECONDS) for each in reads)
-    records = await asyncio.gather(*timed, return_exceptions=True)  # a failure spares nothing
+    records = await asyncio.gather(*timed, return_exceptions=True)  # a failed read exempts no id
     said = await kit.db.read(transcript.read, who.shop, thread)
     found = [each for each in records if not isinstance(each, BaseException)]
     results = [text_of(each) for each in said if each["role"] == "tool"]

@@ -62,7 +62,7 @@ def take_in_edits(conversation: Conversation, state: State) -> Update:
     return {"question": "\n".join(each.text for each in asked)}
 
 
-def advanced(conversation: Conversation, state: State, added: Any) -> Branch:
+def after_node(conversation: Conversation, state: State, added: Any) -> Branch:
     """The branch after a node, which has returned `added` as its `messages`."""
     branch = _branch_of(state)
     messages = keep_recent(state["messages"], added) if added else state["messages"]
@@ -107,7 +107,7 @@ def _mark(connection: sa.Connection, session: Session, branch: Branch) -> None:
         follows_edit = bool(edit)
         if meta != before:
             transcript.rewrite(connection, at=at, message=message | {"meta": meta}, **session.place)
-    # These were worked out from the other branch.
+    # The context, the last input and any proposal belong to the branch that was left.
     connection.execute(contexts.delete().filter_by(**session.place))
     connection.execute(transcript.threads.update().filter_by(**session.place), {"last_input": None})
     for proposal in actions.find(connection, ("proposed",), **session.place):

@@ -88,7 +88,7 @@ class _Node(Runnable[State, Returned]):
         if payer.meter is not spent:
             update["meter"] = meter.add(payer.thread_before, payer.meter)
         if run.follows_forks:
-            branch = branches.advanced(run.session.conversation, state, update.get("messages"))
+            branch = branches.after_node(run.session.conversation, state, update.get("messages"))
             if branch != input.get("branch"):
                 update["branch"] = branch
         return replace(returned, update=update) if isinstance(returned, Command) else update
@@ -113,7 +113,7 @@ async def _resume(run: Run, state: State) -> Update:
 
 
 async def _stored_replies(state: State, run: Run, update: Update) -> Update:
-    """A node may speak in LangGraph's usual way, by returning `messages`. What it says is stored,
+    """A node may reply in LangGraph's usual way, by returning `messages`. What it says is stored,
     or the next turn would take it for input. `reply` stores its own, and sets `memory`."""
     memory, turn = update.get("memory", {}), state["turn"]
     if "messages" not in update or "last_shown" in memory or turn["closed"] or not turn["question"]:

@@ -31,7 +31,7 @@ async def hear(state: State, session: Session, notes: list[str]) -> Update:
     if not state["turn"]["with_staff"]:
         if wants_person:
             return answer_by_code(announcement(session), ASKED, hand_off=ASKED)
-        # News of an action, which has a status, does not end what staff began.
+        # If staff wrote last, the message is for them. Notices of actions do not count.
         replies = (each["meta"] for _, each in session.conversation.latest("reply", 10))
         if next((meta.get("staff") for meta in replies if "status" not in meta), None):
             return {"turn": {"with_staff": True, "hand_off": ANSWERED_STAFF}, "route": WITH_STAFF}
@@ -73,7 +73,7 @@ async def hear_button(state: State, session: Session, yes: bool) -> Update:
 async def take_back(session: Session) -> Update:
     """Staff have handed the thread back. The turn's question is what they left unanswered."""
     after: list[str] = []  # the customer's messages since staff's last reply
-    before: list[str] = []  # and just before it, which that reply may have crossed or skipped
+    before: list[str] = []  # and those just before it, which it may not have answered
     replies: list[str] = []
     for message in reversed(session.conversation.since(0)):
         meta, text = message.get("meta", {}), text_of(message)

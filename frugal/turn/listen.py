@@ -30,7 +30,7 @@ async def listen(state: State, session: Session) -> Update:
     thread, open_ = session.conversation.row, []
     if thread["has_actions"] or thread["customer_has_actions"]:
         open_ = await session.db.read(actions.of_customer, session, actions.OPEN)
-    update = await _hear(state, session, open_, notes) if open_ else {}
+    update = await _apply(state, session, open_, notes) if open_ else {}
     update = update or await hand_off.hear(state, session, notes)
     update.setdefault("turn", {})["notes"] = notes
     if any(each["status"] in IN_PROGRESS and each["thread"] == session.thread for each in open_):
@@ -48,9 +48,9 @@ def after_listen(state: State) -> str:
     return "done" if turn["reply"] or turn["with_staff"] or not turn["question"] else "question"
 
 
-async def _hear(state: State, session: Session, open_: list[Action], notes: list[str]) -> Update:
-    """Apply a typed message to the open actions. A proposal that it does not decide stands, and
-    `reply` then shows its prompt again."""
+async def _apply(state: State, session: Session, open_: list[Action], notes: list[str]) -> Update:
+    """Apply a typed message to the open actions. If it neither accepts nor declines a proposal,
+    that stays open, and `reply` shows its prompt again."""
     text, commit = state["turn"]["question"], session.conversation.commit_with
     here = [each for each in open_ if each["thread"] == session.thread]
     proposed = [each for each in here if each["status"] == "proposed"]
@@ -65,7 +65,7 @@ async def _hear(state: State, session: Session, open_: list[Action], notes: list
         return await _drop(session, proposed, "declined")
 
     waiting = [each for each in open_ if each["status"] in NOT_BEGUN]
-    meant = await _read(session, text, proposed, waiting)
+    meant = await _meaning_of(session, text, proposed, waiting)
     notes += [await commit(approvals.withdraw, session, each) for each in meant.withdrawn]
     if meant.withdrawn and meant.asks_more:  # the agent answers the rest, and must know of this
         session.record("withdraw", {}, "\n".join(notes))
@@ -81,12 +81,12 @@ async def _hear(state: State, session: Session, open_: list[Action], notes: list
     return {} if meant.asks_more else answer_by_code(notes.pop(), "withdrew an action")
 
 
-async def _read(
+async def _meaning_of(
     session: Session, text: str, proposed: list[Action], waiting: list[Action]
 ) -> Meaning:
-    """Plain words first. The cheap model reads any other message that could bear on an action."""
+    """What the message means for these actions: by word lists, or else by the cheap model."""
     rules = session.rules
-    # A plain yes may hold the verb of the one action that it is for.
+    # A yes may name its action by a verb, as in "yes, cancel it".
     if agreed := [each for each in proposed if rules.says("yes", text, f"verb_{each['tool']}")]:
         return Meaning(agreed, decides=True, asks_more=False)
     if len(waiting) == 1 and rules.says("withdraw", text):
@@ -115,7 +115,7 @@ async def _hear_button(state: State, session: Session, target: str, yes: bool) -
         return {"turn": {"confirmed": True}, "route": CHECKING}
     commit = session.conversation.commit_with
     told = [
-        notices.standing(session, each) if yes else await commit(approvals.withdraw, session, each)
+        notices.in_words(session, each) if yes else await commit(approvals.withdraw, session, each)
         for each in named
     ]
     return answer_by_code("\n".join(dict.fromkeys(told)) or session.say("expired"), "a button")

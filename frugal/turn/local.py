@@ -54,18 +54,18 @@ class Agent:
             )
             last: dict[str, Any] = {}
             event: Any
-            is_whole = False
+            is_finished = False
             try:
                 async for mode, event in events:
                     if mode == "values":
                         last |= event
                     elif on_text:
                         on_text(event[0].id, event[0].text)
-                is_whole = await self._drop_earlier_checkpoints(name)
+                is_finished = await self._drop_earlier_checkpoints(name)
             except NoResultFound:  # what storing a message in a deleted thread raises
                 raise FrugalError(f"Thread {thread!r} was deleted during this turn.") from None
             finally:
-                if not is_whole:
+                if not is_finished:
                     await asyncio.shield(self._erase_if_forgotten(who.shop, thread))
         if not last["report"]:
             raise FrugalError(last["turn"]["error"])
@@ -92,7 +92,7 @@ class Agent:
             await retention.erase(self.kit.db, shop, [thread], self.delete_checkpoints)
 
     async def _drop_earlier_checkpoints(self, name: str) -> bool:
-        """These threads only go forward, so nothing reads any checkpoint but the latest. False if
+        """These threads are never forked, so nothing reads any checkpoint but the latest. False if
         there was no earlier one: the thread is new, or has just been deleted."""
         latest = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :name"
         async with self.saver.lock:

@@ -13,7 +13,7 @@ from frugal.turn.run import Run
 
 async def lookup(state: State, session: Session, kit: Kit, run: Run) -> Update:
     question, conversation = state["turn"]["question"], session.conversation
-    if conversation.pending:  # or it would be dropped along with a lookup's unused results
+    if conversation.pending:  # commit first, as a lookup may clear what is pending
         await conversation.commit()
     answer = await triage.free_answer(kit, session, question)
     if isinstance(answer, SideQuestion):

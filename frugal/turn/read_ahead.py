@@ -19,15 +19,15 @@ log = logging.getLogger(__name__)
 
 
 async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Update:
-    # Where a write has been passed up, all that it needs has been read.
+    # If the cheap model has proposed a write, it has already made the reads for it.
     if "prefetch" in session.settings.without or any(each["proposal"] for each in run.requests):
         return {}
     await kit.load_tokenizer()
     shop, settings, tier = session.who.shop, session.settings.learning, tier_of(state)
     learned, tools = await kit.learned.of(shop), _read_tools(run)
-    if not state["turn"]["steps"] and state["turn"]["for_agent"] != "outcome":  # a mere yes
+    if not state["turn"]["steps"] and state["turn"]["for_agent"] != "outcome":  # skip a bare yes
         question = state["turn"]["question"]
-        run.search_not_made = await search_faq(kit, session, question, tier, session.payer)
+        run.unsent_search = await search_faq(kit, session, question, tier, session.payer)
 
     thread = f"{shop}/{session.thread}"
     has_rules = bool(reads.known_rules(learned, tools, reads.LEAST_ODDS))
@@ -40,7 +40,7 @@ async def read_ahead(state: State, session: Session, kit: Kit, run: Run) -> Upda
             async with asyncio.timeout(reads.SECONDS):
                 result = await kit.tools[read.tool].run(session, read.arguments)
             session.conversation.add(read.messages(result))
-        except Exception as error:  # nobody asked for this read, so its failure is nobody's concern
+        except Exception as error:  # the model did not ask for this read, so it is not told
             log.debug("a guess at %s raised %s", read.tool, type(error).__name__)
             if isinstance(error, TimeoutError):
                 break
@@ -54,16 +54,16 @@ async def learn_from_turn(state: State, run: Run) -> None:
         learned, (messages, start) = await kit.learned.of(shop), _recent(state, session)
         new = learner.lessons(learned, messages, start, kit.engine(shop).tools, _read_tools(run))
         new.add(("calls",), strong=sum(each["tier"] == "strong" for each in run.requests))
-        if run.search_not_made:
-            run.search_not_made.observe(new, messages[start:])
+        if run.unsent_search:
+            run.unsent_search.observe(new, messages[start:])
         await kit.learned.add(shop, new)
 
 
 async def search_faq(
     kit: Kit, session: Session, question: str, tier: str, payer: Payer | None
 ) -> searches.Search | None:
-    """Search the FAQ and the articles for the message, and add the rows if that pays. If it does
-    not, gives the search. With no payer, no embedding model is called."""
+    """Search the FAQ and the articles for the message, and add the rows if that pays. If not,
+    returns the search, to learn from. With no payer, no embedding model is called."""
     shop, conversation = session.who.shop, session.conversation
     found = await kit.knowledge.find(shop, question, payer, is_guess=True)
     if not found.rows:
@@ -90,8 +90,8 @@ def _next_call(kit: Kit, session: Session, tier: str, learned: Tallies) -> reads
 
 
 def _read_tools(run: Run) -> ReadTools:
-    """Where no tool is bound to the customer, the model alone decides whose records to read. A
-    guess at a server's tool then does only what the model has been seen to do."""
+    """The tools that may be guessed at. An unbound one gets no value that the customer typed. The
+    exception is a server's tool where no tool is bound: the model would make the same read."""
     tools = run.kit.tools
     bound = (t for t in tools.values() if t.customer_keys or (t.personal and not t.is_unbound))
     is_left_to_model = not (run.tools_missing or any(bound))

@@ -64,7 +64,7 @@ def _take_in(connection: sa.Connection, state: State, run: Run) -> Update:
     last_shown = state["messages"][-1].id if state["messages"] else None
     memory: dict[str, Any] = {"language": session.language, "last_shown": last_shown}
     if thread["length"] and not state["memory"]["last_shown"] and not run.follows_forks:
-        memory["shown"] = thread["length"]  # the checkpoint is lost, and the transcript goes on
+        memory["shown"] = thread["length"]  # the checkpoint is lost, but not the transcript
         if thread["has_actions"] and not run.is_stateless:
             # Its last reply may be a prompt that never arrived, so that is shown again.
             memory["shown"] = min((at for at, _ in conversation.latest("reply")), default=0)
@@ -82,7 +82,7 @@ def _without_older(state: State, run: Run, arrived: int) -> Update:
 
 
 def _is_developer(run: Run) -> bool:
-    """Whether the run comes from your own code or from Studio, which may write either side."""
+    """Whether the run comes from your own code or from Studio, which may also send replies."""
     return run.follows_forks or run.is_stateless
 
 

@@ -43,7 +43,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
 
     earlier, own = await _unseen(state, conversation)
     if key := run.cache_key:
-        shared = own if _stands_alone(state, run) else []
+        shared = own if _is_cacheable(state, run) else []
         await sharing.give(kit, session, key, turn["question"], shared, report["usd"])
     run.cache_key, run.report = None, report
     await learn_from_turn(state, run)
@@ -71,8 +71,8 @@ def after_reply(state: State) -> str:
 
 
 def _may_ask_again(turn: Turn) -> bool:
-    """A prompt that stands comes last, so that a yes can only mean it. After an apology it is still
-    the last question, and while staff have the thread the agent is quiet."""
+    """Whether to repeat an open prompt under the reply, so that a yes can only mean it. There is
+    no need after the prompt itself or an apology, or while staff have the thread."""
     is_last = turn["reply"] and (turn["reply"].get("confirm") or turn["reply"].get("failed"))
     return bool(turn["question"]) and not (is_last or turn["with_staff"] or turn["hand_off"])
 
@@ -91,7 +91,7 @@ async def _unseen(state: State, conversation: Conversation) -> tuple[list[Messag
     return [each for at, each in kept if at < start], [each for at, each in kept if at >= start]
 
 
-def _stands_alone(state: State, run: Run) -> bool:
+def _is_cacheable(state: State, run: Run) -> bool:
     """Whether the answer may be cached: it is complete, and drew on no earlier turn."""
     turn, context = state["turn"], run.session.conversation.context
     if not run.requests or run.is_incomplete or turn["notes"] or turn["error"] or turn["hand_off"]:

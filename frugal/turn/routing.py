@@ -6,19 +6,19 @@ from frugal.messages import text_of
 from frugal.routing.tiers import ROUTING_OFF, Choice, choose_tier
 from frugal.session import Session
 
-LONGEST_MATTER = 10  # of the customer's messages, since nothing shows that a subject has changed
-SETTLES = "done", "waiting", "withdrawn"
+MOST_MESSAGES = 10  # customer messages that stay with the strong model after a pass-up
+CLOSING = "done", "waiting", "withdrawn"  # the statuses of an action that end a request
 
 
 def tier_of(state: State) -> str:
-    """The tier whose model reads the next request. In a graph with no router, it is the strong."""
+    """The tier whose model reads the next request. In a graph with no router, it is "strong"."""
     tier = state["route"]["tier"]
     return ROUTING_OFF.tier if tier == "none" else tier
 
 
 def route_in_loop(state: State) -> Route:
-    """For a turn that a model has begun. It keeps that model, and so its prompt cache, unless it
-    has stumbled or wants to write. That goes to the strong one, whatever is left of the budget."""
+    """After a turn's first model call. The turn keeps that model, and so its prompt cache. If the
+    model failed or wants to write, the strong one takes over, even near the end of the budget."""
     stumbled, route = state["turn"]["stumbled"], state["route"]
     if stumbled and route["tier"] != "strong":
         return Route(tier="strong", reason=f"escalated: {stumbled}", model=None)
@@ -31,7 +31,7 @@ async def choose_route(state: State, session: Session) -> Route:
     choice = choose_tier(session.rules, turn["question"], models.has, state["memory"]["asked_by"])
     if turn["for_agent"] == "outcome":
         choice = Choice("cheap", "tells an outcome")
-    elif not choice.risky and _is_unsettled(session, state["memory"]["passed_up_at"]):
+    elif not choice.risky and _is_still_open(session, state["memory"]["passed_up_at"]):
         choice = Choice("strong", "stays with a matter that was passed up", risky=True)
     if "routing" in session.settings.without:
         choice = ROUTING_OFF
@@ -40,13 +40,13 @@ async def choose_route(state: State, session: Session) -> Route:
     return Route(tier=choice.tier, reason=choice.reason, model=None)
 
 
-def _is_unsettled(session: Session, passed_up_at: int | None) -> bool:
-    """A matter is settled by an action, by staff, or by the customer's thanks or goodbye."""
+def _is_still_open(session: Session, passed_up_at: int | None) -> bool:
+    """Whether a passed-up request is still open. An action, staff, thanks or a goodbye ends it."""
     if passed_up_at is None or passed_up_at < session.conversation.first:
         return False
     since = session.conversation.since(passed_up_at)
     said = [text_of(each) for each in since if each["role"] == "user"]
     marks = (each.get("meta", {}) for each in since)
-    if len(said) > LONGEST_MATTER or any(m.get("status") in SETTLES or "staff" in m for m in marks):
+    if len(said) > MOST_MESSAGES or any(m.get("status") in CLOSING or "staff" in m for m in marks):
         return False
     return not any(kind_of(session.rules, each) in ("thanks", "goodbye") for each in said)

@@ -1,4 +1,4 @@
-"""One run of the graph: whom it is for, and what its nodes share without a checkpoint."""
+"""One run of the graph: whom it is for, and what its nodes share outside the state."""
 
 import sys
 import uuid
@@ -23,7 +23,7 @@ from frugal.turn import branches
 
 # The owner of threads that were made without a token, which only `langgraph dev` allows.
 DEVELOPER = "developer"
-# A key of `configurable`: the transcript goes on, whatever became of the checkpoint.
+# A key of `configurable`: never treat an old or missing checkpoint as a fork of the transcript.
 FORWARD_ONLY = "frugal_forward_only"
 CHECKPOINTER = "__pregel_checkpointer"  # LangGraph's key
 
@@ -37,7 +37,7 @@ class Run:
     """A node gets it by taking a parameter named `run`. A run may begin at any node: after a
     crash, an interrupt or a fork."""
 
-    # Called as each run ends, with its error if it has one. A server counts its metrics so.
+    # Called as each run ends, with its error if it has one. The server's metrics use this.
     watchers: ClassVar[list[Callable[["Run", BaseException | None], None]]] = []
 
     session: Session
@@ -50,7 +50,7 @@ class Run:
     report: dict[str, Any] | None = None  # its totals, once it is closed
     requests: list[Request]  # the agent's model calls, for the estimate of savings
     guessed: list[Any]  # the reads that were tried ahead
-    search_not_made: Any  # of the FAQ, if its rows were not worth sending
+    unsent_search: Any  # an FAQ search whose rows were not worth sending, to learn from
     untold: list[Message]  # notices of actions' outcomes, sent only if no model words them
     cache_key: str | None = None  # set while others who ask the same wait for this turn's answer
     is_incomplete: bool  # a reply was cut short or could not be checked, so it is not cached
@@ -85,11 +85,11 @@ class Run:
             session.conversation.load(connection, row)
 
     def follow(self, state: State) -> None:
-        """Bring the session in line with the state that a node is about to get."""
+        """Before each node: copy the tier and language to the session, and reset on a new turn."""
         session, turn = self.session, state["turn"]["id"]
         if session.payer.turn != turn:
             self.requests, self.guessed, self.cache_key, self.is_incomplete = [], [], None, False
-            self.search_not_made = None
+            self.unsent_search = None
             self.untold, self.question = [], state["turn"]["question"]
             session.payer = Payer(
                 **session.place,

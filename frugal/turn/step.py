@@ -54,7 +54,7 @@ class Step:
         if "schemas" not in self._session.settings.without:
             learned = await self._run.kit.learned.of(self._session.who.shop)
         reader = self._session.reader(self.tier)
-        # If the strong model goes on to read, it has doubts, so only its first request is cut.
+        # Only the request right after a pass-up is trimmed to what the proposed write uses.
         proposal = self._run.requests[-1]["proposal"] if self._run.requests else ""
         is_whole = "context" in self._session.settings.without
         self._prepared = before_call(
@@ -108,15 +108,15 @@ class Step:
         return apologise(self._session, error)
 
     async def _checked(self, written: str, reply: Reply) -> Update:
-        """A reply that claims what was not done does not stand. The agent gets one more step to do
-        it, and after that code answers."""
+        """Reject a reply such as "I have refunded it" if no result shows that. The agent gets one
+        more step to do it, and after that code answers."""
         run, session = self._run, self._session
         turn = session.conversation.since(self._state["turn"]["start"])
         results = [each for each in turn if each["role"] == "tool"]
         is_retry = any(each["meta"]["tool"] == "reply" for each in results)
         is_truthful: bool | None = True
         if has_own_words(written):
-            # A false alarm must not cost the answer, so the second check sees what was read.
+            # The reply may only be reporting a record, so the second check sees the results.
             is_truthful = await claims.is_truthful(session, written, results if is_retry else [])
         run.is_incomplete |= not is_truthful
         if is_truthful is not False:

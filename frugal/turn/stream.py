@@ -9,7 +9,7 @@ from langgraph.config import get_config
 from langgraph.graph.message import push_message
 from langgraph.pregel._messages import StreamMessagesHandler, StreamMessagesHandlerV2
 
-# A server spends more on an event than on its words, so words that come quickly go together.
+# Each event costs the server CPU, so words that arrive within this time share one.
 GATHER_SECONDS = 0.1
 
 
@@ -25,7 +25,7 @@ class ReplyStream:
         return bool(self._listeners)
 
     def send(self, text: str | None) -> None:
-        """None voids what has been sent."""
+        """None means that the attempt has failed, and any more text starts a new message."""
         if text is None:
             self.finish()
             self.id = uuid.uuid4().hex  # so that the next attempt shows as a new message

@@ -33,7 +33,7 @@ async def tools(state: State, session: Session, kit: Kit, run: Run) -> Update:
     names = [call["function"]["name"] for call in calls]
     in_order = asyncio.Lock()  # of writes, since a later one may build on an earlier one
     turn: dict[str, Any] = {"notes": [*state["turn"]["notes"]]}
-    # An action's id is its idempotency key, so a step that is run again must arrive at the same.
+    # An action's id is its idempotency key, so a step that is run again must give the same id.
     step = f"{state['turn']['id']}/{state['turn']['steps']}"
 
     async def answer(number: int, name: str) -> Any:
@@ -100,7 +100,7 @@ def _calls(session: Session) -> list[dict[str, Any]]:
 
 
 async def _run_at_once(run: Run, planned: actions.Action) -> running.Outcome:
-    """A write that needs nothing is still audited, held to the limit, and run at most once."""
+    """A write that needs no consent is still audited, held to the limit, and run at most once."""
     kit, session, commit = run.kit, run.session, run.session.conversation.commit_with
     action = await commit(actions.add, session, planned, "confirmed")
     if action["status"] == "confirmed":
