@@ -72,12 +72,16 @@ class Sieve:
                     if any(row[:n]) or not (at or beside == self._customer):
                         columns.add(n)
                     elif beside:  # as in `| Guest ID | g2 |`, with a line for each field
-                        yield None, self._is_ours(beside)
+                        yield None, self._is_our_cell(beside)
                 elif cell and n in columns:
-                    yield at, self._is_ours(cell)
+                    yield at, self._is_our_cell(cell)
 
     def _is_ours(self, text: str) -> bool:
         return bool(self._ours.match(text.casefold()))
+
+    def _is_our_cell(self, cell: str) -> bool:
+        """A cell holds one id, so "ann smith" is not "ann". In a sentence, words may follow it."""
+        return self._is_ours(cell) and not re.match(r"\s+\w", cell[len(self._customer) :])
 
 
 def _cells(row: Any) -> Row:

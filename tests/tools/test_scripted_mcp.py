@@ -121,6 +121,8 @@ FIELDS = [{"name": name, "type": "text"} for name in HEADER]
         ),
         ('note,guest_id\n"Late, and\nloud",g1\n\nThat is all, thanks.', None),
         ("guest_id,door\n", None),
+        ("guest_id,door\ng1 smith,1", WITHHELD),
+        ([HEADER, ["g1 (you)", 1], ["g1 smith", 2]], [HEADER, ["g1 (you)", 1], WITHHELD]),
         ([HEADER, ["g1", 1], ["g2", 2]], [HEADER, ["g1", 1], WITHHELD]),
         ({"values": [["door", "Guest ID"], [2, 7]]}, WITHHELD),
         ({"rows": [["g2", 2]], "columns": HEADER}, WITHHELD),
