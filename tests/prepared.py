@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import subprocess
 import tempfile
+import threading
 import uuid
 from contextlib import closing
 from dataclasses import replace
@@ -20,6 +21,8 @@ import sqlalchemy as sa
 
 from app.domains.shop import domain as shop
 from frugal.storage.database import Database, metadata
+
+copying = threading.Lock()
 
 
 def pytest_configure(config):
@@ -71,8 +74,9 @@ def head_start(request, prepared, monkeypatch):
         return
 
     def copy_tables(connection, _record):
-        if isinstance(connection, sqlite3.Connection) and not tables_of(connection):
-            copy_into(connection, prepared / "empty")
+        with copying:  # or a second connection's copy could wipe what the first has written
+            if isinstance(connection, sqlite3.Connection) and not tables_of(connection):
+                copy_into(connection, prepared / "empty")
 
     def seed(db, seed_in_full=shop.domain.seed):
         if db.is_sqlite:
