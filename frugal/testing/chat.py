@@ -1,5 +1,6 @@
 """A request as the stand-in's rules read it. Every search in it gives the newest first."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -54,8 +55,13 @@ class Chat:
         """The result of this call in this turn. If there is none yet, the reply is the call.
         None if the tool may not be called."""
         for given, result in self.calls(tool, since=self.asked_at):
-            if given == arguments:
+            if _unbracketed(given) == _unbracketed(arguments):
                 return expand(result)
         if self.may_call and tool in self.tools:
             raise Stop({"content": None, "tool_calls": [tool_call(tool, arguments)]})
         return None
+
+
+def _unbracketed(arguments: dict[str, Any]) -> dict[str, str]:
+    """A call that held EMAIL_C4F2 is shown again with the whole placeholder, <EMAIL_C4F2>."""
+    return {name: re.sub("[<>]", "", str(value)) for name, value in arguments.items()}

@@ -127,7 +127,7 @@ def _from_result(text: str) -> str:
     if cited and cited[1] == "doc":
         passage = max(re.split(r'["|\n]', text[cited.end() :].split("doc:")[0]), key=len)
         if passage.startswith(","):  # no cell is quoted, so the text is the longest of them
-            passage = max(passage.rstrip("]").split(","), key=len)
+            passage = max(passage.rstrip("}]").split(","), key=len).removeprefix("text:")
         return f"{passage.strip()} [{cited[0]}]"
     return f"[{cited[0]}]" if cited else text
 

@@ -4,6 +4,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
+from frugal.context.tables import shrink
 from frugal.messages import tool_call
 from frugal.testing.rules import reply
 from frugal.tools.builtin import tools as builtin
@@ -54,6 +55,13 @@ def test_a_new_domain_gets_its_tools_called(text, name, arguments, context):
 def test_a_result_is_the_answer():
     assert respond("Is flight BA117 late?", *result("flight_status", "No."))["content"] == "No."
     assert respond("Pets allowed?", *result("search_faq", "Dogs are."))["content"] == "Dogs are."
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_article_is_quoted_without_the_marks_of_its_table(count):
+    rows = [{"id": f"doc:{n}", "source": "Dogs", "text": "Dogs are welcome."} for n in range(count)]
+    found = result("search_faq", shrink(json.dumps(rows)))
+    assert respond("Pets allowed?", *found)["content"] == "Dogs are welcome. [doc:0]"
 
 
 def test_no_tool_is_called_unasked_or_when_forbidden():

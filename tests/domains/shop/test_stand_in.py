@@ -117,3 +117,10 @@ async def test_it_follows_a_list_with_no_help_from_the_lookup(say):
     first, more = await say("I'm looking for headphones"), await say("Any others?")
     assert len({*ids(first)}) == 3 and len({*ids(more)} - {*ids(first)}) >= 2
     assert set(ids(await say("What is the warranty on the second one?"))) == {ids(more)[1]}
+
+
+def test_a_call_with_a_placeholder_is_made_once():
+    question = "My email is <EMAIL_C4F2>, show me a backpack"
+    name, arguments = ask(question)
+    shown = json.loads(json.dumps(arguments).replace("EMAIL_C4F2", "<EMAIL_C4F2>"))
+    assert ask(question, *ran(name, shown, {"error": "There is none."})) != (name, arguments)
