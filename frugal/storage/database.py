@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -20,6 +21,7 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from frugal.errors import FrugalError
 from frugal.messages import to_json
 from frugal.storage import migrations
 
@@ -52,6 +54,8 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self.is_sqlite = url.startswith("sqlite")
+        if not self.is_sqlite and not find_spec("psycopg"):
+            raise FrugalError("PostgreSQL needs a driver: pip install 'psycopg[binary]'")
         self.engine = sa.create_engine(
             url if self.is_sqlite else sa.make_url(url).set(drivername="postgresql+psycopg"),
             pool_pre_ping=not self.is_sqlite,
