@@ -164,6 +164,9 @@ def test_a_long_result_is_stored_small_and_read_whole(any_db):
         assert transcript.read(connection, "s", "t") == [result]
         stored = connection.exec_driver_sql("SELECT CAST(message AS TEXT) FROM frugal_messages")
         assert len(stored.scalar_one()) < len(content) / 10
+        in_format_3 = '{"role": "tool", "content": null, "packed": "eJxTyk4tKclJVQIADKcCzg=="}'
+        connection.exec_driver_sql(f"UPDATE frugal_messages SET message = '{in_format_3}'")
+        assert transcript.read(connection, "s", "t") == [{"role": "tool", "content": "kettle"}]
 
 
 def test_several_can_open_a_new_file_at_once(tmp_path):
