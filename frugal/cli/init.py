@@ -50,7 +50,7 @@ def init(
         needs += listed.read_text().split()
     text = (folder / "pyproject.toml").read_text()
     (folder / "pyproject.toml").write_text(text.replace('["DEPENDENCIES"]', json.dumps(needs)))
-    print(f"Wrote a project to {folder}. There, try `frugal chat`, `frugal serve` and `pytest`.")
+    print(f"Wrote a project to {folder}. There, try `frugal chat` and `make test`.")
 
 
 def _files(root: Path, *names: str) -> dict[Path, Path]:
