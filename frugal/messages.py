@@ -33,6 +33,11 @@ def text_of(message: Mapping[str, Any]) -> str:
     return "\n".join(part if isinstance(part, str) else part.get("text", "") for part in content)
 
 
+def side_request(instructions: str, case: Any) -> list[Message]:
+    """A question that goes to a model without the conversation. The case is sent as JSON data."""
+    return [{"role": "system", "content": instructions}, {"role": "user", "content": to_json(case)}]
+
+
 def json_in(message: Mapping[str, Any]) -> str:
     """The JSON object in a reply, without any words or fences around it."""
     text = text_of(message)

@@ -139,9 +139,8 @@ def find(
 @cache
 def _query(statuses: tuple[str, ...], *columns: str) -> sa.Select[Any]:
     query = actions.select().filter_by(**{name: sa.bindparam(name) for name in columns})
-    return query.where(actions.c.status.in_(statuses) if statuses else sa.true()).order_by(
-        "created"
-    )
+    query = query.order_by(actions.c.created)
+    return query.where(actions.c.status.in_(statuses)) if statuses else query
 
 
 def of_customer(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, StrictBool, create_model
 
 from frugal.actions.actions import Action
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import side_request, text_of
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
 
@@ -77,10 +77,6 @@ async def ask(session: Session, instructions: str, purpose: str, case: Any) -> s
     except (ModelError, OverBudget):
         return ""
     return text_of(reply.message).strip() if reply.complete else ""
-
-
-def side_request(instructions: str, case: Any) -> list[Message]:
-    return [{"role": "system", "content": instructions}, {"role": "user", "content": to_json(case)}]
 
 
 async def _judge(session: Session, names: tuple[str, ...], **case: Any) -> dict[str, bool] | None:

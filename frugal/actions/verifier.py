@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, StrictBool
 
-from frugal.actions import intent, records
+from frugal.actions import records
 from frugal.actions.actions import Action
 from frugal.actions.notices import cut
 from frugal.kit import Kit
-from frugal.messages import Message, to_json
+from frugal.messages import Message, side_request, to_json
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
 from frugal.storage import transcript
@@ -49,7 +49,7 @@ async def second_opinion(kit: Kit, session: Session, action: Action) -> Verdict 
         "record": _within(record, LONGEST_RECORD),
         "sources": _sources(action, records.reads_in(messages, kit.tools), said),
     }
-    request = intent.side_request(f"{INSTRUCTIONS}\n{kit.system(session.who.shop)}", case)
+    request = side_request(f"{INSTRUCTIONS}\n{kit.system(session.who.shop)}", case)
     try:
         return await session.models.structured(
             "verifier", request, session.payer, Verdict, purpose="verify", unlike=action["proposer"]

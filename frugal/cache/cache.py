@@ -15,7 +15,7 @@ from frugal.cache import likeness
 from frugal.cost.ledger import calls
 from frugal.cost.meter import PICO, Payer
 from frugal.knowledge.embeddings import cosines, pack
-from frugal.messages import text_of, to_json
+from frugal.messages import side_request, text_of, to_json
 from frugal.models.client import Models
 from frugal.models.errors import ModelError, OverBudget
 from frugal.settings import CacheSettings
@@ -125,10 +125,7 @@ class AnswerCache:
         if not (row and row.question) or likeness.gives_away(row.value, row.question, question):
             return None
         compared = [row.question, question, to_json(row.value)[:LONGEST_CHECKED]]
-        messages = [
-            {"role": "system", "content": SAME_QUESTION},
-            {"role": "user", "content": to_json(compared)},
-        ]
+        messages = side_request(SAME_QUESTION, compared)
         # The request is not kept with this thread, since it holds another customer's words.
         reply = await self._models.complete(
             "cheap", messages, payer, purpose="cache", max_tokens=16, keep=False

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from frugal.cost.ledger import calls
 from frugal.cost.meter import PICO
 from frugal.messages import Message
-from frugal.storage.database import declare, text_key, upsert
+from frugal.storage.database import add_once, declare, text_key
 from frugal.storage.transcript import threads
 
 
@@ -65,7 +65,7 @@ def columns_for(
         return {}  # no conversation, so nobody could read it, or forget it
     if not last.has_head:
         stored = {"shop": entry["shop"], "digest": digest, "head": zlib.compress(head)}
-        connection.execute(upsert(connection, heads).on_conflict_do_nothing(), stored)
+        add_once(connection, heads, stored)
     # Only a message with tool calls can carry reasoning, which is not kept.
     said = [
         {key: each[key] for key in _SHOWN if key in each} if "tool_calls" in each else each

@@ -25,7 +25,7 @@ from frugal.evals import scratch
 from frugal.evals.cases import Case, Read, Turn, calls_in
 from frugal.evals.runner import Runner, rates_of
 from frugal.locales import overlaid, read_toml
-from frugal.messages import to_json
+from frugal.messages import side_request
 from frugal.models.client import Models
 from frugal.models.endpoints import resolve
 from frugal.models.errors import ModelError, OverBudget
@@ -220,8 +220,7 @@ class Play(scratch.Dialogue):
             return {"error": str(refusal)}
 
     async def _judged(self, statement: str) -> list[str]:
-        asked = to_json({"conversation": self.spoken, "statement": statement})
-        request = [{"role": "system", "content": JUDGE}, {"role": "user", "content": asked}]
+        request = side_request(JUDGE, {"conversation": self.spoken, "statement": statement})
         async with aclosing(Models(self.judge, self.kit.db)) as models:
             if models.is_stand_in:
                 self.notes.append("not judged, as the stand-in cannot judge")

@@ -11,7 +11,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from frugal.cost.meter import Payer
-from frugal.messages import json_in, to_json
+from frugal.messages import json_in, side_request, to_json
 from frugal.models.client import Models
 from frugal.models.errors import BadOutput
 from frugal.schema import slim_schema
@@ -88,10 +88,7 @@ class Batcher:
         shared = {"$defs": each.pop("$defs")} if "$defs" in each else {}
         whole = to_json({"type": "object", "additionalProperties": each, **shared})
         asked = {str(number): item.question for number, item in enumerate(items, 1)}
-        messages = [
-            {"role": "system", "content": f"{instructions}\n{FORM}\nJSON schema: {whole}"},
-            {"role": "user", "content": to_json(asked)},
-        ]
+        messages = side_request(f"{instructions}\n{FORM}\nJSON schema: {whole}", asked)
         cap = self._models.chains[role].max_tokens * len(items)
         given = {}
         with suppress(BadOutput, orjson.JSONDecodeError):
