@@ -6,6 +6,7 @@ import json
 import logging
 import queue
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -165,3 +166,10 @@ def test_doctor_sends_a_test_to_each_address(receiver):
     assert receiver.next()["kind"] == "test" and result.exit_code == 1
     assert "ok    tea  notify 1" in result.stdout and "key-123" not in result.stdout
     assert "fail  tea  notify 2: The receiver answered HTTP 404" in result.stdout
+
+
+def test_senders_that_start_together_sign_with_one_secret(tmp_path):
+    homes = [Settings(home=tmp_path / str(number // 4)) for number in range(400)]
+    with ThreadPoolExecutor(4) as pool:
+        secrets = list(pool.map(Settings.secret, homes))
+    assert secrets == [each.secret() for each in homes]

@@ -3,6 +3,7 @@
 import os
 import secrets
 import tomllib
+import uuid
 from contextlib import suppress
 from datetime import tzinfo
 from functools import lru_cache
@@ -84,7 +85,7 @@ class Settings(Config):
                 raise FrugalError("FRUGAL_SECRET needs 32 characters. Try `openssl rand -hex 32`.")
             return secret
         self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        kept, draft = self.home / "dev-secret", self.home / f"dev-secret.{os.getpid()}"
+        kept, draft = self.home / "dev-secret", self.home / f"dev-secret.{uuid.uuid4()}"
         if not kept.exists():
             draft.touch(0o600)
             draft.write_text(secrets.token_hex(32))
