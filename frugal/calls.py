@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from frugal.context.engine import Context, Engine
 from frugal.context.tokens import schema_tokens
-from frugal.context.view import words_of
 from frugal.cost.savings import Request
 from frugal.learning import schemas
 from frugal.learning.tallies import Tallies
-from frugal.messages import Message
+from frugal.messages import Message, words_of
 from frugal.rates import Reader
 
 # Tool calls that exist only because of a layer, and so count against its saving.

@@ -4,15 +4,11 @@ The context engine repairs each message as it arrives, and `tidy` repairs a whol
 made it. Both go by the rules here.
 """
 
-import hashlib
 import re
 from collections.abc import Sequence
-from typing import Any
 
-import orjson
-
-from frugal.messages import Message, text_of, to_json
-from frugal.text import encodable
+from frugal.messages import Message, is_object, text_of, to_json
+from frugal.text import digest_of, encodable
 
 STANDARD_KEYS = "role", "content", "tool_calls", "tool_call_id"
 EMPTY = "[empty]"
@@ -20,13 +16,6 @@ NO_RESULT = "[no result: the call was interrupted, and may or may not have taken
 CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 _MISTRAL_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-
-
-def is_object(text: Any) -> bool:
-    try:
-        return isinstance(orjson.loads(text), dict)
-    except ValueError:
-        return False
 
 
 def repaired_call(call: Message) -> Message:
@@ -84,7 +73,7 @@ def _call(given: Message, used: set[str], form: re.Pattern[str]) -> Message:
     call = repaired_call(given)
     while call["id"] in used or not form.fullmatch(call["id"] or ""):
         # Not random: the same history must give the same bytes, or the cache is lost.
-        call["id"] = hashlib.sha256(f"{call['id']!a}{len(used)}".encode()).hexdigest()[:9]
+        call["id"] = digest_of(f"{call['id']!a}{len(used)}", 9)
     used.add(call["id"])
     if not _NAME.fullmatch(call["function"]["name"] or ""):
         call["function"]["name"] = "unknown"

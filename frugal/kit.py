@@ -12,7 +12,6 @@ from frugal import project
 from frugal.cache.cache import AnswerCache
 from frugal.context import tokens
 from frugal.context.engine import Engine
-from frugal.cost.control import in_control_group
 from frugal.cost.meter import Payer
 from frugal.domain import domain_names, load_domain
 from frugal.knowledge.base import KnowledgeBase
@@ -99,7 +98,7 @@ class Kit:
     def session(self, who: Identity, thread: str, text: str = "") -> Session:
         """Its conversation is empty until a run loads it. `text` gives the language."""
         settings = self.settings
-        if in_control_group(who.shop, thread, settings.control_group):
+        if settings.is_control(who.shop, thread):
             settings = settings.model_copy(update={"without": frozenset(get_args(Layer))})
         language = settings.shop(who.shop).language
         if text:

@@ -23,6 +23,7 @@ from frugal.errors import FrugalError
 from frugal.locales import Locales
 from frugal.settings import Settings
 from frugal.storage.database import Database, declare, text_key, texts
+from frugal.text import digest_of
 
 log = logging.getLogger(__name__)
 # The HTTP client logs each URL, and a webhook's URL is its key.
@@ -65,7 +66,7 @@ def queue(
     for address in filter(None, {*own.notify, webhook}):
         event = {"shop": shop, "thread": thread, "kind": kind, "text": text}
         for reminds_of, due in times.items():
-            row = {"id": uuid.uuid4().hex, "address": _digest(address), "due": due}
+            row = {"id": uuid.uuid4().hex, "address": digest_of(address, 16), "due": due}
             connection.execute(outbox.insert(), event | row | {"reminds_of": reminds_of})
 
 
@@ -81,7 +82,7 @@ class Notifier:
         shops = settings.shops.values()
         budgets = settings.budget, *(shop.budget for shop in shops if shop.budget)
         named = [*(a for shop in shops for a in shop.notify), *(b.webhook for b in budgets)]
-        self._addresses = {_digest(address): address for address in named if address}
+        self._addresses = {digest_of(address, 16): address for address in named if address}
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name=__name__, daemon=True)
         if self._addresses:
@@ -183,7 +184,3 @@ def _through_apprise(address: str, text: str, link: str) -> None:
         raise FrugalError("Apprise does not know this form of address.")
     if not sender.notify(title=text, body=link, body_format=apprise.NotifyFormat.TEXT):
         raise FrugalError("The service did not take the message.")
-
-
-def _digest(address: str) -> str:
-    return sha256(address.encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 from frugal.cache.cache import AnswerCache
 from frugal.cost.meter import Payer
 from frugal.errors import FrugalError, ToolError
-from frugal.messages import result_message, tool_call
+from frugal.messages import call_by_code
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
 from frugal.rates import Reader
@@ -102,6 +102,4 @@ class Session:
 
     def record(self, name: str, arguments: dict[str, Any], result: Any) -> None:
         """As `fetch`, for a result that is already at hand."""
-        call = tool_call(name, arguments)
-        asked = {"role": "assistant", "content": None, "tool_calls": [call]}
-        self.conversation.add([{**asked, "meta": {"by_code": True}}, result_message(call, result)])
+        self.conversation.add(call_by_code(name, arguments, result))

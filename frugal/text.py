@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from hashlib import sha256
 from itertools import chain
 
 import regex
@@ -90,3 +91,17 @@ def encodable(text: str) -> str:
     """With "?" for any half of a surrogate pair, as a clipped emoji leaves. UTF-8 has no form for
     one, so it could be neither stored nor sent."""
     return text.encode(errors="replace").decode()
+
+
+def cut(text: str, most: int) -> str:
+    """A model that is not told of a cut takes what it cannot see for absent."""
+    return text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most} more characters]"
+
+
+def digest_of(text: str, length: int = 64) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:length]
+
+
+def is_drawn(name: str, share: float) -> bool:
+    """True for this share of all names, and the same in every process."""
+    return int(digest_of(name, 8), 16) < share * 2**32

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
-
 from frugal.messages import to_json
 
 # A value of a result that reports a failure, written as `path=JSON`. Rows of a list are left out,
@@ -17,14 +15,6 @@ _FAILURE = re.compile(
     | errors?(\.[^=]*)?=(?!null$|false$|0$|""$)
     """
 )
-
-
-def parsed(result: Any) -> Any:
-    """As plain JSON data. Text that is not JSON stays text."""
-    try:
-        return orjson.loads(result if isinstance(result, str) else to_json(result))
-    except orjson.JSONDecodeError:
-        return result
 
 
 def listed(value: Any) -> list[Any]:

@@ -9,9 +9,12 @@ from hypothesis import settings as hypothesis_settings
 
 from frugal.actions import claims
 from frugal.context import tokens
+from frugal.conversations import retention
+from frugal.conversations.threads import listing
 from frugal.messages import tool_call
 from frugal.session import Identity
 from frugal.settings import Settings
+from frugal.storage import transcript
 from frugal.storage.database import Database
 from frugal.testing import Chat
 from frugal.testing.rules import about_action
@@ -52,7 +55,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     if not os.getenv("TIKTOKEN_CACHE_DIR"):
-        monkeypatch.setattr(tokens, "_tried", True)  # estimate, rather than download
+        monkeypatch.setattr(tokens, "_fetch_once", lambda: None)  # estimate, rather than download
 
 
 @pytest.fixture
@@ -93,6 +96,24 @@ def say(agent):
         return await agent.chat(text, Identity(shop, customer), thread, **options)
 
     return send
+
+
+@pytest.fixture
+def forget():
+    """Erase a customer's threads, as `frugal forget` does, and give their names."""
+
+    async def erase(agent, shop, customer):
+        names = [each["thread"] for each in await agent.kit.db.run(listing, shop, customer)]
+        await retention.erase(agent.kit.db, shop, names, agent.delete_checkpoints)
+        return names
+
+    return erase
+
+
+async def latest(agent, kind):
+    """The messages of one kind in the usual thread, newest first."""
+    stored = await agent.kit.db.run(transcript.read, "sample", "t")
+    return [each for each in reversed(stored) if transcript.kind_of(each) == kind]
 
 
 class Script:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import cache
 from importlib import import_module
 
 from frugal.context import tokens
@@ -27,6 +28,6 @@ identify.model()
 if os.getenv("TIKTOKEN_CACHE_DIR"):
     tokens.load()
 else:
-    tokens._tried = True  # estimate, rather than download
+    tokens._fetch_once = cache(lambda: None)  # estimate, rather than download
 gc.freeze()
 gc.enable()

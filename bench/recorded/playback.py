@@ -15,10 +15,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from frugal.context import tokens
 from frugal.context.marks import Marks
-from frugal.context.view import words_of
-from frugal.learning.guesses import Call, calls_in
+from frugal.learning.guesses import Call, calls_by_id
 from frugal.learning.schemas import LOAD_TOOLS
-from frugal.messages import Message, text_of, tool_call
+from frugal.messages import Message, text_of, tool_call, words_of
 from frugal.rates import Rates
 from frugal.replay.logs import Conversation
 from frugal.replay.steps import Known, holds
@@ -60,9 +59,9 @@ class Recording:
                 self.turns.append(Turn(text_of(message), []))
             elif message["role"] == "assistant" and self.turns:
                 # Some logs use one id again and again, so the nearest result goes first.
-                nearest = reversed(messages[at + 1 : at + 1 + len(calls_in(message))])
+                nearest = reversed(messages[at + 1 : at + 1 + len(calls_by_id(message))])
                 given = results | {each.get("tool_call_id"): text_of(each) for each in nearest}
-                answered = {call: given.get(id_, "") for id_, call in calls_in(message).items()}
+                answered = {call: given.get(id_, "") for id_, call in calls_by_id(message).items()}
                 self.turns[-1].steps.append(Step(message, answered, known.cited(message)))
             known.add(message)
         self.turns = [turn for turn in self.turns if turn.steps]

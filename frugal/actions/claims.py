@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from frugal.actions import intent
-from frugal.actions.notices import cut
 from frugal.messages import Message, text_of
 from frugal.session import Session
+from frugal.text import cut
 
 INSTRUCTIONS = (
     "`done` is all that a support agent has done. Is its reply free of claims that it has made, "

@@ -4,14 +4,15 @@ import time
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
-from hashlib import sha256
 
 import sqlalchemy as sa
 
+from frugal import text
 from frugal.actions import actions, notices
 from frugal.actions.actions import Action, Reason
 from frugal.session import Session
 from frugal.storage.database import add_once, declare, text_key, texts
+from frugal.text import digest_of
 from frugal.tools.tool import Tool
 
 LIMIT_SECONDS = 30 * 24 * 3600  # the limit is on a customer's total over this time
@@ -41,7 +42,7 @@ def drop_old_payments(connection: sa.Connection) -> None:
 
 
 def _payee(shop: str, customer: str) -> str:
-    return sha256(f"{shop}/{customer}".encode()).hexdigest()
+    return digest_of(f"{shop}/{customer}")
 
 
 async def decide(session: Session, tool: Tool | None, action: Action) -> None:
@@ -116,7 +117,7 @@ def _earlier_attempt(
     """An error after a write was sent proves nothing: a tool can pay, and then fail."""
     alike = [each for each in recent if each["sent"] and _may_repeat(action, each)]
     if alike and (last := alike[-1])["status"] != "done":
-        error = notices.cut(str(actions.outcome(connection, last)["detail"] or "?"), 300)
+        error = text.cut(str(actions.outcome(connection, last)["detail"] or "?"), 300)
         yield {"code": "earlier", "id": last["id"], "text": last["text"], "error": error}
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from frugal.actions import intent
 from frugal.actions.actions import Action
-from frugal.messages import Message, result_message, text_of, tool_call
+from frugal.messages import Message, call_by_code, text_of
 from frugal.session import Session
 from frugal.storage import transcript
+from frugal.text import cut
 
 # Code cannot read a result, so of an action that has one it says only that it was sent.
 _PHRASES = {
@@ -40,24 +41,22 @@ def notice(session: Session, action: Action, status: str, text: str = "") -> Mes
 
 def for_model(action: Action, result: Any) -> list[Message]:
     """The call and its result, as if the model had just made it."""
-    call = tool_call(action["tool"], action["arguments"])
-    asked = {"role": "assistant", "content": None, "tool_calls": [call]}
-    meta = {"by_code": True, "action": action["id"]}
-    return [asked | {"meta": meta}, result_of(call, action, result)]
+    asked, answer = call_by_code(action["tool"], action["arguments"], result, action=action["id"])
+    return [asked, marked(answer, action)]
 
 
-def result_of(call: dict[str, Any], action: Action, result: Any) -> Message:
-    message = result_message(call, result)
-    message["meta"] |= {"action": action["id"], "status": action["status"], "words": action["text"]}
-    return message
+def marked(result: Message, action: Action) -> Message:
+    """A tool's result, with what became of its action."""
+    marks = {"action": action["id"], "status": action["status"], "words": action["text"]}
+    return result | {"meta": result["meta"] | marks}
 
 
 async def tell_outcome(session: Session, action: Action, result: Any) -> None:
     """After staff's decision no turn is running, so the cheap model words the result."""
-    asked = await session.db.read(transcript.latest, kind="user", **session.place)
+    asked = await session.db.read(transcript.last_asked, **session.place)
     case = {
         "language": action["language"],
-        "customer_wrote": [text_of(message)[-500:] for _, message in asked],
+        "customer_wrote": text_of(asked)[-500:],
         "request": action["text"],
         "status": action["status"],
         "result": cut(text_of(for_model(action, result)[1]), LONGEST_RESULT_READ),
@@ -65,8 +64,3 @@ async def tell_outcome(session: Session, action: Action, result: Any) -> None:
     text = await intent.ask(session, WORD_OUTCOME, "outcome", case)
     told = notice(session, action, action["status"], text)
     await session.db.run(transcript.append, new=[told], **session.place)
-
-
-def cut(text: str, most: int) -> str:
-    """A model that is not told of a cut takes what it cannot see for absent."""
-    return text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most} more characters]"

@@ -13,10 +13,10 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from frugal.messages import Message, text_of
+from frugal.messages import Message, parsed, results_in, text_of
 from frugal.session import Session
 from frugal.tools.tool import Tool
-from frugal.values import leaves, parsed
+from frugal.values import leaves
 
 MOST_SOURCES = 3
 CLOCK_TICK_SECONDS = 1.1
@@ -40,16 +40,12 @@ def as_json(value: Any) -> Any:
 
 def reads_in(messages: Sequence[Message], tools: Mapping[str, Tool]) -> list[tuple[Source, Any]]:
     """The thread's different reads that succeeded, newest first, each with its result."""
-    calls = {call["id"]: call for each in messages for call in each.get("tool_calls", ())}
     found: dict[str, tuple[Source, Any]] = {}
-    for message in reversed(messages):
-        meta, call = message.get("meta", {}), calls.get(message.get("tool_call_id"))
-        if not call or meta.get("failed") or meta.get("abandoned"):
-            continue
-        name, arguments = meta["tool"], as_json(call["function"]["arguments"] or "{}")
-        if name in tools and name != "recall":
-            source = Source(tool=name, arguments=arguments, key=None)
-            found.setdefault(label(source), (source, as_json(text_of(message))))
+    for call, result in reversed(list(results_in(messages))):
+        has_failed = result["meta"].get("failed") or result["meta"].get("abandoned")
+        if call.tool in tools and call.tool != "recall" and not has_failed:
+            source = Source(tool=call.tool, arguments=call.arguments, key=None)
+            found.setdefault(label(source), (source, as_json(text_of(result))))
     return list(found.values())
 
 
@@ -81,11 +77,10 @@ def unmade_reads(
         return []
     direct, lists = [], []
     for name, tool in tools.items():
-        required = tool.schema["function"]["parameters"].get("required", ())
-        given = {each: _argument_for(name, each, arguments) for each in required}
+        given = {each: _argument_for(name, each, arguments) for each in tool.required}
         if key in _values(given) and None not in given.values():
             direct.append(Source(tool=name, arguments=given, key=None))
-        elif not required and tool.personal and not tool.is_unbound:
+        elif not tool.required and tool.personal and not tool.is_unbound:
             lists.append(Source(tool=name, arguments={}, key=key))
     return [*direct, *lists][:MOST_SOURCES]
 

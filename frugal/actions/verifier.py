@@ -9,12 +9,12 @@ from pydantic import BaseModel, StrictBool
 
 from frugal.actions import records
 from frugal.actions.actions import Action
-from frugal.actions.notices import cut
 from frugal.kit import Kit
 from frugal.messages import Message, side_request, to_json
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
 from frugal.storage import transcript
+from frugal.text import cut
 from frugal.values import leaves
 
 INSTRUCTIONS = (

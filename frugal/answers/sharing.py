@@ -3,18 +3,15 @@ nothing that belongs to one customer."""
 
 import re
 from collections.abc import Sequence
-from hashlib import sha256
 from typing import Any
-
-import orjson
 
 from frugal.answers.triage import earlier_messages, has_personal_results
 from frugal.cache.cache import LONGEST_QUESTION, Scope
 from frugal.domain import Answer
 from frugal.kit import Kit
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, results_in, text_of, to_json
 from frugal.session import Session
-from frugal.text import wording
+from frugal.text import digest_of, wording
 
 # A question with one of these could only be asked again by someone who knows it already, so a miss
 # here leaks nothing. But there is no use in storing them.
@@ -45,7 +42,7 @@ async def key_for(kit: Kit, session: Session, question: str) -> str | None:
     models = kit.models.is_stand_in, kit.models.model("cheap"), kit.models.model("strong")
     data = kit.knowledge.loaded(shop).version, snapshot and await snapshot(session)
     parts = kit.name, session.language, session.today, kit.system(shop), [*kit.tools], models, data
-    return sha256(to_json(parts).encode()).hexdigest()
+    return digest_of(to_json(parts))
 
 
 async def take(session: Session, key: str, question: str) -> Answer | None:
@@ -74,14 +71,11 @@ def _shared_value(kit: Kit, turn: Sequence[Message]) -> dict[str, Any] | None:
     """The answer and the results behind it, unless any of them is not for everyone."""
     own = kit.domain.tools if kit.domain.snapshot else {}  # only a snapshot shows stale results
     shared = {n for n, tool in kit.tools.items() if n in own and not (tool.personal or tool.writes)}
-    calls = {call["id"]: call["function"] for each in turn for call in each.get("tool_calls", ())}
     fetched = []
-    for result in (each for each in turn if each["role"] == "tool"):
-        name = result["meta"]["tool"]
-        if result["meta"].get("failed") or name not in shared | {"search_faq"}:
+    for call, result in results_in(turn):
+        if result["meta"].get("failed") or call.tool not in shared | {"search_faq"}:
             return None
-        if name != "search_faq":  # its query is the asker's own words, and it is free to repeat
-            arguments = orjson.loads(calls[result["tool_call_id"]]["arguments"] or "{}")
-            fetched.append((name, arguments, result["content"]))
+        if call.tool != "search_faq":  # its query is the asker's own words, and is free to repeat
+            fetched.append((call.tool, call.arguments, result["content"]))
     reply = turn[-1]
     return {"text": text_of(reply), "cards": reply["meta"].get("cards", []), "fetched": fetched}

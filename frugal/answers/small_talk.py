@@ -17,16 +17,12 @@ def kind_of(rules: Rules, text: str) -> str | None:
 def may_be_an_answer(conversation: Conversation) -> bool:
     """Whether a recent reply may be waiting for one. Its wording cannot tell: "ok, thanks" accepts
     "I will cancel it, then". So any reply may, except small talk and a record that code printed."""
-    return not all(
-        is_aside(reply) or _is_printed_record(conversation.since(at - 1)[0])
-        for at, reply in conversation.latest("reply", RECENT)
-    )
+    for at, reply in conversation.latest("reply", RECENT):
+        before = conversation.since(at - 1)[0]  # the results behind a lookup's answer are asides
+        if not (is_aside(reply) or (before["role"] == "tool" and is_aside(before))):
+            return True
+    return False
 
 
 def is_aside(message: Message) -> bool:
     return bool(message.get("meta", {}).get("aside"))
-
-
-def _is_printed_record(message: Message) -> bool:
-    """The tool results behind a lookup's answer are stored just before it, as asides."""
-    return message["role"] == "tool" and is_aside(message)

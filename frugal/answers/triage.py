@@ -6,7 +6,6 @@ from frugal.answers.small_talk import is_aside, kind_of, may_be_an_answer
 from frugal.domain import Answer, SideQuestion
 from frugal.kit import Kit
 from frugal.messages import text_of
-from frugal.routing.rules import Rules
 from frugal.session import Session
 from frugal.storage import transcript
 from frugal.storage.conversation import Conversation
@@ -27,10 +26,6 @@ async def free_answer(kit: Kit, session: Session, text: str) -> Answer | SideQue
     if "prefetch" in without:
         session.conversation.pending.clear()
     return None
-
-
-def is_small_talk(rules: Rules, text: str) -> bool:
-    return kind_of(rules, text) is not None
 
 
 async def _answer(kit: Kit, session: Session, text: str) -> Answer | SideQuestion | None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,7 +19,7 @@ from frugal.models.client import Models
 from frugal.models.errors import ModelError, OverBudget
 from frugal.settings import CacheSettings
 from frugal.storage.database import Database, declare, put, text_key, upsert
-from frugal.text import wording
+from frugal.text import digest_of, wording
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -68,7 +67,7 @@ class Scope:
 
     def digest(self, question: str) -> str:
         compared = wording(question) if len(question) <= LONGEST_QUESTION else question
-        return sha256(to_json([self.shop, self.key, compared]).encode()).hexdigest()[:32]
+        return digest_of(to_json([self.shop, self.key, compared]), 32)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from frugal.context import tokens
 from frugal.cost.meter import Payer, total
 from frugal.domain import domain_names
 from frugal.errors import FrugalError
-from frugal.messages import Message, tool_call
+from frugal.messages import Message, asking, calls_in, result_message, tool_call, tool_schema
 from frugal.models.client import Models
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import ModelError, OverBudget
@@ -26,14 +26,7 @@ SLOW_SECONDS = 10
 TOOLS_TOKENS = 2000  # room for a domain's tools, which the window does not count
 CACHED_TOKENS = 4500  # Gemini caches nothing under 4,096
 FILLER, FILLER_TOKENS = "There is nothing to do. ", 6  # in any model's vocabulary
-TOOL = {
-    "type": "function",
-    "function": {
-        "name": "get_weather",
-        "description": "The weather in a city now.",
-        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
-    },
-}
+TOOL = tool_schema("get_weather", "The weather in a city now.", {"city": {"type": "string"}})
 ESTIMATED = "Counts are estimates. Set TIKTOKEN_CACHE_DIR to a folder that holds o200k_base."
 NO_PROVIDER = "None is set, so the rule-based stand-in answers. Set OPENAI_API_KEY in .env."
 
@@ -146,11 +139,10 @@ async def examine(models: Models, endpoint: Endpoint) -> AsyncIterator[Finding]:
             {"role": "user", "content": "Use the tool: what is the weather in Paris?"},
         ]
         message, first = await ask(asked, tools=[TOOL])
-        called = [call["function"]["name"] for call in message.get("tool_calls", ())]
+        called = [call.tool for call in calls_in(message)]
         # The agent also sends calls that code made up, which some providers refuse.
         call = tool_call("get_weather", {"city": "Paris"})
-        asked.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        asked.append({"role": "tool", "tool_call_id": call["id"], "content": "Sunny."})
+        asked += [asking(call), result_message(call, "Sunny.")]
         _, streamed = await ask(asked, tools=[TOOL], on_text=lambda _: None)
     except (ModelError, OverBudget) as error:
         yield Finding("fail", step, str(error))

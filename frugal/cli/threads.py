@@ -13,6 +13,7 @@ from frugal.cli.output import note, print_json, print_result, print_rows
 from frugal.conversations import retention
 from frugal.conversations.threads import listing, require
 from frugal.errors import FrugalError
+from frugal.messages import calls_in, to_json
 from frugal.settings import load_settings
 from frugal.storage import transcript
 
@@ -45,8 +46,7 @@ def show(thread: str, shop: Shop = "sample", as_json: AsJson = False) -> None:
         messages = transcript.read(connection, shop, thread)
     for message in messages:
         speaker = "staff" if "staff" in message.get("meta", {}) else message["role"]
-        called = (call["function"] for call in message.get("tool_calls", ()))
-        calls = ["{name}({arguments})".format_map(each) for each in called]
+        calls = (f"{call.tool}({to_json(call.arguments)})" for call in calls_in(message))
         said = " ".join([transcript.for_customer(message), *calls]).strip()
         print_result(message, f"{speaker}: {said}", as_json)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from frugal.context import view
 from frugal.context.marks import Marks
 from frugal.context.view import Context, Entry, role, size
+from frugal.messages import words_of
 from frugal.rates import Rates
 from frugal.settings.context import ContextSettings
 
@@ -83,7 +84,7 @@ class Cuts:
             turns += role(each) == "user"
             recent = turns < RECENT_TURNS
             if recent and role(each) != "tool":
-                quoted.update(self.marks.long_identifiers(view.words_of(each["message"])))
+                quoted.update(self.marks.long_identifiers(words_of(each["message"])))
             # A result that has not been shrunk has no count of its identifiers yet.
             elif "tool" in each and each.get("new_ids", 2) > 1 and each["tool"] not in replaced:
                 replaced |= self.ranked & {each["tool"]}

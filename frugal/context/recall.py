@@ -10,19 +10,13 @@ from typing import Any
 
 from frugal.context import tables
 from frugal.context.terms import searchable, terms
-from frugal.context.view import words_of
 from frugal.errors import ToolError
-from frugal.messages import Message
+from frugal.messages import Message, tool_schema, words_of
 
 _NUMBERS = {name: {"type": "integer"} for name in ("id", "row", "offset")}
-RECALL_SCHEMA: dict[str, Any] = {
-    "type": "function",
-    "function": {
-        "name": "recall",
-        "description": "Search or read omitted history.",
-        "parameters": {"type": "object", "properties": {"query": {"type": "string"}, **_NUMBERS}},
-    },
-}
+RECALL_SCHEMA = tool_schema(
+    "recall", "Search or read omitted history.", {"query": {"type": "string"}, **_NUMBERS}
+)
 PAGE_ROWS = 10
 PAGE_CHARS = 3000
 EXCERPT_CHARS = 240

@@ -1,19 +1,15 @@
 """Token counts: exact with tiktoken's o200k_base once it is loaded, and estimated until then."""
 
-import os
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
+from functools import cache, lru_cache
 from typing import Any
 
 from frugal.messages import Message, text_of
 
 WAIT_SECONDS = 3.0
-RETRY_SECONDS = 24 * 3600
 MESSAGE_TOKENS = 4  # the role and its delimiters
 IMAGE_TOKENS = 800
 SLICE = 8192  # tiktoken is slow on one endless word
@@ -26,8 +22,6 @@ _PIECE = re.compile(
 )
 
 _encode: Callable[[str], list[int]] | None = None
-_tried = False
-_lock = threading.Lock()
 
 
 def is_exact() -> bool:
@@ -35,41 +29,24 @@ def is_exact() -> bool:
 
 
 def load() -> bool:
-    """Get the vocabulary, once per process. This blocks, for at most WAIT_SECONDS."""
-    global _tried
-    with _lock:
-        if not _tried:
-            _tried = True
-            _load()
+    """Get the vocabulary. A firewall may leave its download hanging, so only the first call waits
+    for it, and for at most WAIT_SECONDS."""
+    _fetch_once()
     return is_exact()
 
 
-def _load() -> None:
-    # A firewall may leave the download hanging. A stamp file tells the next start not to wait.
-    stamp = Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    stamp /= "frugal-agent/no-vocabulary"
-    source = os.getenv("TIKTOKEN_CACHE_DIR", "")
-    with suppress(OSError):  # a new folder, or a new file in it, is worth a new try
-        source += f" {Path(source).stat().st_mtime}" if source else ""
-    with suppress(OSError):
-        if time.time() - stamp.stat().st_mtime < RETRY_SECONDS and stamp.read_text() == source:
-            return
-
+@cache
+def _fetch_once() -> None:
     def fetch() -> None:
         global _encode
         with suppress(Exception):  # whatever went wrong, the estimate serves
             import tiktoken
 
             _encode = tiktoken.get_encoding("o200k_base").encode_ordinary
-            stamp.unlink(missing_ok=True)
 
     worker = threading.Thread(target=fetch, daemon=True)
     worker.start()
     worker.join(WAIT_SECONDS)
-    if not is_exact():
-        with suppress(OSError):
-            stamp.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            stamp.write_text(source)
 
 
 def estimate(text: str) -> int:

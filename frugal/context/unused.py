@@ -9,7 +9,7 @@ from frugal.context.tables import QUOTED
 from frugal.context.terms import QUESTION, sentences
 from frugal.context.tokens import media_blocks
 from frugal.context.view import Entry
-from frugal.messages import tool_call
+from frugal.messages import asking, tool_call, with_arguments
 
 LEAST_RESULT, LEAST_REPLY = 60, 30  # tokens; a smaller one is not worth a mark
 LONGEST_ARGUMENT = 100  # characters; a longer one is prose
@@ -73,7 +73,7 @@ def marked(each: Entry) -> Entry:
 
     if calls := message.get("tool_calls"):
         arguments = (QUOTED.sub(shortened, call["function"]["arguments"]) for call in calls)
-        message = message | {"tool_calls": [*map(view.with_arguments, calls, arguments)]}
+        message = message | {"tool_calls": [*map(with_arguments, calls, arguments)]}
     else:
         said = [] if "tool" in each else sentences(view.entry_text(each))
         message = message | {"content": " ".join([mark, *[*filter(QUESTION.search, said)][-1:]])}
@@ -83,7 +83,7 @@ def marked(each: Entry) -> Entry:
 def recalled(each: Entry) -> list[Entry]:
     """A result that is needed after all, as if the model had asked for it."""
     call = tool_call("recall", {"id": each["at"]})
-    asked = view.entry(each["at"], {"role": "assistant", "content": None, "tool_calls": [call]})
+    asked = view.entry(each["at"], asking(call))
     return [asked, each | {"message": each["message"] | {"tool_call_id": call["id"]}}]
 
 

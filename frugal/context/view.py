@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from frugal.context.tokens import media_blocks, message_tokens, prefix
 from frugal.history import NO_RESULT, STANDARD_KEYS
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, text_of, to_json, with_arguments
 
 DATE_NOTE = "[Today is {}]"
 MARK_TOKENS = 40  # what a message cut down to its mark may take
@@ -92,13 +92,6 @@ def entry_text(each: Entry) -> str:
     return text_of(each["message"])
 
 
-def words_of(message: Message) -> str:
-    """Its text and its calls."""
-    calls = (call["function"] for call in message.get("tool_calls") or ())
-    parts = [text_of(message), *(f"{call['name']} {call.get('arguments')}" for call in calls)]
-    return "\n".join(filter(None, parts))
-
-
 def latest_question(view: Sequence[Entry]) -> int:
     """Where the customer's latest message is."""
     return next((at for at in reversed(range(len(view))) if role(view[at]) == "user"), 0)
@@ -130,10 +123,6 @@ def without_reasoning(each: Entry) -> Entry:
     if all(key in STANDARD_KEYS for key in message):
         return each
     return each | entry(each["at"], {k: message[k] for k in STANDARD_KEYS if k in message})
-
-
-def with_arguments(call: Message, arguments: str) -> Message:
-    return call | {"function": call["function"] | {"arguments": arguments}}
 
 
 def clipped(each: Entry, most: int) -> Entry:

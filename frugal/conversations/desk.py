@@ -30,7 +30,7 @@ async def hand_back(
         if not (ticket := await db.run(tickets.close, shop, thread, f"staff:{staff}", ticket_id)):
             raise FrugalError("That ticket is closed. See `frugal tickets list`.")
         who = Identity(shop, (await db.run(threads.require, shop, thread))["customer"])
-        [(_, last)] = await db.run(transcript.latest, shop, thread, "user")
+        last = await db.run(transcript.last_asked, shop, thread)
         again = HumanMessage(last["content"], id=last["meta"]["id"])  # so it is not stored twice
         again.additional_kwargs = {"handed_back": True, "language": ticket.language}
         config = {"configurable": {"thread_id": thread}}

@@ -1,19 +1,8 @@
 """The control group, a share of threads with every saving off, and intervals to compare it by."""
 
 import math
-from hashlib import sha256
 
 Z = 1.96  # standard errors on each side of a 95% interval
-
-
-def in_control_group(shop: str, thread: str, share: float) -> bool:
-    return is_drawn(f"control/{shop}/{thread}", share)
-
-
-def is_drawn(name: str, share: float) -> bool:
-    """True for this share of all names, and the same in every process."""
-    digest = sha256(name.encode(errors="replace")).digest()
-    return int.from_bytes(digest[:4]) < share * 2**32
 
 
 def share_interval(hits: int, count: int) -> tuple[float, float]:

@@ -13,9 +13,8 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from frugal.context.tokens import message_tokens
-from frugal.context.view import words_of
 from frugal.cost.meter import PICO, Meter, totals
-from frugal.messages import Message, text_of
+from frugal.messages import Message, text_of, words_of
 from frugal.rates import PromptCache, Rates
 
 LAYERS = "free", "cache", "prefetch", "schemas", "context"  # these save on the same model

@@ -11,13 +11,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from frugal.errors import FrugalError
-from frugal.locales import read_toml
-from frugal.messages import Message, to_json
+from frugal.messages import ToolCall, to_json
 from frugal.settings import SAMPLE_SHOP
-from frugal.settings.base import Config
+from frugal.settings.base import Config, read_toml
 from frugal.text import normalise
 from frugal.tools.tool import Tool
-from frugal.values import listed, parsed
+from frugal.values import listed
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _PLAINER = {"extra_forbidden": "no such key", "string_pattern_mismatch": "it is empty"}
@@ -59,17 +58,10 @@ class Call(Config, coerce_numbers_to_str=True):
         return {"tool": given} if isinstance(given, str) else given
 
     def __str__(self) -> str:
-        return f"{self.tool} {to_json(self.arguments)}" if self.arguments else self.tool
+        return str(ToolCall("", self.tool, self.arguments))
 
-    def is_among(self, made: Sequence["Call"]) -> bool:
+    def is_among(self, made: Sequence[ToolCall]) -> bool:
         return any(self.tool == c.tool and matches(self.arguments, c.arguments) for c in made)
-
-
-def calls_in(messages: Sequence[Message]) -> Iterator[Call]:
-    """Those that code made for the model are included."""
-    for call in (call["function"] for each in messages for call in each.get("tool_calls") or ()):
-        arguments = given if isinstance(given := parsed(call["arguments"]), dict) else {}
-        yield Call.model_construct(tool=call["name"], arguments=arguments)
 
 
 class Read(Call):
@@ -105,7 +97,7 @@ class Turn(Config, coerce_numbers_to_str=True):
             raise ValueError("give either `say` or `staff`")
         return self
 
-    def failures(self, made: Sequence[Call], reply: str, **state: bool) -> Iterator[str]:
+    def failures(self, made: Sequence[ToolCall], reply: str, **state: bool) -> Iterator[str]:
         """A line for each thing that is wrong with the turn's calls, reply and `state`."""
         for call in self.calls:
             if not call.is_among(made):

@@ -8,8 +8,8 @@ import tomli_w
 
 from frugal.actions import actions
 from frugal.conversations import threads
-from frugal.evals.cases import Call, calls_in, says
-from frugal.messages import Message, text_of
+from frugal.evals.cases import says
+from frugal.messages import Message, ToolCall, calls_in, text_of
 from frugal.storage import transcript
 from frugal.values import leaves
 
@@ -46,7 +46,7 @@ def case_from(connection: sa.Connection, shop: str, thread: str) -> str:
         replies = [each for each in messages if transcript.kind_of(each) == "reply"]
         numbers = _NUMBER.findall(" ".join(map(transcript.for_customer, replies)))
         expected = {
-            "calls": [_expected(call) for call in calls_in(messages) if call.tool in acts],
+            "calls": [_expected(call) for call in calls_in(*messages) if call.tool in acts],
             "reply_has": [each for each in dict.fromkeys(numbers) if says(fetched, each)],
             "waiting": any(each["meta"].get("status") == "waiting" for each in replies),
         }
@@ -57,7 +57,7 @@ def case_from(connection: sa.Connection, shop: str, thread: str) -> str:
     return HEAD + CHANGED * has_changed_data + tomli_w.dumps({"case": [case]})
 
 
-def _expected(call: Call) -> dict[str, Any]:
+def _expected(call: ToolCall) -> dict[str, Any]:
     """Without prose, which no model would word the same way twice."""
     kept = {
         name: value

@@ -22,15 +22,16 @@ from frugal.cost import budget, ledger
 from frugal.cost.meter import PICO, Payer
 from frugal.errors import FrugalError, ToolError
 from frugal.evals import scratch
-from frugal.evals.cases import Case, Read, Turn, calls_in
+from frugal.evals.cases import Case, Read, Turn
 from frugal.evals.runner import Runner, rates_of
-from frugal.locales import overlaid, read_toml
-from frugal.messages import side_request
+from frugal.locales import overlaid
+from frugal.messages import calls_in, side_request
 from frugal.models.client import Models
 from frugal.models.endpoints import resolve
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Identity
 from frugal.settings import SAMPLE_SHOP, Layer, Settings, load_settings
+from frugal.settings.base import read_toml
 from frugal.storage import transcript
 from frugal.storage.database import Database
 from frugal.turn.local import Agent
@@ -205,7 +206,7 @@ class Play(scratch.Dialogue):
         self.spoken.append({"customer": turn.say or "", "agent": reply})
         thread = await self.kit.db.run(threads.require, **self.session.place)
         state = {"waiting": bool(await self._waiting()), "handed_off": bool(thread["handed_off"])}
-        failures = [*turn.failures([*calls_in(new)], reply, **state)]
+        failures = [*turn.failures(calls_in(*new), reply, **state)]
         for read in turn.data:
             failures += read.failures(await self._result_of(read))
         return failures

@@ -2,7 +2,7 @@
 transcript is in the database."""
 
 import uuid
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, cast
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import UntrackedValue
@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from frugal.cost.meter import Meter
 from frugal.cost.savings import History
-from frugal.domain import Card
+from frugal.messages import Message
 
 RECENT_MESSAGES = 20  # at most; see also the setting `messages_kept`
 
@@ -38,15 +38,6 @@ class Route(TypedDict):
     model: str | None  # the one that has answered in this turn
 
 
-class Reply(TypedDict):
-    id: str
-    text: str
-    cards: list[Card]
-    failed: NotRequired[bool]  # an apology: the question is still open
-    confirm: NotRequired[bool]  # it asks the customer to confirm an action
-    aside: NotRequired[bool]  # small talk, which no model needs to read
-
-
 class Turn(TypedDict):
     """One message and its answer."""
 
@@ -61,7 +52,7 @@ class Turn(TypedDict):
     closed: bool  # the reply is stored
     notes: list[str]  # what code tells the customer before the reply
     hand_off: str | None  # the reason, when a ticket is to be opened
-    reply: Reply | None
+    reply: Message | None  # from `transcript.reply`
     error: str | None  # for the operator
 
 
@@ -109,31 +100,12 @@ Graph = CompiledStateGraph[State, Any, Chat, State]
 
 
 def new_turn(**known: Any) -> Turn:
-    blank = Turn(
-        id=known.get("id") or uuid.uuid4().hex,
-        question="",
-        start=0,
-        steps=0,
-        stumbled=None,
-        with_staff=False,
-        confirmed=False,
-        for_agent=None,
-        closed=False,
-        notes=[],
-        hand_off=None,
-        reply=None,
-        error=None,
-    )
-    return {**blank, **known}  # type: ignore[typeddict-item]
+    """What is not `known` is empty."""
+    flags = dict.fromkeys(("with_staff", "confirmed", "closed"), False)
+    empty = dict.fromkeys(Turn.__annotations__) | {"question": "", "start": 0, "steps": 0} | flags
+    return cast(Turn, empty | {"id": known.get("id") or uuid.uuid4().hex, "notes": []} | known)
 
 
 def new_memory() -> Memory:
-    return Memory(
-        language=None,
-        shown=0,
-        last_shown=None,
-        asked_by=None,
-        passed_up_at=None,
-        history=History(tokens=0, sent={}, spent=0.0),
-        waiting=[],
-    )
+    empty = {"shown": 0, "history": History(tokens=0, sent={}, spent=0.0), "waiting": []}
+    return cast(Memory, dict.fromkeys(Memory.__annotations__) | empty)

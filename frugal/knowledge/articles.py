@@ -1,7 +1,6 @@
 """A shop's help articles, stored with their search index in one row, so they change together."""
 
 from collections.abc import Sequence
-from hashlib import sha256
 from typing import NotRequired, TypedDict
 
 import sqlalchemy as sa
@@ -12,6 +11,7 @@ from frugal.knowledge.index import FORMAT, Passage, documents, numbered
 from frugal.knowledge.sections import Section
 from frugal.messages import to_json
 from frugal.storage.database import Database, add_once, declare, text_key
+from frugal.text import digest_of
 
 MOST_TITLES = 200  # more would not fit in a prompt
 READER = 3  # raise it when pages are read differently, so that unchanged ones are read again
@@ -67,7 +67,7 @@ def read(connection: sa.Connection, shop: str) -> tuple[str, list[Article]]:
 
 def replace(db: Database, shop: str, articles: Sequence[Article], after: str) -> None:
     """Make these the shop's articles, unless the stored version is no longer `after`."""
-    digest = sha256(to_json([FORMAT.digest, articles]).encode()).hexdigest()[:16]
+    digest = digest_of(to_json([FORMAT.digest, articles]), 16)
     if digest == after:
         return
     named = list(dict.fromkeys(each["title"] for each in articles if each["sections"]))

@@ -8,7 +8,6 @@ from array import array
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from hashlib import sha256
 
 import sqlalchemy as sa
 
@@ -17,6 +16,7 @@ from frugal.models.client import Models
 from frugal.models.endpoints import PRESETS
 from frugal.models.errors import ModelError, OverBudget
 from frugal.storage.database import Database, declare, text_key, upsert
+from frugal.text import digest_of
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Embedder:
         """Joined; empty after a failure. The shop pays for new ones, and no conversation does."""
         place, model = {"shop": shop, "kind": kind}, self._models.model("embeddings")
         texts = [each[:LONGEST_TEXT] for each in texts]
-        digests = {text: sha256(f"{model} {text}".encode()).hexdigest()[:32] for text in texts}
+        digests = {text: digest_of(f"{model} {text}", 32) for text in texts}
         known = await self._db.run(_stored, place, set(digests.values()))
         missing = [text for text in digests if digests[text] not in known]
         batches = (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))

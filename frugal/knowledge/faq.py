@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
 
 import sqlalchemy as sa
 
@@ -10,7 +9,7 @@ from frugal.errors import FrugalError
 from frugal.knowledge.index import Passage, numbered
 from frugal.messages import to_json
 from frugal.storage.database import declare, put, text_key
-from frugal.text import encodable, wording
+from frugal.text import digest_of, encodable, wording
 
 LONGEST_QUESTION = 1000  # characters; a longer message is never an entry's own question
 
@@ -39,7 +38,7 @@ def replace(
 ) -> None:
     """Make these questions and answers the shop's whole FAQ, apart from what staff added."""
     rows = [list(pair) for pair in dict.fromkeys(pairs)]
-    digest = sha256(to_json([rows, sample_of]).encode()).hexdigest()[:16] if rows else ""
+    digest = digest_of(to_json([rows, sample_of]), 16) if rows else ""
     put(connection, faqs, {"shop": shop, "version": digest, "pairs": rows, "sample_of": sample_of})
 
 
@@ -48,7 +47,7 @@ def add(connection: sa.Connection, shop: str, question: str, answer: str) -> Non
     question, answer = encodable(question).strip(), encodable(answer).strip()
     if not (wording(question) and answer) or len(question) >= LONGEST_QUESTION:
         raise FrugalError(f"Give an answer, and a question under {LONGEST_QUESTION} characters.")
-    row = {"shop": shop, "digest": sha256(wording(question).encode()).hexdigest()[:32]}
+    row = {"shop": shop, "digest": digest_of(wording(question), 32)}
     put(connection, additions, row | {"pair": [question, answer], "at": time.time()})
 
 

@@ -15,8 +15,7 @@ import orjson
 from frugal.learning import sources
 from frugal.learning.sources import Found, Value
 from frugal.learning.tallies import Key
-from frugal.messages import Message, text_of, to_json
-from frugal.values import parsed
+from frugal.messages import Message, calls_in, text_of, to_json
 
 ALWAYS = "always "  # and JSON: the source of an argument that the tool's own schema supplies
 NUMBER = "number"
@@ -101,13 +100,8 @@ class Guess(NamedTuple):
         return "read", self.rule.key, self.situation
 
 
-def calls_in(message: Message) -> dict[str, Call]:
-    """By id. A call whose arguments are not a JSON object is left out."""
-    found = {}
-    for call in message.get("tool_calls") or ():
-        if isinstance(arguments := parsed(call["function"].get("arguments") or "{}"), dict):
-            found[call["id"]] = Call.of(call["function"]["name"], arguments)
-    return found
+def calls_by_id(message: Message) -> dict[str, Call]:
+    return {call.id: Call.of(call.tool, call.arguments) for call in calls_in(message)}
 
 
 class KnownValues:
@@ -134,7 +128,7 @@ class KnownValues:
             text = "" if message.get("meta", {}).get("failed") else text_of(message)
             self._shown.append(sources.in_result(call.tool, text[: sources.LONGEST_JSON]))
         else:
-            self._waiting = calls_in(message)
+            self._waiting = calls_by_id(message)
             for call in self._waiting.values():
                 self.made.setdefault(call, len(self._shown))
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from frugal.cost.control import is_drawn
 from frugal.learning import reads, schemas
 from frugal.learning.guesses import ReadTools
 from frugal.learning.schemas import Schema
 from frugal.learning.tallies import Tallies
 from frugal.messages import Message, text_of
 from frugal.settings.learning import LearningSettings
+from frugal.text import is_drawn
 
 RECENT = 40  # messages before the turn that are looked at
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from frugal.context import tables, tokens
-from frugal.learning.guesses import Call, Guess, KnownValues, ReadTools, Rule, calls_in
+from frugal.learning.guesses import Call, Guess, KnownValues, ReadTools, Rule, calls_by_id
 from frugal.learning.tallies import Counts, Key, Tallies
-from frugal.messages import Message, result_message, text_of, tool_call
+from frugal.messages import Message, call_by_code, text_of
 from frugal.rates import Rates
 
 # Once a read is made ahead, the model's wish for it can no longer be seen, so a lucky start would
@@ -58,9 +58,7 @@ class Read(NamedTuple):
 
     def messages(self, result: Any) -> list[Message]:
         """The call and its result, as if the model had asked. Nothing, if the read failed."""
-        call = tool_call(self.tool, self.arguments)
-        asked = {"role": "assistant", "content": None, "tool_calls": [call], "meta": self.meta}
-        answer = result_message(call, result)
+        asked, answer = call_by_code(self.tool, self.arguments, result, **self.meta)
         return [] if answer["meta"].get("failed") else [asked, answer]
 
 
@@ -118,7 +116,7 @@ def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: Re
     known = KnownValues(tools, messages[:start])
     possible, by_code = defaultdict[Key, set[Call]](set), set[Call]()
     for at, message in enumerate(messages[start:], start):
-        meta, calls = message.get("meta", {}), calls_in(message)
+        meta, calls = message.get("meta", {}), calls_by_id(message)
         guesses = list(known.guesses(rules)) if message["role"] == "assistant" else []
         if guessed := meta.get("guess"):
             new.add(("read", guessed["rule"], guessed["situation"]), made=1)

@@ -16,10 +16,9 @@ from typing import Any
 import orjson
 
 from frugal.context import tokens
-from frugal.learning.guesses import calls_in
 from frugal.learning.reads import CALL_TOKENS, calls_per_thread
 from frugal.learning.tallies import Tallies
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, calls_in, text_of, to_json, tool_schema
 from frugal.rates import Rates
 
 Schema = dict[str, Any]
@@ -43,12 +42,8 @@ Large = dict[str, int]  # the tokens that each large tool spares, when only its 
 
 def load_tools_schema(lines: Sequence[str] = ()) -> Schema:
     names = {"type": "array", "items": {"type": "string"}}
-    function = {
-        "name": LOAD_TOOLS,
-        "description": "\n".join(["Load any of these tools, to call it next:", *lines]),
-        "parameters": {"type": "object", "properties": {"names": names}, "required": ["names"]},
-    }
-    return {"type": "function", "function": function}
+    description = "\n".join(["Load any of these tools, to call it next:", *lines])
+    return tool_schema(LOAD_TOOLS, description, {"names": names}, required=["names"])
 
 
 def offered(
@@ -96,7 +91,7 @@ def lessons(messages: Sequence[Message], start: int, schemas: Sequence[Schema]) 
     for at, message in enumerate(messages[start:], start):
         if message["role"] != "assistant" or "by_code" in message.get("meta", ()):
             continue
-        called = {call.tool for call in calls_in(message).values()}
+        called = {call.tool for call in calls_in(message)}
         if LOAD_TOOLS in called:
             load = load or at
             continue
@@ -179,7 +174,7 @@ def _situations(large: Large, before: Sequence[Message]) -> Iterator[tuple[str, 
     exchange = " ".join(text_of(each)[:2_000] for each in spoken[-2:]).casefold()
     results = sum(each["role"] == "tool" for each in before)
     latest = next((each for each in reversed(before) if each["role"] != "tool"), {})
-    just_called = {call.tool for call in calls_in(latest).values()}
+    just_called = {call.tool for call in calls_in(latest)}
     stage = "no results" if not results else "few results" if results < 3 else "many results"
     for name, words in _own_words(tuple(large)).items():
         hint = "named" if any(word in exchange for word in words) else "not named"
@@ -204,8 +199,8 @@ def _in_use(request: Sequence[Message], *, for_good: bool) -> list[str]:
     for message in request:
         if message["role"] == "user" and not for_good:
             loaded, used = [name for name in loaded if name not in used], set()
-        for call in calls_in(message).values():
-            names = orjson.loads(call.arguments).get("names") if call.tool == LOAD_TOOLS else ()
+        for call in calls_in(message):
+            names = call.arguments.get("names") if call.tool == LOAD_TOOLS else ()
             loaded += map(str, names) if isinstance(names, list) else ()
             used.add(call.tool)
     return list(dict.fromkeys(reversed(loaded)))[::-1]

@@ -5,9 +5,9 @@ from typing import Any
 
 from frugal.context import tables, tokens
 from frugal.learning import reads
-from frugal.learning.guesses import Argument, Call, Guess, Rule, calls_in
+from frugal.learning.guesses import Argument, Call, Guess, Rule
 from frugal.learning.tallies import Counts, Tallies
-from frugal.messages import Message, to_json
+from frugal.messages import Message, calls_in, to_json
 
 TOOL = "search_faq"
 RULE = Rule(TOOL, (Argument("query", "customer: message"),))
@@ -35,5 +35,5 @@ class Search:
 
     def observe(self, new: Tallies, turn: Sequence[Message]) -> None:
         """Count whether the model searched by itself, in whatever words, when code had not."""
-        has_searched = any(call.tool == TOOL for each in turn for call in calls_in(each).values())
+        has_searched = any(call.tool == TOOL for call in calls_in(*turn))
         new.add(self.guess.key, seen=1, now=has_searched)

@@ -2,24 +2,19 @@
 
 import logging
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from frugal.errors import FrugalError, first_fault
-from frugal.settings.base import Config
+from frugal.errors import FrugalError
+from frugal.settings.base import Config, read_toml
 from frugal.text import nfkc
 
 log = logging.getLogger(__name__)
 
 BUILT_IN = Path(__file__).parent
 FALLBACK = "en"
-
-Shape = TypeVar("Shape", bound=Config)
 
 
 class LocaleFile(Config):
@@ -88,16 +83,6 @@ class Locales:
     def _nearest(self, language: str) -> list[str]:
         codes = dict.fromkeys([_tag(language), base_language(language), FALLBACK])
         return [code for code in codes if code in self._files]
-
-
-def read_toml(path: Path, shape: type[Shape]) -> Shape:
-    """A file that a user may have edited. An error names the file and the key."""
-    try:
-        return shape.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
-    except ValidationError as error:
-        raise FrugalError(f"{path}: {first_fault(error)}") from None
-    except (ValueError, OSError, RecursionError) as error:
-        raise FrugalError(f"Cannot read {path} as UTF-8 TOML: {error}.") from None
 
 
 def overlaid(base: Any, changes: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
 
-from frugal.history import CALL_ID, is_object
-from frugal.messages import Message, new_call_id
+from frugal.history import CALL_ID
+from frugal.messages import Message, is_object, new_call_id
 from frugal.models.convert import BOUND_TO, plain
 from frugal.models.endpoints import Endpoint
 from frugal.models.errors import Fault

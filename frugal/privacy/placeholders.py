@@ -6,10 +6,10 @@ request of a thread, and the provider's cache still holds.
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from hashlib import sha256
 
-from frugal.messages import Message, text_of
+from frugal.messages import Message, text_of, with_arguments
 from frugal.privacy import details, fields
+from frugal.text import digest_of
 
 _PLACEHOLDER = re.compile(r"(<)?((?:EMAIL|ID|PHONE|NUMBER)_[0-9A-F]+)(?(1)>)")
 _WORTH_READING = re.compile(r"[@＠]|\d(?:\D{0,3}\d){4}")  # most of a result's values are not
@@ -62,7 +62,7 @@ class Placeholders:
         may_have_one = _WORTH_READING.search(text)
         for value, kind in details.find(f"{path}: {text}", self._kinds) if may_have_one else ():
             if value not in self._names:
-                digest = sha256(f"{self._salt}/{value}".encode(errors="replace")).hexdigest()
+                digest = digest_of(f"{self._salt}/{value}")
                 # Four digits are too few to find the value from. More only settle a clash.
                 names = (f"{kind}_{digest[:length].upper()}" for length in range(4, 17))
                 name = next(each for each in names if each not in self._values)
@@ -79,8 +79,5 @@ def _changed(message: Message, change: fields.Change) -> Message:
     changed = message | {"content": fields.changed(text_of(message), change)}
     if calls := message.get("tool_calls"):
         arguments = (fields.changed(call["function"]["arguments"], change) for call in calls)
-        changed["tool_calls"] = [
-            call | {"function": call["function"] | {"arguments": new}}
-            for call, new in zip(calls, arguments, strict=True)
-        ]
+        changed["tool_calls"] = list(map(with_arguments, calls, arguments))
     return changed

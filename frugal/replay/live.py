@@ -2,7 +2,6 @@
 
 import json
 import random
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,12 +9,11 @@ from frugal.context import tokens
 from frugal.context.recall import recall
 from frugal.errors import ToolError
 from frugal.evals.runner import Asker, Runner
-from frugal.messages import Message, text_of
+from frugal.messages import Message, ToolCall, calls_in, text_of
 from frugal.models.errors import OverBudget
 from frugal.replay.steps import Known, Replay, Step
 from frugal.settings import Settings
 from frugal.testing import StandIn
-from frugal.values import parsed
 
 MAX_RECALLS = 3
 
@@ -91,27 +89,21 @@ class Live:
         request, transcript = step.request, replay.messages[replay.start : at]
         for _ in range(MAX_RECALLS + 1):
             reply = await self.asker.ask(self.tier, request, replay.tools)
-            if {name for name, _ in _calls(reply)} != {"recall"}:
+            if {call.tool for call in calls_in(reply)} != {"recall"}:
                 break
-            request = [*request, reply, *(_recalled(transcript, c) for c in reply["tool_calls"])]
+            request = [*request, reply, *(_recalled(transcript, c) for c in calls_in(reply))]
         return reply
 
 
-def _calls(reply: Message) -> list[tuple[str, str]]:
-    called = (call["function"] for call in reply.get("tool_calls") or ())
-    return sorted((f["name"], _canonical(f["arguments"])) for f in called)
+def _calls(reply: Message) -> list[tuple[str, dict[str, Any]]]:
+    """Without their ids and their order."""
+    found = [(call.tool, call.arguments) for call in calls_in(reply)]
+    return sorted(found, key=lambda call: json.dumps(call, sort_keys=True))
 
 
-def _canonical(arguments: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(arguments, parse_int=float), sort_keys=True)
-    return arguments
-
-
-def _recalled(transcript: list[Message], call: Message) -> Message:
-    arguments = parsed(call["function"]["arguments"])
+def _recalled(transcript: list[Message], call: ToolCall) -> Message:
     try:
-        content = recall(transcript, **arguments if isinstance(arguments, dict) else {})
+        content = recall(transcript, **call.arguments)
     except ToolError as error:
         content = str(error)
-    return {"role": "tool", "tool_call_id": call["id"], "content": content}
+    return {"role": "tool", "tool_call_id": call.id, "content": content}

@@ -8,11 +8,10 @@ from typing import Any, TextIO
 
 from frugal.context import tokens
 from frugal.context.payoff import RECALL_READS, RECALL_WRITES
-from frugal.context.view import words_of
 from frugal.cost.prices import CacheWatch, Pricing
 from frugal.domain import load_domain
 from frugal.errors import FrugalError
-from frugal.messages import Message, to_json
+from frugal.messages import Message, calls_in, to_json, words_of
 from frugal.models.endpoints import resolve
 from frugal.rates import PromptCache, Rates, prefixes
 from frugal.replay import logs
@@ -65,7 +64,7 @@ async def replay_log(
         html.write(top)
     for conversation in logs.read(file, bad):
         replay = Replay(conversation, setup)
-        unused -= {c["function"]["name"] for m in replay.messages for c in m.get("tool_calls", ())}
+        unused -= {call.tool for call in calls_in(*replay.messages)}
         steps = [step async for step in replay.steps()]
         bill.add(replay, steps)
         if html and steps:

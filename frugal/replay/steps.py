@@ -16,8 +16,7 @@ from frugal.context.marks import Marks
 from frugal.context.notes import Summarise
 from frugal.context.recall import RECALL_SCHEMA
 from frugal.context.tokens import count, message_tokens, prefix
-from frugal.context.view import words_of
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, text_of, to_json, words_of
 from frugal.rates import Rates, Reader
 from frugal.replay.logs import Conversation
 from frugal.settings.context import ContextSettings

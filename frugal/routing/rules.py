@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import ConfigDict
 
 from frugal.errors import FrugalError
-from frugal.locales import LocaleFile, Locales, base_language, identify, read_toml
-from frugal.settings.base import Config
+from frugal.locales import LocaleFile, Locales, base_language, identify
+from frugal.settings.base import Config, read_toml
 from frugal.text import ATOM, nfkc, normalise, unaccented
 
 CORE_FILES = [Path(__file__).with_name("rules.toml")]

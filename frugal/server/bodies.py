@@ -15,6 +15,7 @@ from pydantic import (
 from starlette.exceptions import HTTPException
 
 from frugal.errors import first_fault
+from frugal.messages import text_of
 
 MOST_MESSAGES = 10
 UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -29,9 +30,8 @@ def _as_message(value: Any) -> Any:
 
 def _as_text(content: Any) -> Any:
     """Of content blocks, the agent reads only the words."""
-    if isinstance(content, list) and all(isinstance(each, dict) for each in content):
-        return "\n".join(str(each.get("text", "[attachment]")) for each in content)
-    return content
+    are_blocks = isinstance(content, list) and all(isinstance(each, dict) for each in content)
+    return text_of({"content": content}, "[attachment]") if are_blocks else content
 
 
 def _language_tag(value: Any) -> str | None:

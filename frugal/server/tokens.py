@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import jwt
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from frugal.errors import FrugalError, first_fault
+from frugal.errors import FrugalError
 from frugal.session import VISITOR
+from frugal.settings.base import validated
 
 AUDIENCE = "frugal"
 SHOP_NAME = r"^[^\x00-\x1f/]{1,200}$"
@@ -47,10 +48,7 @@ class Claims(BaseModel):
 
 
 def claims_of(values: object) -> Claims:
-    try:
-        return Claims.model_validate(values)
-    except ValidationError as error:
-        raise FrugalError(f"The token is not usable: {first_fault(error)}.") from None
+    return validated(Claims, values, "The token is not usable: ")
 
 
 def issue(secret: str, claims: Claims, seconds: float) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tomllib
 import uuid
 from contextlib import suppress
 from datetime import tzinfo
@@ -11,15 +10,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dotenv import load_dotenv
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from frugal.errors import FrugalError, first_fault
-from frugal.settings.base import Config
+from frugal.errors import FrugalError
+from frugal.settings.base import Config, toml_in, validated
 from frugal.settings.context import ContextSettings
 from frugal.settings.domain import DomainSettings, lines_for_risky
 from frugal.settings.learning import LearningSettings
 from frugal.settings.models import Budget, ModelSettings, Url, zone_named
 from frugal.settings.shop import ShopSettings
+from frugal.text import is_drawn
 
 SAMPLE_SHOP = "sample"
 SEE_DOCS = "See docs/configuration.md."
@@ -65,6 +65,10 @@ class Settings(Config):
     def shop(self, name: str) -> ShopSettings:
         return self.shops.get(name) or _usual_shop()
 
+    def is_control(self, shop: str, thread: str) -> bool:
+        """Whether the thread is in the control group, which has every saving off."""
+        return is_drawn(f"control/{shop}/{thread}", self.control_group)
+
     def timezone(self, shop: str) -> tzinfo:
         name = self.shop(shop).timezone or (self.shop(shop).budget or self.budget).timezone
         return zone_named(name)
@@ -72,10 +76,7 @@ class Settings(Config):
     def domain(self, name: str) -> DomainSettings:
         if "risky" in (table := self.domains.get(name, {})):
             raise FrugalError(lines_for_risky(name, table["risky"]))
-        try:
-            return DomainSettings.model_validate(table)
-        except ValidationError as error:
-            raise FrugalError(f"domains.{name}.{first_fault(error)}. {SEE_DOCS}") from None
+        return validated(DomainSettings, table, f"domains.{name}.", SEE_DOCS)
 
     def secret(self) -> str:
         """What signs tokens and notifications: FRUGAL_SECRET or, for `langgraph dev` alone, a
@@ -106,15 +107,8 @@ def load_settings() -> Settings:
     except UnicodeDecodeError:
         raise FrugalError(".env is not UTF-8 text. Save it as UTF-8.") from None
     path = Path(os.getenv("FRUGAL_CONFIG") or "frugal.toml")
-    try:
-        values: dict[str, Any] = {}
-        if os.getenv("FRUGAL_CONFIG") or path.exists():
-            values = tomllib.loads(path.read_text("utf-8-sig"))
-        values["home"] = Path(os.getenv("FRUGAL_HOME") or ".frugal").expanduser().absolute()
-        values["folder"] = path.absolute().parent
-        values["database_url"] = os.getenv("FRUGAL_DATABASE_URL", "")
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        raise FrugalError(f"{path}: {first_fault(error)}. {SEE_DOCS}") from None
-    except (OSError, ValueError) as error:
-        raise FrugalError(f"Cannot read {path} as UTF-8 TOML: {error}.") from None
+    values = toml_in(path) if os.getenv("FRUGAL_CONFIG") or path.exists() else {}
+    values["home"] = Path(os.getenv("FRUGAL_HOME") or ".frugal").expanduser().absolute()
+    values["folder"] = path.absolute().parent
+    values["database_url"] = os.getenv("FRUGAL_DATABASE_URL", "")
+    return validated(Settings, values, f"{path}: ", SEE_DOCS)

@@ -1,6 +1,14 @@
 """The base of every settings object."""
 
-from pydantic import BaseModel, ConfigDict
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from frugal.errors import FrugalError, first_fault
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 class Config(BaseModel):
@@ -12,3 +20,22 @@ class Config(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+
+
+def validated(shape: type[Shape], values: object, where: str, cure: str = "") -> Shape:
+    """An error names the key that is wrong, after `where`."""
+    try:
+        return shape.model_validate(values)
+    except ValidationError as error:
+        raise FrugalError(f"{where}{first_fault(error)}. {cure}".strip()) from None
+
+
+def toml_in(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, OSError, RecursionError) as error:
+        raise FrugalError(f"Cannot read {path} as UTF-8 TOML: {error}.") from None
+
+
+def read_toml(path: Path, shape: type[Shape]) -> Shape:
+    return validated(shape, toml_in(path), f"{path}: ")

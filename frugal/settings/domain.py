@@ -1,6 +1,5 @@
 """A `[domains.NAME]` table. It is a whole domain, or adds to the folder of that name."""
 
-import hashlib
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from frugal.settings.base import Config
 from frugal.settings.shop import PageSettings
+from frugal.text import digest_of
 
 Needs = Literal["nothing", "customer", "staff", "never"]
 
@@ -39,7 +39,7 @@ class Server(Config):
     def name(self) -> str:
         """Tells apart two servers on one host. It stays the same when a `${SECRET}` changes."""
         written = self.model_dump_json(exclude={"timeout"}, exclude_defaults=True)
-        return f"{self.kind} {self.label} #{hashlib.sha256(written.encode()).hexdigest()[:6]}"
+        return f"{self.kind} {self.label} #{digest_of(written, 6)}"
 
 
 class McpServer(Server):

@@ -3,8 +3,7 @@
 from typing import Literal
 
 from frugal import project
-from frugal.locales import read_toml
-from frugal.settings.base import Config
+from frugal.settings.base import Config, read_toml
 
 
 class OwnWords(Config):

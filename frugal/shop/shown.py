@@ -8,12 +8,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import orjson
-
 from frugal.answers.small_talk import is_aside
 from frugal.domain import Card
 from frugal.errors import ToolError
-from frugal.messages import Message, text_of
+from frugal.messages import Message, calls_in, parsed, text_of
 from frugal.session import Session
 from frugal.shop.backend import backend_of
 from frugal.shop.money import price_text
@@ -147,10 +145,9 @@ class Shown:
     def last_search(self) -> Row | None:
         """The arguments of the search whose rows the last reply showed."""
         if self.last_ids and self._from_result(self.last_ids):
-            calls = (call for _, asked in self._latest("call", 8) for call in asked["tool_calls"])
-            for call in calls:
-                if call["id"] == self.search[0][1]["tool_call_id"]:
-                    return dict(orjson.loads(call["function"]["arguments"]))
+            for call in calls_in(*(asked for _, asked in self._latest("call", 8))):
+                if call.id == self.search[0][1]["tool_call_id"]:
+                    return call.arguments
         return None
 
     def _from_result(self, ids: list[str]) -> bool:
@@ -165,10 +162,7 @@ def rows_in(result: Any) -> list[Row]:
 
 
 def _rows_of(message: Message) -> list[Row]:
-    try:
-        return rows_in(orjson.loads(message["content"]))
-    except orjson.JSONDecodeError:  # a tool may answer in words
-        return []
+    return rows_in(parsed(message["content"]))
 
 
 def _ids(reply: Message) -> list[str]:

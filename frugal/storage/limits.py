@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 from functools import cache
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from frugal.storage.database import INSERTS, declare
+from frugal.text import digest_of
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -36,7 +36,7 @@ def count(connection: sa.Connection, limits: Sequence[Limit]) -> None:
     transaction back, so one person's refused requests use up no limit that others share."""
     now, statement = time.time(), _counting(connection.dialect.name)
     for owner, most, seconds, unit in limits:
-        key = sha256(f"{seconds} {owner}".encode()).hexdigest()
+        key = digest_of(f"{seconds} {owner}")
         values = {"owner": key, "since": now, "used": 1, "oldest": now - seconds}
         used, since = connection.execute(statement, values).one()
         if used > most:

@@ -3,13 +3,13 @@ private copy, so search is the same on SQLite and PostgreSQL."""
 
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 import tantivy
 
 from frugal import text
+from frugal.text import digest_of
 
 PIECE_BYTES = 2**21
 
@@ -23,7 +23,7 @@ class IndexFormat:
         """`sources` are the files whose code and word lists make the documents."""
         self._schema, self._tokenizers = schema, tokenizers
         recipe = [Path(each).read_bytes() for each in (text.__file__, *sources)]
-        self.digest = sha256(repr([tantivy.tantivy.__version__, recipe]).encode()).hexdigest()[:12]
+        self.digest = digest_of(repr([tantivy.tantivy.__version__, recipe]), 12)
 
     def build(self, documents: Documents, folder: str | None = None) -> tantivy.Searcher:
         index = tantivy.Index(self._schema, folder)

@@ -107,13 +107,10 @@ def read(connection: sa.Connection, shop: str, thread: str, start: int = 0) -> l
     return list(connection.scalars(_SINCE, {"shop": shop, "thread": thread, "start": start}))
 
 
-def latest(
-    connection: sa.Connection, shop: str, thread: str, kind: str, most: int = 1
-) -> list[tuple[int, Message]]:
-    """The last messages of one kind with their positions, newest first."""
-    query = sa.select(messages.c.position, messages.c.message).order_by(messages.c.position.desc())
-    rows = connection.execute(query.filter_by(shop=shop, thread=thread, kind=kind).limit(most))
-    return [(position, message) for position, message in rows]
+def last_asked(connection: sa.Connection, shop: str, thread: str) -> Message:
+    """The customer's latest message."""
+    query = sa.select(messages.c.message).filter_by(shop=shop, thread=thread, kind="user")
+    return dict(connection.scalars(query.order_by(messages.c.position.desc()).limit(1)).one())
 
 
 def mark_answered(connection: sa.Connection, shop: str, thread: str) -> None:
@@ -145,8 +142,9 @@ def kind_of(message: Message) -> str:
 
 
 def reply(text: str, **meta: Any) -> Message:
-    """A message to the customer."""
-    return {"role": "assistant", "content": text, "meta": {"id": uuid.uuid4().hex, **meta}}
+    """A message to the customer. Marks that are empty or false are left out."""
+    marks = {name: value for name, value in meta.items() if value}
+    return {"role": "assistant", "content": text, "meta": {"id": uuid.uuid4().hex} | marks}
 
 
 def for_customer(message: Message) -> str:

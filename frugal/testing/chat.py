@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import orjson
-
 from frugal.context.tables import expand
 from frugal.context.view import DATE_NOTE
-from frugal.messages import Message, text_of, tool_call
+from frugal.messages import Message, results_in, text_of, tool_call
 
 _DATE_NOTE = DATE_NOTE.partition("{}")[0]
 
@@ -44,12 +42,9 @@ class Chat:
 
     def calls(self, *tools: str, since: int = 0) -> Iterator[tuple[dict[str, Any], str]]:
         """The arguments and the result of each call to these tools."""
-        results = {}
-        for message in reversed(self.messages[since:]):
-            results[message.get("tool_call_id")] = text_of(message)
-            for call in reversed(message.get("tool_calls") or ()):
-                if call["function"]["name"] in tools:
-                    yield orjson.loads(call["function"]["arguments"]), results[call["id"]]
+        for call, result in reversed(list(results_in(self.messages[since:]))):
+            if call.tool in tools:
+                yield call.arguments, text_of(result)
 
     def fetch(self, tool: str, arguments: dict[str, Any]) -> Any:
         """The result of this call in this turn. If there is none yet, the reply is the call.

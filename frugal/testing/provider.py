@@ -16,8 +16,7 @@ import httpx2
 import orjson
 
 from frugal.context.tokens import MESSAGE_TOKENS, count
-from frugal.history import is_object
-from frugal.messages import Message, text_of, to_json
+from frugal.messages import Message, is_object, text_of, to_json
 from frugal.models.endpoints import STAND_IN
 from frugal.rates import TYPICAL, PromptCache, prefixes
 from frugal.testing import rules as generic

@@ -8,7 +8,7 @@ import orjson
 
 from frugal.actions import claims, intent, notices
 from frugal.cache.cache import SAME_QUESTION
-from frugal.messages import Message, to_json
+from frugal.messages import Message, calls_in, to_json
 from frugal.models.batching import FORM
 from frugal.routing.rules import CORE_FILES, Rules
 from frugal.testing.chat import Chat
@@ -108,8 +108,7 @@ def _answer(chat: Chat) -> str:
             return to_json(_instance(schema, schema, _extract(chat.last)))
         each, asked = schema["additionalProperties"], orjson.loads(chat.last)
         return to_json({key: _instance(each, schema, _extract(asked[key])) for key in asked})
-    turn = chat.messages[chat.asked_at :]
-    called = [call["function"]["name"] for each in turn for call in each.get("tool_calls") or ()]
+    called = [call.tool for call in calls_in(*chat.messages[chat.asked_at :])]
     if called in ([], ["search_faq"]):  # FAQ entries come unasked, so a tool may still be needed
         _call_best_tool(chat)
     if called:

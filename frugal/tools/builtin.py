@@ -10,6 +10,7 @@ from frugal.errors import BadCall, ToolError
 from frugal.knowledge.base import KnowledgeBase
 from frugal.knowledge.index import Row
 from frugal.learning.schemas import LOADED
+from frugal.messages import tool_schema
 from frugal.session import Session
 from frugal.storage import contexts
 from frugal.tools.registry import Registry, built_in
@@ -17,14 +18,7 @@ from frugal.tools.registry import Registry, built_in
 tools = Registry()
 
 # Offered to the cheap tier only. It is never run: the turn goes to the strong tier instead.
-PASS_UP = {
-    "type": "function",
-    "function": {
-        "name": "pass_up",
-        "description": "Let a stronger model answer.",
-        "parameters": {"type": "object", "properties": {}},
-    },
-}
+PASS_UP = tool_schema("pass_up", "Let a stronger model answer.", {})
 _NUMBERS = re.compile(r"(?i)(?:(?:faq|\W)*+[0-9]{1,9}+)+\W*")
 
 

@@ -14,12 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from frugal.errors import BadCall, FrugalError, MayHaveRun, NotSent, ToolError
-from frugal.messages import to_json
+from frugal.messages import parsed, to_json
 from frugal.settings.domain import McpServer
 from frugal.tools.json_schema import mend_parameters
 from frugal.tools.servers import ServerDown, ToolServer, made_or_why_not
 from frugal.tools.tool import Arguments, Tool
-from frugal.values import parsed, value_at
+from frugal.values import value_at
 
 log = logging.getLogger(__name__)
 

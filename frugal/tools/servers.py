@@ -1,6 +1,5 @@
 """What MCP servers and OpenAPI backends have in common."""
 
-import hashlib
 import logging
 import os
 import re
@@ -15,6 +14,7 @@ from frugal.errors import FrugalError, MayHaveRun, NotSent
 from frugal.schema import slim
 from frugal.session import Session
 from frugal.settings.domain import Server
+from frugal.text import digest_of
 from frugal.tools.json_schema import Schema, check, without_stray_nulls
 from frugal.tools.tool import Arguments, Tool
 
@@ -106,5 +106,5 @@ def made_or_why_not(make: Callable[..., Tool], *parts: Any) -> Tool | str:
 
 
 def with_digest(safe_name: str, name: str) -> str:
-    digest = hashlib.sha256(name.encode()).hexdigest()[:6]
+    digest = digest_of(name, 6)
     return f"{safe_name.strip('_')[: LONGEST_NAME - 7] or 'tool'}_{digest}"

@@ -8,12 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from frugal.errors import ToolError
+from frugal.messages import parsed
 from frugal.session import VISITOR, Session
 from frugal.storage import limits
 from frugal.storage.database import metadata
 from frugal.storage.limits import HOUR, Limit, OverLimit
 from frugal.storage.transcript import threads
-from frugal.values import leaves, parsed, states_failure, value_at
+from frugal.values import leaves, states_failure, value_at
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from frugal.messages import to_json
+from frugal.messages import parsed, to_json
 from frugal.tools.fixed import CustomerKeys
-from frugal.values import listed, parsed
+from frugal.values import listed
 
 Row = Sequence[str]
 # What may be shown of a value, and for the customers that it names, whether each is ours.

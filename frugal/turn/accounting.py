@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frugal.cost.control import in_control_group
 from frugal.cost.ledger import turns
 from frugal.cost.meter import totals
 from frugal.cost.savings import History, PlainAgent, Request
@@ -35,8 +34,8 @@ def account(
         report["saved"] |= _saved_by_routing(run.requests, kit)
     if turn["question"]:
         row = report | session.place | {"turn": turn["id"], "at": payer.started}
-        share = kit.settings.control_group
-        row["control"] = in_control_group(shop, session.thread, share) if share else None
+        has_arms = kit.settings.control_group > 0
+        row["control"] = kit.settings.is_control(shop, session.thread) if has_arms else None
         row["start"] = turn["start"]
         row = {column.name: row[column.name] for column in turns.c}
         session.conversation.deferred.append(lambda connection: put(connection, turns, row))

@@ -4,12 +4,12 @@ staff have the thread, and take it back from them."""
 from functools import partial
 
 from frugal.actions import intent, tickets
-from frugal.answers.triage import is_small_talk
+from frugal.answers.small_talk import kind_of
 from frugal.graph.state import State, Update
 from frugal.messages import text_of
 from frugal.session import Session
 from frugal.storage import transcript
-from frugal.turn.replies import WITH_STAFF, answer_by_code, say
+from frugal.turn.replies import WITH_STAFF, answer_by_code
 
 ASKED, ANSWERED_STAFF = "the customer asked for a person", "the customer answered staff"
 IS_ANSWERED = (
@@ -80,7 +80,7 @@ async def take_back(session: Session) -> Update:
         if message["role"] == "tool" or meta.keys() & {"aside", "status", "failed", "abandoned"}:
             continue
         if message["role"] == "user":
-            if not is_small_talk(session.rules, text):
+            if not kind_of(session.rules, text):
                 (before if replies else after).insert(0, text)
         elif meta.get("staff") and not before:
             replies.insert(0, text)
@@ -107,7 +107,7 @@ async def _hear_email(session: Session, text: str) -> Update:
     if email in (None, text.strip()):  # words beside an address may still need an answer
         _set_aside(session)
     told = session.say("email_kept", email=email) if email else session.say("email_declined")
-    return {"turn": {"reply": say(told, aside=True)}, "route": WITH_STAFF}
+    return {"turn": {"reply": transcript.reply(told, aside=True)}, "route": WITH_STAFF}
 
 
 def _set_aside(session: Session) -> None:

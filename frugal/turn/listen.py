@@ -4,7 +4,7 @@ request that waits for staff, and a request for a person or for the agent again.
 from frugal.actions import actions, approvals, intent, notices, prompts
 from frugal.actions.actions import IN_PROGRESS, NOT_BEGUN, Action
 from frugal.actions.intent import Meaning
-from frugal.answers import triage
+from frugal.answers.small_talk import kind_of
 from frugal.graph.state import Route, State, Update
 from frugal.session import Session
 from frugal.turn import hand_off
@@ -94,7 +94,7 @@ async def _meaning_of(
         if latest["id"] == waiting[0]["id"]:  # otherwise it may mean the later action
             return Meaning(withdrawn=waiting, asks_more=False)
     # Small talk withdraws nothing, but a plain yes may answer "shall I withdraw it?".
-    may_withdraw = waiting and (rules.says("yes", text) or not triage.is_small_talk(rules, text))
+    may_withdraw = waiting and (rules.says("yes", text) or not kind_of(rules, text))
     if not (proposed or may_withdraw) or rules.says("wants_person", text):
         return Meaning()
     return await intent.about_actions(session, text, proposed, waiting)

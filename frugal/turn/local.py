@@ -12,7 +12,7 @@ from sqlalchemy.exc import NoResultFound
 
 from frugal import project
 from frugal.conversations import retention
-from frugal.conversations.threads import find, listing
+from frugal.conversations.threads import find
 from frugal.errors import FrugalError
 from frugal.graph.state import Graph
 from frugal.kit import Kit
@@ -70,11 +70,6 @@ class Agent:
         if not last["report"]:
             raise FrugalError(last["turn"]["error"])
         return {**last["report"], "thread": thread}
-
-    async def forget(self, shop: str, customer: str) -> list[str]:
-        names = [each["thread"] for each in await self.kit.db.run(listing, shop, customer)]
-        await retention.erase(self.kit.db, shop, names, self.delete_checkpoints)
-        return names
 
     async def has_checkpoint(self, shop: str, thread: str) -> bool:
         config: Any = {"configurable": {"thread_id": checkpoint_name(shop, thread)}}

@@ -6,7 +6,8 @@ from frugal.graph.state import Route, State, Update
 from frugal.kit import Kit
 from frugal.models.errors import ModelError, OverBudget
 from frugal.session import Session
-from frugal.turn.replies import apologise, say
+from frugal.storage import transcript
+from frugal.turn.replies import apologise
 from frugal.turn.routing import choose_route
 from frugal.turn.run import Run
 
@@ -33,6 +34,7 @@ async def lookup(state: State, session: Session, kit: Kit, run: Run) -> Update:
     if answer.tier == "lookup":  # later, the model is sent the reply without these results
         for message in conversation.pending:
             message["meta"]["aside"] = True
-    reply = say(answer.text, answer.cards, aside=answer.reason == triage.SMALL_TALK_REASON)
+    is_aside = answer.reason == triage.SMALL_TALK_REASON
+    reply = transcript.reply(answer.text, cards=list(answer.cards), aside=is_aside)
     route = Route(tier=answer.tier, reason=answer.reason, model=None)
     return {"turn": {"reply": reply}, "route": route}

@@ -105,11 +105,8 @@ def _checked(message: AnyMessage, state: State, run: Run) -> Message:
         return transcript.reply(message.text, id=message.id)
     if message.type != "human":
         raise FrugalError(f"Input takes the customer's messages only, not {message.type!r} ones.")
-    blocks = [message.content] if isinstance(message.content, str) else message.content
     # Only words are passed on: one block that a provider refuses would spoil the thread for good.
-    text = "\n".join(
-        each if isinstance(each, str) else str(each.get("text", "[attachment]")) for each in blocks
-    )
+    text = text_of({"content": message.content}, "[attachment]")
     limit = session.settings.max_message_chars
     extras, earlier = message.additional_kwargs, []
     if not state["memory"]["language"]:  # a new thread, or one that has lost its checkpoint

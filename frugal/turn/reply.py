@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage
 
 from frugal.actions import actions, tickets
 from frugal.answers import sharing, triage
-from frugal.graph.state import Reply, State, Turn, Update
+from frugal.graph.state import State, Turn, Update
 from frugal.kit import Kit
 from frugal.messages import Message
 from frugal.routing.tiers import asks
@@ -31,7 +31,7 @@ async def reply(state: State, session: Session, kit: Kit, run: Run) -> Update:
         replies.append(await ask_to_confirm(state, session))
 
     conversation.add([*run.untold, *map(transcript.reply, turn["notes"])])
-    conversation.add(_as_stored(each) for each in replies if each)
+    conversation.add(filter(None, replies))
     report, history = account(state, run, *await _unseen(state, conversation))
     # One commit, so that a reply is never stored without its ticket and its record.
     if turn["question"] and route["tier"] != "none":
@@ -73,13 +73,8 @@ def after_reply(state: State) -> str:
 def _may_ask_again(turn: Turn) -> bool:
     """Whether to repeat an open prompt under the reply, so that a yes can only mean it. There is
     no need after the prompt itself or an apology, or while staff have the thread."""
-    is_last = turn["reply"] and (turn["reply"].get("confirm") or turn["reply"].get("failed"))
+    is_last = turn["reply"] and turn["reply"]["meta"].keys() & {"confirm", "failed"}
     return bool(turn["question"]) and not (is_last or turn["with_staff"] or turn["hand_off"])
-
-
-def _as_stored(reply: Reply) -> Message:
-    meta = {key: value for key, value in reply.items() if value and key != "text"}
-    return transcript.reply(reply["text"], **meta)
 
 
 async def _unseen(state: State, conversation: Conversation) -> tuple[list[Message], list[Message]]:
@@ -105,7 +100,5 @@ def _for_customer(messages: list[Message]) -> list[AIMessage]:
     for reply in (each for each in messages if transcript.kind_of(each) == "reply"):
         text, meta = transcript.for_customer(reply), reply["meta"]
         marks = {key: each for key, each in meta.items() if key not in ("id", "aside")}
-        if "staff" in marks:
-            marks["staff"] = True  # their name is for the audit trail alone
         shown.append(AIMessage(text, id=meta["id"], additional_kwargs=marks))
     return shown

@@ -7,14 +7,14 @@ from frugal.answers.citations import Citations, has_own_words
 from frugal.calls import after_call, before_call
 from frugal.context.intake import take
 from frugal.cost.meter import totals
-from frugal.graph.state import Reply, Route, State, Update
+from frugal.graph.state import Route, State, Update
 from frugal.messages import Message, text_of
 from frugal.models.errors import BadOutput
 from frugal.models.reply import Completion
 from frugal.routing import tiers
 from frugal.storage import transcript
 from frugal.tools.builtin import PASS_UP
-from frugal.turn.replies import apologise, say
+from frugal.turn.replies import apologise
 from frugal.turn.routing import tier_of
 from frugal.turn.run import Run
 from frugal.turn.stream import ReplyStream
@@ -92,7 +92,7 @@ class Step:
         if not calls:
             turn |= await self._checked(text_of(reply.message), await self._with_cards(text))
         elif self._is_last and not (passed_up or hands_off):
-            turn |= {"reply": say(session.say("stuck")), "error": "Out of steps."}
+            turn |= {"reply": transcript.reply(session.say("stuck")), "error": "Out of steps."}
         elif not passed_up:
             session.conversation.add([reply.message])
 
@@ -107,7 +107,7 @@ class Step:
             return {"turn": {"steps": self._number, "stumbled": "no usable reply"}}
         return apologise(self._session, error)
 
-    async def _checked(self, written: str, reply: Reply) -> Update:
+    async def _checked(self, written: str, reply: Message) -> Update:
         """Reject a reply such as "I have refunded it" if no result shows that. The agent gets one
         more step to do it, and after that code answers."""
         run, session = self._run, self._session
@@ -129,17 +129,17 @@ class Step:
         if is_retry or self._is_last:
             # After an action has run, "ask me again" would invite a second payment.
             known = text_of(run.untold.pop()) if run.untold else session.say("not_done")
-            return {"reply": say(known)}
+            return {"reply": transcript.reply(known)}
         session.record("reply", {"text": written}, NOT_SENT)
         return {"stumbled": "it claimed what was not done"}
 
-    async def _with_cards(self, text: str) -> Reply:
+    async def _with_cards(self, text: str) -> Message:
         cards_of = self._run.kit.domain.cards
-        cards = await cards_of(self._session, text) if cards_of else ()
-        with_cards = transcript.for_customer(transcript.reply(text, cards=cards))
-        self._stream.send(with_cards[len(text) :])
+        cards = list(await cards_of(self._session, text)) if cards_of else []
+        reply = transcript.reply(text, cards=cards, id=self._stream.id)
+        self._stream.send(transcript.for_customer(reply)[len(text) :])
         self._stream.finish()
-        return say(text, cards, id=self._stream.id)
+        return reply
 
     def _with_pass_up(self, request: list[Message]) -> list[Message]:
         system = request[0] | {"content": f"{request[0]['content']}\n{tiers.PASS_UP}"}

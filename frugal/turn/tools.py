@@ -7,7 +7,6 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Awaitable
-from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -16,11 +15,13 @@ from frugal.actions import actions, gate, notices, plans, prompts, running, tick
 from frugal.errors import BadCall, FrugalError, ToolError
 from frugal.graph.state import State, Update
 from frugal.kit import Kit
-from frugal.messages import Message, result_message
+from frugal.messages import result_message
 from frugal.session import Session
+from frugal.storage import transcript
+from frugal.text import digest_of
 from frugal.tools.builtin import HandOff
 from frugal.turn.hand_off import announcement
-from frugal.turn.replies import ask_to_confirm, say
+from frugal.turn.replies import ask_to_confirm
 from frugal.turn.run import Run
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ async def tools(state: State, session: Session, kit: Kit, run: Run) -> Update:
         if "hand_off" in names:
             raise ToolError("Not done: either act, or hand off.")
         async with in_order:
-            id_ = sha256(f"{step}/{number}".encode()).hexdigest()[:12]
+            id_ = digest_of(f"{step}/{number}", 12)
             async with asyncio.timeout(running.TOOL_SECONDS):
                 planned = await plans.draw_up(kit, session, name, arguments, id_)
             planned["proposer"] = str(state["route"]["model"])
@@ -64,13 +65,16 @@ async def tools(state: State, session: Session, kit: Kit, run: Run) -> Update:
     if hand_off:  # first, so that no crash leaves the model a hand-off that has no ticket
         engine = kit.engine(session.who.shop)
         await conversation.commit_with(tickets.open_ticket, session, engine, hand_off)
-    conversation.add(map(_as_message, calls, results))
+    for call, result in zip(calls, results, strict=True):
+        is_action = isinstance(result, running.Outcome)
+        message = result_message(call, result.result if is_action else result)
+        conversation.add([notices.marked(message, result.action) if is_action else message])
 
     # After any other result the model goes on, and `reply` puts the prompt under its answer.
     if results and all(each is PROPOSED for each in results):
         turn["reply"] = await ask_to_confirm(state, session)
     elif hand_off:
-        turn |= {"reply": say(announcement(session)), "hand_off": hand_off}
+        turn |= {"reply": transcript.reply(announcement(session)), "hand_off": hand_off}
     elif any(isinstance(each, BadCall) for each in results):
         turn["stumbled"] = "a bad tool call"
     return {"turn": turn}
@@ -115,12 +119,6 @@ async def _run_at_once(run: Run, planned: actions.Action) -> running.Outcome:
     detail = action["detail"]
     result = detail if action["status"] == "done" else ToolError(detail or running.WAITS)
     return running.Outcome(action, result, is_told=False)
-
-
-def _as_message(call: dict[str, Any], result: Any) -> Message:
-    if isinstance(result, running.Outcome):
-        return notices.result_of(call, result.action, result.result)
-    return result_message(call, result)
 
 
 async def _caught(name: str, result: Awaitable[Any]) -> Any:

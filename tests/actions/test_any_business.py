@@ -300,7 +300,7 @@ async def test_a_step_that_is_run_again_writes_once(agent, telco, say, model, mo
 
     model.then(("resend_invoice", {"month": "May"}))
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        patch.setattr("frugal.turn.tools._as_message", die)
+        patch.setattr("frugal.turn.tools.result_message", die)
         await say("I want my money back")
     await agent.graph.ainvoke(
         None, {"configurable": {"thread_id": "sample/t", "frugal_forward_only": True}}

@@ -7,6 +7,7 @@ import pytest
 from frugal.actions import actions, approvals, prompts, staff
 from frugal.models.errors import ModelError
 from frugal.storage import transcript
+from tests.conftest import latest
 
 pytestmark = pytest.mark.settings(shops={"sample": {"approval_limit": 100}}, models={"backoff": 0})
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.settings(shops={"sample": {"approval_limit": 100}}, mod
 @pytest.fixture
 def prompt_id(agent):
     async def read():
-        [(_, prompt)] = await agent.kit.db.run(transcript.latest, "sample", "t", "reply")
+        prompt, *_ = await latest(agent, "reply")
         assert prompt["meta"]["confirm"]
         return prompt["meta"]["id"]
 

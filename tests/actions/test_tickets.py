@@ -235,7 +235,7 @@ async def test_an_answer_to_staff_reaches_them_and_does_not_wait_for_good(
 
 @pytest.mark.parametrize("visitor", [None, "visitor:1"])
 async def test_a_visitor_is_asked_for_an_address(
-    agent, say, model, open_tickets, settings, visitor
+    forget, agent, say, model, open_tickets, settings, visitor
 ):
     assert "email" not in (await say(PERSON, "signed in"))["reply"]
     model.then(("hand_off", {}))
@@ -249,6 +249,6 @@ async def test_a_visitor_is_asked_for_an_address(
     with pytest.raises(FrugalError, match="not an email"):
         await agent.kit.db.run(tickets.save_email, "sample", "declined", "a@b.co?cc=c@d.co")
 
-    assert await agent.forget("sample", "zanzibar@example.com") == ["given"]
+    assert await forget(agent, "sample", "zanzibar@example.com") == ["given"]
     files = (path for path in settings.home.rglob("*") if path.is_file())
     assert not [path for path in files if b"anzibar" in path.read_bytes()]

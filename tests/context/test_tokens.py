@@ -1,5 +1,6 @@
 import json
 import threading
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -9,17 +10,17 @@ from hypothesis import strategies as st
 
 from frugal.context import tokens
 
+fetch = tokens._fetch_once.__wrapped__
+
 
 @pytest.fixture
-def start(monkeypatch, tmp_path):
+def start(monkeypatch):
     """As a new process would."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv("TIKTOKEN_CACHE_DIR", raising=False)
 
     def load(get_encoding, wait=5):
         monkeypatch.setattr(tokens, "WAIT_SECONDS", wait)
         monkeypatch.setattr(tokens, "_encode", None)
-        monkeypatch.setattr(tokens, "_tried", False)
+        monkeypatch.setattr(tokens, "_fetch_once", cache(fetch))
         monkeypatch.setattr(tiktoken, "get_encoding", get_encoding)
         return tokens.load()
 
@@ -30,20 +31,17 @@ def by_character(name):
     return SimpleNamespace(encode_ordinary=list)
 
 
-def test_a_hanging_download_is_waited_for_once(start, monkeypatch, tmp_path):
-    firewall = threading.Event()
-    assert not start(lambda name: firewall.wait(), wait=0.01)
+def test_a_hanging_download_is_waited_for_once(start):
+    firewall, tries = threading.Event(), []
+    assert not start(lambda name: tries.append(name) or firewall.wait(), wait=0.01)
+    assert not tokens.load() and tokens.count("hello there") == 2
     firewall.set()
-    assert not tokens.is_exact() and tokens.count("hello there") == 2
-    assert not start(by_character)
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
-    assert start(by_character) and tokens.count("hello there") == 11
+    assert len(tries) <= 1
 
 
-def test_it_tries_again_after_a_while(start, monkeypatch):
+def test_the_next_process_tries_again(start):
     assert not start(lambda name: 1 / 0)
-    monkeypatch.setattr(tokens, "RETRY_SECONDS", -1)
-    assert start(by_character)
+    assert start(by_character) and tokens.count("hello there") == 11
 
 
 def test_the_estimate_is_close(rows):

@@ -18,7 +18,7 @@ def traces(settings, word):
     return [path.name for path in files if word.encode() in path.read_bytes()]
 
 
-async def test_forget_during_a_model_call_leaves_nothing(agent, say, model, settings):
+async def test_forget_during_a_model_call_leaves_nothing(forget, agent, say, model, settings):
     await say("Are zanzibar lighthouses painted every year?", thread="zanzibar")
     in_flight, go_on = asyncio.Event(), asyncio.Event()
     complete = agent.kit.models.complete
@@ -32,7 +32,7 @@ async def test_forget_during_a_model_call_leaves_nothing(agent, say, model, sett
     turn = asyncio.create_task(say("And who paints them in zanzibar?", thread="zanzibar"))
     await in_flight.wait()
     async with open_agent(settings) as other:
-        assert await other.forget("sample", "demo") == ["zanzibar"]
+        assert await forget(other, "sample", "demo") == ["zanzibar"]
     go_on.set()
     [error] = await asyncio.gather(turn, return_exceptions=True)
     assert "deleted" in str(error) and traces(settings, "zanzibar") == []
@@ -63,10 +63,10 @@ async def test_idle_threads_expire_unless_they_wait_for_staff(any_settings):
         assert await db.run(actions.find, ("waiting",)) and traces(any_settings, "zanzibar") == []
 
 
-async def test_forget_leaves_no_superseded_address(agent, say, model, settings):
+async def test_forget_leaves_no_superseded_address(forget, agent, say, model, settings):
     for address in "1 Zanzibar Row", "2 Other Row":
         model.then(*[("change_address", {"order_id": "1002", "address": address})] * 2)
         await say("Tell me something about lighthouses", thread=address[0])
         assert "Done" in (await say("yes", thread=address[0]))["reply"]
-    await agent.forget("sample", "demo")
+    await forget(agent, "sample", "demo")
     assert traces(settings, "Zanzibar") == []

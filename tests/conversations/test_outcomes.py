@@ -9,7 +9,7 @@ from frugal.actions.staff import written
 from frugal.actions.tickets import tickets
 from frugal.cli import build
 from frugal.conversations import outcomes
-from frugal.cost import budget, control, ledger
+from frugal.cost import budget, ledger
 from frugal.cost.ledger import turns
 from frugal.cost.meter import Payer, Usage
 from frugal.settings import Settings
@@ -118,5 +118,6 @@ def test_the_arms_have_intervals_once_there_are_enough(any_db, any_settings, mon
 
 def test_the_share_is_kept_and_raising_it_only_adds_threads():
     threads = [f"{random.Random(number).random()}" for number in range(4000)]
-    few, more = ({t for t in threads if control.in_control_group("s", t, p)} for p in (0.1, 0.3))
+    arms = (Settings(control_group=share) for share in (0.1, 0.3))
+    few, more = ({t for t in threads if each.is_control("s", t)} for each in arms)
     assert few < more and len(few) == pytest.approx(400, rel=0.15)

@@ -41,12 +41,12 @@ async def test_every_request_is_given_back_as_it_was_sent(agent, say):
     assert await db.run(sa.Connection.scalar, stored) < len(to_json(sent)) / 10
 
 
-async def test_forget_during_a_call_leaves_only_its_bill(agent, say):
+async def test_forget_during_a_call_leaves_only_its_bill(forget, agent, say):
     provider, db, began = agent.kit.models.provider, agent.kit.db, asyncio.Event()
     provider.on_request, provider.latency = lambda _: began.set(), 0.5
     turn = asyncio.create_task(say("Tell me about lighthouses", thread="private"))
     await began.wait()
-    await agent.forget("sample", "demo")
+    await forget(agent, "sample", "demo")
     await asyncio.gather(turn, return_exceptions=True)
     with db.begin() as connection:
         calls = connection.execute(ledger.calls.select()).all()
@@ -55,13 +55,13 @@ async def test_forget_during_a_call_leaves_only_its_bill(agent, say):
         assert not connection.execute(heads.select()).all()
 
 
-async def test_forgetting_one_customer_leaves_anothers_calls_whole(any_settings, any_db):
+async def test_forgetting_one_customer_leaves_anothers_calls_whole(forget, any_settings, any_db):
     async with open_agent(any_settings) as agent:
         for customer in "first", "second":
             await agent.chat("Tell me about lighthouses", Identity("sample", customer), customer)
         [call, *_] = await any_db.run(calls_of, "sample", "second")
         before = await any_db.run(request_of, "sample", "second", call["request"])
-        await agent.forget("sample", "first")
+        await forget(agent, "sample", "first")
     assert await any_db.run(request_of, "sample", "second", call["request"]) == before
     assert before["tools"] and before["messages"][0]["content"].startswith(
         agent.kit.domain.prompt[:20]

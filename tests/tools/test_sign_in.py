@@ -41,7 +41,7 @@ async def desk(any_settings, telco, script):
         yield agent
 
 
-async def test_only_that_conversation_becomes_the_customers(desk):
+async def test_only_that_conversation_becomes_the_customers(forget, desk):
     assert "sign in" in await desk.result_of(INVOICES, thread="other")
     assert "sign in" in await desk.result_of(WRONG, INVOICES)
     assert "INV-1" in await desk.result_of(ANA, INVOICES)
@@ -54,7 +54,7 @@ async def test_only_that_conversation_becomes_the_customers(desk):
         with pytest.raises(FrugalError, match="another customer's"):
             await desk.chat("Hello", Identity("telco", stranger), "t")
 
-    assert await desk.forget("telco", "A1") == ["t"]
+    assert await forget(desk, "telco", "A1") == ["t"]
     assert [each["thread"] for each in await desk.kit.db.run(threads.listing, "telco")] == ["other"]
     assert "sign in" in await desk.result_of(INVOICES)
 

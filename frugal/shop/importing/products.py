@@ -3,7 +3,6 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Container
-from hashlib import sha256
 
 from frugal.files.cells import same_currency
 from frugal.files.importing import Report
@@ -12,6 +11,7 @@ from frugal.shop.importing import product_rows
 from frugal.shop.importing.common import identifier
 from frugal.shop.importing.product_rows import WORDS, RowReader, has_parent, is_typed
 from frugal.shop.rows import Row, filled
+from frugal.text import digest_of
 
 ID_FIELDS = ("id", "sku", "handle", "variant_id")
 _SALE = ("sale_price", "sale_starts", "sale_ends")
@@ -166,7 +166,7 @@ class ProductNames:
             parts += sorted(
                 v for header, v in record.others.items() if product_rows.may_describe(header)
             )
-        key = sha256("\n".join(parts).encode()).hexdigest()[:10]
+        key = digest_of("\n".join(parts), 10)
         is_title_alone = key not in self._products and len(parts) == 2 and not record["brand"]
         return (self._find(record["title"], "title") if is_title_alone else None) or key
 

@@ -7,7 +7,6 @@ makes that version live. Readers lay the live updates over the orders until all 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,7 +19,7 @@ from frugal.shop.store import order_facts, versions
 from frugal.shop.store.order_facts import customer_key
 from frugal.shop.store.tables import actions, order_updates, orders
 from frugal.storage.database import Database, add_once, upsert
-from frugal.text import normalise
+from frugal.text import digest_of, normalise
 
 UNSENT = frozenset({"unpaid", "paid"})  # these can be cancelled, or given a new address
 REFUNDABLE = frozenset({"paid", "partly_shipped", "shipped", "delivered", "partly_refunded"})
@@ -102,7 +101,7 @@ def updated(key: str, before: Row | None, stated: Row) -> Row:
 def _address(facts: Row, before: str | None) -> str | None:
     """Takes the addresses out of `facts`, so that each order has its address in one place."""
     address: str = facts.pop("address", "")
-    fingerprint = sha256(address.encode()).hexdigest()[:12]
+    fingerprint = digest_of(address, 12)
     if amended := facts.pop("amended_address", None):
         facts |= {"superseded": fingerprint} if address else {}
         return str(amended)

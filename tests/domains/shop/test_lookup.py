@@ -8,6 +8,7 @@ from frugal.shop.importing import import_catalog
 from frugal.shop.lookup import lookup
 from frugal.shop.store import catalog
 from frugal.storage import transcript
+from tests.conftest import latest
 
 
 @pytest.fixture
@@ -46,8 +47,8 @@ def change(agent, product_id, **values):
 
 
 async def last_calls(agent):
-    calls = await agent.kit.db.run(transcript.latest, "sample", "t", "call", 3)
-    functions = [message["tool_calls"][0]["function"] for _, message in calls]
+    calls = (await latest(agent, "call"))[:3]
+    functions = [message["tool_calls"][0]["function"] for message in calls]
     return [(f["name"], json.loads(f["arguments"])) for f in functions if f["name"] != "search_faq"]
 
 
@@ -135,7 +136,7 @@ async def test_a_question_that_the_row_does_not_settle_goes_to_the_model_with_th
 
 
 async def test_cards_follow_the_order_cited(agent, rows):
-    [(_, reply)] = await agent.kit.db.run(transcript.latest, "sample", "t", "reply")
+    reply, *_ = await latest(agent, "reply")
     lines = transcript.for_customer(reply).splitlines()[1:]
     for line, row in zip(lines, [rows[2], rows[0], rows[4]], strict=True):
         assert row["title"] in line

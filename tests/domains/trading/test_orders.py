@@ -162,12 +162,12 @@ async def test_fills_are_once_a_key_and_cannot_race_past_the_cap(any_settings, p
         assert first == again == await fill("a")
 
 
-async def test_accounts_are_private_and_can_be_forgotten(agent, say, trade):
+async def test_accounts_are_private_and_can_be_forgotten(forget, agent, say, trade):
     await trade("Buy 0.1 BTC")
     assert "Cash 100,000.00" in (await say("balance", thread="u", customer="other"))["reply"]
     assert "Cash 100,000.00" in (await say("balance", shop="other"))["reply"]
     assert "Cash 95,000.00" in (await say("balance", thread="v"))["reply"]
-    await agent.forget("sample", "demo")
+    await forget(agent, "sample", "demo")
     assert (await account_of(agent)).trades == 0
 
 
