@@ -99,11 +99,15 @@ Graph = CompiledStateGraph[State, Any, Chat, State]
 """The compiled graph."""
 
 
+_EMPTY_TURN = dict.fromkeys(Turn.__annotations__) | {"question": "", "start": 0, "steps": 0}
+_EMPTY_TURN |= dict.fromkeys(("with_staff", "confirmed", "closed"), False)
+
+
 def new_turn(**known: Any) -> Turn:
     """What is not `known` is empty."""
-    flags = dict.fromkeys(("with_staff", "confirmed", "closed"), False)
-    empty = dict.fromkeys(Turn.__annotations__) | {"question": "", "start": 0, "steps": 0} | flags
-    return cast(Turn, empty | {"id": known.get("id") or uuid.uuid4().hex, "notes": []} | known)
+    return cast(
+        Turn, _EMPTY_TURN | {"id": known.get("id") or uuid.uuid4().hex, "notes": []} | known
+    )
 
 
 def new_memory() -> Memory:

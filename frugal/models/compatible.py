@@ -3,22 +3,25 @@
 - Reasoning and thought signatures are kept in `additional_kwargs`, and sent back from there.
 - Usage is read in every dialect, and a running total in a stream counts once.
 - Streamed tool calls are put together however they are numbered.
-- The body goes as it is given. The SDK's check of it would take most of a call's CPU time.
+- The body goes straight to the HTTP client. The SDK's work on it would be most of a call's CPU.
 """
 
 from collections.abc import AsyncIterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
+import httpx2
 import orjson
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from openai import APIStatusError, AsyncStream
 
-from frugal.messages import text_of, to_json
+from frugal.messages import parsed, text_of, to_json
 from frugal.models.errors import Fault
 from frugal.models.request import Json
 
+JSON = "application/json"
 ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 HEAD = "model", "service_tier", "finish_reason"
 SENT_BACK = "reasoning_content", "reasoning_details", "tool_calls"
@@ -35,28 +38,37 @@ class _Chat(ChatOpenAI):
 
     async def _post(self, path: str, body: Json, expected: str) -> AsyncIterator[Json]:
         """The whole reply, or each chunk of it. A reply of the right API has the `expected` key."""
-        stream: AsyncStream[Any] = await self.root_async_client.post(
-            path,
-            content=orjson.dumps(body),
-            cast_to=object,
-            stream=True,
-            stream_cls=AsyncStream[object],
-        )
-        async with stream:
+        sdk, url = self.root_async_client, f"{self.openai_api_base}{path}"
+        headers = {"accept": JSON, "content-type": JSON, "user-agent": sdk.user_agent}
+        sent = {"content": orjson.dumps(body), "headers": headers, "timeout": self.request_timeout}
+        async with cast(Any, self.http_async_client).stream("POST", url, **sent) as response:
+            if not response.is_success:
+                raise await _refusal(response)
             # Some servers answer a request for a stream with a whole reply, or do not label it.
-            is_stream = "event-stream" in stream.response.headers.get("content-type", "")
-            text = b"" if is_stream else (await stream.response.aread()).strip()
+            is_stream = "event-stream" in response.headers.get("content-type", "")
+            text = b"" if is_stream else (await response.aread()).strip()
             if is_stream or text.startswith((b"data:", b":")):
-                async for chunk in stream:
-                    yield chunk
+                async with AsyncStream[Any](
+                    cast_to=object, response=response, client=sdk
+                ) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
                 return
         # A blank or half a reply raises here, and counts as cut. A web page is garbled.
         whole = orjson.loads(text) if text[:1] in (b"{", b"") else {}
         if whole.get("error"):
-            raise APIStatusError("", response=stream.response, body=whole)
+            raise APIStatusError("", response=response, body=whole)
         if whole.get(expected) is None and not whole.get("usage"):
             raise Fault("garbled")
         yield whole
+
+
+async def _refusal(response: httpx2.Response) -> APIStatusError:
+    """Its status counts, even if its body never comes."""
+    body = None
+    with suppress(httpx2.HTTPError):
+        body = parsed((await response.aread()).decode(errors="replace").strip())
+    return APIStatusError("", response=response, body=body)
 
 
 class ChatResponses(_Chat):

@@ -2,12 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 
 from frugal.history import STANDARD_KEYS
-from frugal.messages import Message, to_json
+from frugal.messages import Message, parsed, to_json
 from frugal.models.endpoints import Endpoint
 
 BOUND_TO = "frugal_bound_to"  # in a reply's metadata: the checksum of the request that it answers
@@ -36,10 +37,7 @@ def for_endpoint(
     messages: Sequence[Message], tools: Sequence[Any], endpoint: Endpoint
 ) -> tuple[list[BaseMessage], int | None]:
     """Messages from `history.tidy`, with any checksum from `drop_stale_thinking`."""
-    asked = convert_to_messages(
-        _as_demanded(each, endpoint, bool(tools)) if each["role"] == "assistant" else each
-        for each in messages
-    )
+    asked = [_converted(each, endpoint, bool(tools)) for each in messages]
     checksum = None
     if endpoint.traits.get("binds_thinking"):
         asked, checksum = drop_stale_thinking(asked, tools)
@@ -47,11 +45,24 @@ def for_endpoint(
     if endpoint.api == "anthropic" or (marked_models and marked_models in endpoint.model):
         # Claude caches up to each mark: the policy, which all threads share, and the thread so
         # far. A lone question is not sent again, so it is not worth the write premium.
-        policy = [each for each in asked[:1] if each.type == "system"]
-        for each in (*policy, *(asked[-1:] if tools or len(asked) > 2 else ())):
-            block = {"type": "text", "text": each.content, "cache_control": {"type": "ephemeral"}}
-            each.content = [block]
+        policy = [0] if asked[0].type == "system" else []
+        for at in (*policy, *([-1] if tools or len(asked) > 2 else ())):
+            text, mark = asked[at].content, {"type": "ephemeral"}
+            block = {"type": "text", "text": text, "cache_control": mark}
+            asked[at] = asked[at].model_copy(update={"content": [block]})
     return asked, checksum
+
+
+def _converted(message: Message, endpoint: Endpoint, with_tools: bool) -> BaseMessage:
+    has_reasoning = "reasoned_by" in message  # which may hold what JSON cannot, such as bytes
+    if message["role"] == "assistant":
+        message = _as_demanded(message, endpoint, with_tools)
+    return convert_to_messages([message])[0] if has_reasoning else _from_json(to_json(message))
+
+
+@lru_cache(maxsize=512)  # each request repeats the messages of the one before, so never change one
+def _from_json(text: str) -> BaseMessage:
+    return convert_to_messages([parsed(text)])[0]
 
 
 def _as_demanded(message: Message, endpoint: Endpoint, with_tools: bool) -> Message:

@@ -119,4 +119,5 @@ def _is_on_every_branch(message: Message) -> bool:
 
 
 def _checksum(message: AnyMessage) -> int:
-    return crc32(message.text.encode(errors="replace"))
+    text = message.content if isinstance(message.content, str) else message.text  # which is slow
+    return crc32(text.encode(errors="replace"))

@@ -89,13 +89,17 @@ class Agent:
     async def _drop_earlier_checkpoints(self, name: str) -> bool:
         """These threads are never forked, so nothing reads any checkpoint but the latest. False if
         there was no earlier one: the thread is new, or has just been deleted."""
-        latest = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :name"
+        thread = (
+            f"thread_id = CAST(x'{name.encode().hex()}' AS TEXT)"  # a script takes no parameters
+        )
+        latest = f"SELECT max(checkpoint_id) FROM checkpoints WHERE {thread}"
+        earlier = f"WHERE {thread} AND checkpoint_id < ({latest})"
         async with self.saver.lock:
-            for table in "writes", "checkpoints":
-                delete = f"DELETE FROM {table} WHERE thread_id = :name AND checkpoint_id < "
-                dropped = await self.saver.conn.execute(f"{delete}({latest})", {"name": name})
-            await self.saver.conn.commit()
-        return dropped.rowcount > 0
+            before = self.saver.conn.total_changes
+            await self.saver.conn.executescript(
+                f"BEGIN; DELETE FROM writes {earlier}; DELETE FROM checkpoints {earlier}; COMMIT"
+            )
+            return self.saver.conn.total_changes > before
 
 
 @asynccontextmanager
