@@ -1,5 +1,6 @@
 """What a tool, a node or a lookup is handed: whom it works for, and the services it may use."""
 
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +10,10 @@ from typing import Any, Literal, Protocol
 from frugal.cache.cache import AnswerCache
 from frugal.cost.meter import Payer
 from frugal.errors import FrugalError, ToolError
-from frugal.messages import call_by_code
+from frugal.messages import call_by_code, side_request, text_of
 from frugal.models.batching import Batcher
 from frugal.models.client import Models
+from frugal.models.errors import ModelError, OverBudget
 from frugal.rates import Reader
 from frugal.routing.rules import Rules
 from frugal.settings import SAMPLE_SHOP, Settings
@@ -88,6 +90,20 @@ class Session:
     def say(self, phrase: str, /, **values: object) -> str:
         """A phrase, in the customer's language."""
         return self.rules.say(phrase, self.language, **values)
+
+    async def ask(self, instructions: str, purpose: str, case: Any) -> str:
+        """Put a side question to the cheap model. Empty if it gives no whole answer."""
+        request = side_request(instructions, case)
+        try:
+            reply = await self.models.complete("cheap", request, self.payer, purpose=purpose)
+        except (ModelError, OverBudget):
+            return ""
+        return text_of(reply.message).strip() if reply.complete else ""
+
+    async def yes_or_no(self, question: str, purpose: str, case: Any) -> bool | None:
+        """None if the cheap model gives neither."""
+        word = re.match(r"\W*(yes|no)\b", (await self.ask(question, purpose, case)).lower())
+        return word[1] == "yes" if word else None
 
     async def fetch(self, name: str, /, **arguments: Any) -> Any:
         """Call a tool on the model's behalf. The call and its result, or its refusal (which is

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from frugal.actions import intent
 from frugal.messages import Message, text_of
 from frugal.session import Session
 from frugal.text import cut
@@ -23,7 +22,7 @@ async def is_truthful(session: Session, reply: str, read: Sequence[Message] = ()
     case = {"done": [*map(_outcome, outcomes[-MOST_OUTCOMES:])], "reply": reply}
     if read:
         case["records"] = cut("\n".join(map(text_of, read)), LONGEST_RESULTS)
-    return await intent.yes_or_no(session, INSTRUCTIONS, "claims", case)
+    return await session.yes_or_no(INSTRUCTIONS, "claims", case)
 
 
 def _outcome(message: Message) -> str:

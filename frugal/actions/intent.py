@@ -1,6 +1,5 @@
 """Ask the cheap model a side question, such as what a customer's message means."""
 
-import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
@@ -61,22 +60,6 @@ async def comes_back(session: Session, text: str) -> Literal["yes", "both", "no"
     """Whether a customer who waits for staff wants the agent again; "both" if they also ask."""
     found = await _judge(session, ("still_waits", "nothing_else"), message=text)
     return "no" if not found or found["still_waits"] else "yes" if found["nothing_else"] else "both"
-
-
-async def yes_or_no(session: Session, question: str, purpose: str, case: Any) -> bool | None:
-    """None if the cheap model gives neither."""
-    word = re.match(r"\W*(yes|no)\b", (await ask(session, question, purpose, case)).lower())
-    return word[1] == "yes" if word else None
-
-
-async def ask(session: Session, instructions: str, purpose: str, case: Any) -> str:
-    """Empty if the cheap model gives no whole answer."""
-    request = side_request(instructions, case)
-    try:
-        reply = await session.models.complete("cheap", request, session.payer, purpose=purpose)
-    except (ModelError, OverBudget):
-        return ""
-    return text_of(reply.message).strip() if reply.complete else ""
 
 
 async def _judge(session: Session, names: tuple[str, ...], **case: Any) -> dict[str, bool] | None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from frugal.actions import intent
 from frugal.actions.actions import Action
 from frugal.messages import Message, call_by_code, text_of
 from frugal.session import Session
@@ -61,6 +60,6 @@ async def tell_outcome(session: Session, action: Action, result: Any) -> None:
         "status": action["status"],
         "result": cut(text_of(for_model(action, result)[1]), LONGEST_RESULT_READ),
     }
-    text = await intent.ask(session, WORD_OUTCOME, "outcome", case)
+    text = await session.ask(WORD_OUTCOME, "outcome", case)
     told = notice(session, action, action["status"], text)
     await session.db.run(transcript.append, new=[told], **session.place)

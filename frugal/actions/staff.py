@@ -6,6 +6,8 @@ import sqlalchemy as sa
 
 from frugal import notifications
 from frugal.errors import FrugalError
+from frugal.messages import to_json
+from frugal.privacy.cards import has_card, mask_cards, numbers_in
 from frugal.storage import transcript
 from frugal.storage.database import add_once, declare, text_key, texts
 
@@ -31,12 +33,22 @@ def release(connection: sa.Connection, shop: str, thread: str) -> None:
 
 
 def answer(
-    connection: sa.Connection, shop: str, thread: str, staff: str, text: str, id_: str | None = None
+    connection: sa.Connection,
+    shop: str,
+    thread: str,
+    staff: str,
+    text: str,
+    id_: str | None = None,
+    *,
+    masks_cards: bool = True,
 ) -> bool:
     """Write to the customer, in any thread. False if a message with this id was sent before."""
     if not text.strip():
         raise FrugalError("The message is empty.")
     take(connection, shop, thread, staff)
+    if masks_cards:  # a number that stands in the conversation already was found to be no card
+        said = transcript.read(connection, shop, thread) if has_card(text) else []
+        text = mask_cards(text, numbers_in(to_json(said)))
     row = {"shop": shop, "thread": thread, "id": id_ or uuid.uuid4().hex, "staff": staff}
     if not add_once(connection, written, row):
         return False

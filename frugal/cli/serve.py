@@ -16,6 +16,7 @@ from frugal.domain import Domain, domain_names, load_domain
 from frugal.errors import FrugalError
 from frugal.server import tokens
 from frugal.settings import SAMPLE_SHOP, load_settings
+from frugal.tools.toolbox import Toolbox
 
 Role = Literal["customer", "staff", "metrics"]
 
@@ -33,7 +34,7 @@ def serve(
     settings = load_settings()
     domains = domain_names(settings)
     for name in domains:  # a mistake is easier to read here than in a server's log
-        load_domain(name, settings)
+        Toolbox(settings.domain(name), settings.folder, load_domain(name, settings).tools, {})
     config = _write_config(project.folder(), domains, settings.home)
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1"}
     options = ["--config", str(config), "--host", host, "--port", str(port), "--no-browser"]

@@ -13,6 +13,7 @@ from frugal.cli.options import AsJson, OnlyShop, Shop, database, open_kit, synch
 from frugal.cli.output import print_json, print_result, print_rows, print_text
 from frugal.errors import FrugalError
 from frugal.locales import Locales
+from frugal.settings import load_settings
 
 approvals = typer.Typer(no_args_is_help=True, help="Actions that wait for staff.")
 tickets = typer.Typer(no_args_is_help=True, help="Conversations that were handed off to staff.")
@@ -101,7 +102,7 @@ def list_tickets(shop: OnlyShop = None, as_json: AsJson = False) -> None:
 def reply(thread: str, text: str, shop: Shop = "sample", by: By = "") -> None:
     """Write to the customer, in any thread."""
     with database() as connection:
-        staff.answer(connection, shop, thread, by, text)
+        staff.answer(connection, shop, thread, by, text, masks_cards=load_settings().mask_cards)
 
 
 @tickets.command()

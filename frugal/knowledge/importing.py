@@ -79,7 +79,7 @@ def import_docs(db: Database, job: ImportJob) -> Report:
     withheld, failed = set[str](), set[str]()
     for name, source in place.sources():
         try:
-            new[name] = _article(source, stored.get(name), job.base_url, report)
+            new[name] = _article(source, stored.get(name), job, report)
         except (OSError, ValueError, RecursionError) as error:
             (withheld if isinstance(error, publishing.Withheld) else failed).add(name)
             note = ". Its earlier version is kept" if name in stored and name in failed else ""
@@ -107,11 +107,11 @@ def import_docs(db: Database, job: ImportJob) -> Report:
 
 
 def _article(
-    source: Source | Exception, before: Article | None, base_url: str, report: Report
+    source: Source | Exception, before: Article | None, job: ImportJob, report: Report
 ) -> Article:
     if isinstance(source, Exception):
         raise source
-    name, root, data = source.name, source.root, source.data
+    name, root, data, base_url = source.name, source.root, source.data, job.base_url
     digest = sha256(f"{articles.READER}{base_url}".encode() + (data or b"")).hexdigest()[:32]
     if before and (data is None or before["digest"] == digest):
         return before | {"root": root, "visit": source.visit}
@@ -120,7 +120,13 @@ def _article(
     if not document["sections"] and (root or (before and before["sections"])):
         raise ValueError("it has no text")
     if before and before["root"] != root:
-        report.notes.append(f"{name} takes the place of {Path(before['root'], name)}.")
+        earlier = Path(before["root"], _file_name(name))
+        if earlier.exists() and before["title"] != document["title"] and not job.replace:
+            raise FrugalError(  # as when help/es/ follows help/en/
+                f"{name} would take the place of another article, {earlier}. Nothing was changed. "
+                "To keep both, import a folder that holds both. To keep only these, add --replace."
+            )
+        report.notes.append(f"{name} takes the place of {earlier}.")
     return {"root": root, "name": name, "digest": digest, **document, "visit": source.visit}
 
 

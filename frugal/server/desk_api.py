@@ -123,7 +123,8 @@ async def decide(
 
 @router.post("/reply")
 async def reply(who: Who, thread: Id, text: Reply, id: OptionalId = None) -> None:
-    await db.run(staff.answer, who.shop, thread, who.name, text, id)
+    masks = settings.mask_cards
+    await db.run(staff.answer, who.shop, thread, who.name, text, id, masks_cards=masks)
 
 
 @router.post("/faq")

@@ -162,7 +162,7 @@ class Tool:
         completed = self.completed(session, arguments)
         if self.plan:
             plan: Plan = await self.plan(session, completed)
-            return plan
+            return replace(plan, record=_without_cards(session, completed, plan.record))
         self.check(completed)
         return Plan("", self._from_model(arguments))
 

@@ -87,7 +87,7 @@ async def take_back(session: Session) -> Update:
         else:
             break
     case = {"staff_said": "\n".join(replies)[-intent.LONGEST_READ :], "message": "\n".join(before)}
-    if before and await intent.yes_or_no(session, IS_ANSWERED, "intent", case):
+    if before and await session.yes_or_no(IS_ANSWERED, "intent", case):
         before = []
     session.conversation.add([transcript.reply(session.say("agent_back"), notice="hand_off")])
     if question := "\n".join(before + after):

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from bench.cluster import ROOT, Process, free_port
 from frugal.cli import build
+from frugal.errors import FrugalError
 
 BIN = Path(sys.executable).parent
 
@@ -31,6 +32,13 @@ def toml(path):
 
 def domains():
     return {path.parent.name for path in Path().glob("app/domains/*/domain.py")}
+
+
+def test_serve_names_a_mistake_in_the_settings_before_it_starts(monkeypatch):
+    monkeypatch.setattr(os, "execve", lambda *_: pytest.fail("the server was started"))
+    Path("frugal.toml").write_text('[domains.shop]\ncustomer_parameters = ["gest_id"]')
+    with pytest.raises(FrugalError, match="gest_id"):
+        CliRunner().invoke(build(), ["serve"], catch_exceptions=False)
 
 
 def test_the_version():

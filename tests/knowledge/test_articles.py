@@ -151,6 +151,17 @@ async def test_a_second_import_replaces_what_changed(load, any_db, find, tmp_pat
     assert await find("bicycles", any_db) == []
 
 
+async def test_another_folders_article_is_not_replaced_unasked(load, find):
+    load({"returns.md": "# Returns\n\nThirty days."}, folder="help/en")
+    with pytest.raises(FrugalError, match="place of another article"):
+        load({"returns.md": "# Devoluciones\n\nTreinta días."}, folder="help/es")
+    assert await find("thirty", db)
+    assert load({}, folder="help").imported == 2
+    assert await find("thirty", db) and await find("treinta", db)
+    assert load({"en/returns.md": "# Returns\n\nSixty days."}, folder="copy").imported == 1
+    assert await find("sixty", db) and not await find("thirty", db)
+
+
 async def test_an_import_that_was_overtaken_changes_nothing(load, any_db):
     load({"a.md": MARKDOWN}, into=any_db)
     with pytest.raises(FrugalError, match="Another import"):

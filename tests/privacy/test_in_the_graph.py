@@ -1,12 +1,15 @@
 import re
+from decimal import Decimal
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from app.domains.shop.backend import backend_for
+from frugal.actions import staff
 from frugal.errors import ToolError
 from frugal.shop.store import orders
 from frugal.storage import transcript
+from frugal.tools.plan import Plan
 from frugal.tools.registry import Registry
 from frugal.turn import arrival
 from graphs.agent import wire
@@ -30,6 +33,28 @@ async def test_nor_the_checkpoint_of_the_input(agent, model):
     await wire(agent.kit, saver).ainvoke(given, {"configurable": {"thread_id": "t"}})
     stored = str((saver.storage, saver.writes, saver.blobs))
     assert "card ending 1111" in stored and "4111 1111" not in stored
+
+
+async def test_what_staff_write_is_masked_too(agent, say, model):
+    await say("About lighthouses")
+    await agent.kit.db.run(staff.answer, "sample", "t", "staff", "Is it 4111 1111 1111 1111?")
+    *_, written = await agent.kit.db.run(transcript.read, "sample", "t")
+    assert written["content"] == "Is it [card ending 1111]?"
+
+
+async def test_and_so_is_the_record_in_a_plan(agent, say, model):
+    def plan():
+        return Plan("Renew it.", {}, Decimal(0), record={"paid_with": "4111 1111 1111 1111"})
+
+    @agent.kit.tools.add(plan=plan)
+    def renew():
+        return "Renewed."
+
+    model.then(("renew", {}))
+    await say("I want my money back")
+    assert "Renewed." in (await say("yes"))["reply"]
+    verified = str(model.side_requests)
+    assert "card ending 1111" in verified and "4111 1111" not in verified
 
 
 OWN = "5555555555554444", "4012", "4013", "4014", "4029"  # the last four make a card's number too

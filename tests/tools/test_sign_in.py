@@ -131,6 +131,21 @@ async def test_an_id_that_is_only_repeated_needs_an_answer_with_no_doubt(
     assert row["customer"] == ("A7" if is_signed_in else "visitor:1")
 
 
+@pytest.mark.parametrize(("verdict", "customer"), [("No.", "visitor:1"), ("Yes.", "A7")])
+async def test_a_refusal_in_unknown_words_is_left_to_the_cheap_model(
+    agent, say, model, verdict, customer
+):
+    @agent.kit.tools.add(signs_in="id")
+    def log_in(number: str):
+        return {"id": number, "ergebnis": "PIN falsch"}
+
+    model.summary = verdict  # its answer to any other side question
+    model.then(("log_in", {"number": "A7"}), "Noted.")
+    await say("It is me, honestly.", customer="visitor:1")
+    assert "PIN falsch" in str(model.side_requests)
+    assert (await agent.kit.db.run(threads.find, "sample", "t"))["customer"] == customer
+
+
 async def test_in_the_shop_a_visitor_gets_an_orders_status_and_no_more(agent, say):
     async def ask(text):
         return (await say(text, customer="visitor:1"))["reply"]
