@@ -155,11 +155,11 @@ async def test_another_folders_article_is_not_replaced_unasked(load, find):
     load({"returns.md": "# Returns\n\nThirty days."}, folder="help/en")
     with pytest.raises(FrugalError, match="place of another article"):
         load({"returns.md": "# Devoluciones\n\nTreinta días."}, folder="help/es")
-    assert await find("thirty", db)
+    assert await find("thirty")
     assert load({}, folder="help").imported == 2
-    assert await find("thirty", db) and await find("treinta", db)
+    assert await find("thirty") and await find("treinta")
     assert load({"en/returns.md": "# Returns\n\nSixty days."}, folder="copy").imported == 1
-    assert await find("sixty", db) and not await find("thirty", db)
+    assert await find("sixty") and not await find("thirty")
 
 
 async def test_an_import_that_was_overtaken_changes_nothing(load, any_db):
