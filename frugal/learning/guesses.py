@@ -141,8 +141,8 @@ class KnownValues:
             if rule.tool in used:
                 progress = f"{min(self._in_turn.count(rule.tool), LONGEST_RUN)} in this turn"
             for at, rows in self._rows(rule):
+                after = self._last_seen(rule, at)
                 for which, call in islice(self._likely(rule, rows), MOST_LIKELY):
-                    after = self._last_seen(rule, at)
                     yield Guess(call, rule, f"{which}, after {after}, {progress}")
 
     def rule_for(self, call: Call) -> Rule | None:

@@ -117,7 +117,8 @@ def lessons(learned: Tallies, messages: Sequence[Message], start: int, tools: Re
     possible, by_code = defaultdict[Key, set[Call]](set), set[Call]()
     for at, message in enumerate(messages[start:], start):
         meta, calls = message.get("meta", {}), calls_by_id(message)
-        guesses = list(known.guesses(rules)) if message["role"] == "assistant" else []
+        is_models = message["role"] == "assistant" and "by_code" not in meta
+        guesses = list(known.guesses(rules)) if is_models else []
         if guessed := meta.get("guess"):
             new.add(("read", guessed["rule"], guessed["situation"]), made=1)
             new.add(("made", guessed["rule"]), seen=1, usd=guessed["usd"])
