@@ -105,9 +105,8 @@ _EMPTY_TURN |= dict.fromkeys(("with_staff", "confirmed", "closed"), False)
 
 def new_turn(**known: Any) -> Turn:
     """What is not `known` is empty."""
-    return cast(
-        Turn, _EMPTY_TURN | {"id": known.get("id") or uuid.uuid4().hex, "notes": []} | known
-    )
+    own: Update = {"id": known.get("id") or uuid.uuid4().hex, "notes": []}
+    return cast(Turn, _EMPTY_TURN | own | known)
 
 
 def new_memory() -> Memory:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from frugal.errors import ToolError
 from frugal.messages import parsed, to_json
+from frugal.privacy.cards import mask_cards
 from frugal.session import VISITOR, Session
 from frugal.storage import limits
 from frugal.storage.database import metadata
@@ -54,7 +55,7 @@ async def sign_in(session: Session, arguments: dict[str, Any], result: Any, fiel
     doubt = _doubt(data, field, is_echo) if is_named else f"has no {field}"
     # A refusal may be in any words, under any key, and no rule knows them all.
     if is_echo and not doubt:
-        case = {"result": cut(to_json(data), LONGEST_READ)}
+        case = {"result": cut(mask_cards(to_json(data)), LONGEST_READ)}
         doubt = "says no" if await session.yes_or_no(ACCEPTED, "sign_in", case) is False else None
     if doubt:
         log.warning("Nobody was signed in, as the tool's result %s.", doubt)

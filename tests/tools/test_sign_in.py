@@ -137,12 +137,12 @@ async def test_a_refusal_in_unknown_words_is_left_to_the_cheap_model(
 ):
     @agent.kit.tools.add(signs_in="id")
     def log_in(number: str):
-        return {"id": number, "ergebnis": "PIN falsch"}
+        return {"id": number, "ergebnis": "PIN falsch", "karte": "4111 1111 1111 1111"}
 
     model.summary = verdict  # its answer to any other side question
     model.then(("log_in", {"number": "A7"}), "Noted.")
     await say("It is me, honestly.", customer="visitor:1")
-    assert "PIN falsch" in str(model.side_requests)
+    assert "PIN falsch" in str(model.side_requests) and "4111" not in str(model.side_requests)
     assert (await agent.kit.db.run(threads.find, "sample", "t"))["customer"] == customer
 
 
