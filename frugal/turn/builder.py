@@ -105,9 +105,11 @@ class _Node(Runnable[State, Returned]):
 
 async def _resume(run: Run, state: State) -> Update:
     """Load the conversation for a run that begins in the middle of a turn. Gives the keys of `turn`
-    that an edit of its question has changed, and changes them in `state`."""
+    that an edit or an upgrade has changed, and changes them in `state`."""
     await run.session.db.run(run.load, state)
     edited = branches.take_in_edits(run.session.conversation, state) if run.follows_forks else {}
+    if "text" in (unsent := state["turn"]["reply"] or {}):  # as checkpoints of format 2 hold it
+        edited["reply"] = transcript.reply(**unsent)
     state["turn"] |= edited  # type: ignore[typeddict-item]
     return edited
 

@@ -191,6 +191,17 @@ async def test_a_run_is_resumed_at_any_node(agent, model, node):
     assert [message.text for message in resumed["messages"]] == [ODD, "Noted."]
 
 
+async def test_a_reply_that_a_checkpoint_of_format_2_holds_is_sent(agent):
+    asked = {"messages": [HumanMessage(ODD)]}
+    await agent.graph.ainvoke(asked, THREAD, context=DEMO, interrupt_before=["reply"])
+    marks = dict.fromkeys(("failed", "confirm", "aside"), False)
+    unsent = {"id": "r1", "text": "They are tall.", "cards": []} | marks
+    await agent.graph.aupdate_state(THREAD, {"turn": {"reply": unsent}}, as_node="agent")
+    last = (await agent.graph.ainvoke(None, THREAD, context=DEMO))["messages"][-1]
+    assert (last.id, last.text) == ("r1", "They are tall.")
+    assert (await stored(agent))[-1]["content"] == "They are tall."
+
+
 async def test_two_processes_take_turns_on_a_thread(settings, agent, say, model):
     async with open_agent(settings) as other:
         other.kit.models.provider.rules = model
