@@ -7,12 +7,11 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from frugal import text
 from frugal.actions import actions, notices
 from frugal.actions.actions import Action, Reason
 from frugal.session import Session
 from frugal.storage.database import add_once, declare, text_key, texts
-from frugal.text import digest_of
+from frugal.text import cut, digest_of
 from frugal.tools.tool import Tool
 
 LIMIT_SECONDS = 30 * 24 * 3600  # the limit is on a customer's total over this time
@@ -117,7 +116,7 @@ def _earlier_attempt(
     """An error after a write was sent proves nothing: a tool can pay, and then fail."""
     alike = [each for each in recent if each["sent"] and _may_repeat(action, each)]
     if alike and (last := alike[-1])["status"] != "done":
-        error = text.cut(str(actions.outcome(connection, last)["detail"] or "?"), 300)
+        error = cut(str(actions.outcome(connection, last)["detail"] or "?"), 300)
         yield {"code": "earlier", "id": last["id"], "text": last["text"], "error": error}
 
 

@@ -2,7 +2,7 @@
 transcript is in the database."""
 
 import uuid
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import UntrackedValue
@@ -99,16 +99,32 @@ Graph = CompiledStateGraph[State, Any, Chat, State]
 """The compiled graph."""
 
 
-_EMPTY_TURN = dict.fromkeys(Turn.__annotations__) | {"question": "", "start": 0, "steps": 0}
-_EMPTY_TURN |= dict.fromkeys(("with_staff", "confirmed", "closed"), False)
-
-
 def new_turn(**known: Any) -> Turn:
-    """What is not `known` is empty."""
-    own: Update = {"id": known.get("id") or uuid.uuid4().hex, "notes": []}
-    return cast(Turn, _EMPTY_TURN | own | known)
+    blank = Turn(
+        id=known.get("id") or uuid.uuid4().hex,
+        question="",
+        start=0,
+        steps=0,
+        stumbled=None,
+        with_staff=False,
+        confirmed=False,
+        for_agent=None,
+        closed=False,
+        notes=[],
+        hand_off=None,
+        reply=None,
+        error=None,
+    )
+    return {**blank, **known}  # type: ignore[typeddict-item]
 
 
 def new_memory() -> Memory:
-    empty = {"shown": 0, "history": History(tokens=0, sent={}, spent=0.0), "waiting": []}
-    return cast(Memory, dict.fromkeys(Memory.__annotations__) | empty)
+    return Memory(
+        language=None,
+        shown=0,
+        last_shown=None,
+        asked_by=None,
+        passed_up_at=None,
+        history=History(tokens=0, sent={}, spent=0.0),
+        waiting=[],
+    )
